@@ -1,0 +1,207 @@
+//! A client for `/api/v1/`.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use reqwest::{Method, RequestBuilder, Response, Url};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{ErrorReply, Page, Paging, Problem};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(300);
+const LARGEST_PAGE: usize = 1000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("{0}")]
+    Setup(&'static str),
+    #[error("cannot reach the server at {url}: {cause}")]
+    Unreachable { url: String, cause: String },
+    #[error("{}", problem.message)]
+    Refused { status: u16, problem: Problem },
+    #[error("{url} answered with status {status}, but not as a statekeep server does")]
+    Foreign { url: String, status: u16 },
+}
+
+impl ClientError {
+    /// Whether waiting may help.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Setup(_) => false,
+            Self::Unreachable { .. } => true,
+            Self::Refused { status, .. } | Self::Foreign { status, .. } => {
+                (502..=504).contains(status)
+            }
+        }
+    }
+}
+
+/// Routes are given relative to `/api/v1/`.
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    url: String,
+    token: String,
+    exposed: bool,
+}
+
+impl Client {
+    pub fn new(url: &str, token: &str, ca_pem: Option<&str>) -> Result<Self, ClientError> {
+        let plain = |url: &Url| {
+            ["http", "https"].contains(&url.scheme())
+                && url.username().is_empty()
+                && url.password().or(url.query()).or(url.fragment()).is_none()
+        };
+        let url = Url::parse(url).ok().filter(plain).ok_or(ClientError::Setup(
+            "the server's URL must look like https://host:port, with no credentials or query",
+        ))?;
+        if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(ClientError::Setup(
+                "the token holds a space or a character that no token has",
+            ));
+        }
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let loopback =
+            host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+        // A redirect would turn a POST into a GET that reports success.
+        let mut http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(READ_TIMEOUT);
+        if loopback {
+            http = http.no_proxy();
+        }
+        if let Some(pem) = ca_pem {
+            let bundle = reqwest::Certificate::from_pem_bundle(pem.as_bytes());
+            let authorities = bundle.ok().filter(|bundle| !bundle.is_empty());
+            http = http.tls_certs_only(
+                authorities.ok_or(ClientError::Setup("the CA file holds no PEM certificate"))?,
+            );
+        } else if url.scheme() == "http" {
+            // Spares loading the system's certificates, which a small container may lack.
+            http = http.tls_certs_only([]);
+        }
+        Ok(Self {
+            http: http
+                .build()
+                .map_err(|_| ClientError::Setup("no CA certificate could be loaded"))?,
+            exposed: url.scheme() == "http" && !loopback,
+            url: url.as_str().trim_end_matches('/').into(),
+            token: token.into(),
+        })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Whether requests cross a network unencrypted.
+    pub fn is_exposed(&self) -> bool {
+        self.exposed
+    }
+
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        query: &impl Serialize,
+    ) -> Result<T, ClientError> {
+        self.json(self.request(Method::GET, route).query(query)).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<T, ClientError> {
+        self.json(self.request(Method::POST, route).json(body)).await
+    }
+
+    pub async fn upload<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        query: &impl Serialize,
+        content: bytes::Bytes,
+    ) -> Result<T, ClientError> {
+        self.json(self.request(Method::POST, route).query(query).body(content)).await
+    }
+
+    pub async fn download(
+        &self,
+        route: &str,
+        query: &impl Serialize,
+    ) -> Result<Download<'_>, ClientError> {
+        let response = self.send(self.request(Method::GET, route).query(query)).await?;
+        Ok(Download { client: self, response })
+    }
+
+    /// Follows pages to the end, or until `limit` items have come.
+    pub async fn list<P: Page + DeserializeOwned>(
+        &self,
+        route: &str,
+        query: &impl Serialize,
+        limit: Option<usize>,
+    ) -> Result<Vec<P::Item>, ClientError> {
+        let (mut items, mut after) = (Vec::new(), None);
+        let limit = limit.unwrap_or(usize::MAX);
+        while items.len() < limit {
+            let paging = Paging { after, limit: Some((limit - items.len()).min(LARGEST_PAGE)) };
+            let request = self.request(Method::GET, route).query(query).query(&paging);
+            let (page, next) = self.json::<P>(request).await?.into_parts();
+            items.extend(page);
+            after = next;
+            if after.is_none() {
+                break;
+            }
+        }
+        Ok(items)
+    }
+
+    fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/api/v1/{route}", self.url)).bearer_auth(&self.token)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
+        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+        let status = response.status().as_u16();
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let ErrorReply { error } = self.decode(response).await?;
+        Err(ClientError::Refused { status, problem: error })
+    }
+
+    async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ClientError> {
+        self.decode(self.send(request).await?).await
+    }
+
+    async fn decode<T: DeserializeOwned>(&self, response: Response) -> Result<T, ClientError> {
+        let status = response.status().as_u16();
+        let body = response.bytes().await.map_err(|error| self.unreachable(&error))?;
+        serde_json::from_slice(&body)
+            .map_err(|_| ClientError::Foreign { url: self.url.clone(), status })
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> ClientError {
+        let root_cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+        let cause = root_cause.map_or_else(|| error.to_string(), ToString::to_string);
+        ClientError::Unreachable { url: self.url.clone(), cause }
+    }
+}
+
+/// A reply that is read as it arrives.
+pub struct Download<'a> {
+    client: &'a Client,
+    response: Response,
+}
+
+impl Download<'_> {
+    pub async fn next(&mut self) -> Result<Option<bytes::Bytes>, ClientError> {
+        self.response.chunk().await.map_err(|error| self.client.unreachable(&error))
+    }
+
+    pub async fn whole(self) -> Result<bytes::Bytes, ClientError> {
+        self.response.bytes().await.map_err(|error| self.client.unreachable(&error))
+    }
+}

@@ -1,0 +1,22 @@
+//! The JSON API's types, its client, and the audit chain's format.
+
+pub mod chain;
+mod client;
+mod grant;
+mod path;
+mod time;
+mod types;
+
+pub use client::{Client, ClientError, Download};
+pub use grant::{Grant, Role};
+pub use path::{Glob, StatePath};
+pub use time::Time;
+pub use types::*;
+
+/// Text that is not a valid path, glob, grant or time. The message says what would be.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(String);
+
+/// The Basic user name `statekeep-session-ID` groups a client's requests in the audit log.
+pub const SESSION_USER_PREFIX: &str = "statekeep-session-";

@@ -1,0 +1,35 @@
+//! A team's source tree: the project file, and the backend that a root declares.
+
+pub mod backend;
+pub mod project;
+
+use std::path::{Path, PathBuf};
+
+use statekeep_formats::{hcl, text};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
+pub struct FileError {
+    file: PathBuf,
+    problem: String,
+}
+
+impl FileError {
+    fn new(file: &Path, problem: impl ToString) -> Self {
+        Self { file: file.into(), problem: problem.to_string() }
+    }
+}
+
+fn read_text(file: &Path) -> Result<String, FileError> {
+    let bytes = std::fs::read(file).map_err(|error| FileError::new(file, error))?;
+    Ok(text::decode(&bytes).map_err(|error| FileError::new(file, error))?.into())
+}
+
+/// Parses `text` and hands it to `read`; an error from either names the file.
+fn read_hcl<T>(
+    file: &Path,
+    text: &str,
+    read: impl FnOnce(hcl::Block) -> Result<T, hcl::Error>,
+) -> Result<T, FileError> {
+    hcl::parse(text).and_then(read).map_err(|error| FileError::new(file, error))
+}

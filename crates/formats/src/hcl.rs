@@ -1,0 +1,183 @@
+//! A plain view of an HCL file: blocks, literal values and their lines.
+//!
+//! Readers take what they know out of a [`Block`] and then call [`Block::finish`], which turns
+//! whatever is left into an error.
+
+use hcl_edit::Span;
+use hcl_edit::expr::Expression;
+use hcl_edit::structure::Body;
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct Error {
+    pub line: usize,
+    pub message: String,
+}
+
+/// A block, or a whole file.
+pub struct Block {
+    pub kind: String,
+    pub labels: Vec<String>,
+    pub line: usize,
+    attributes: Vec<Attribute>,
+    blocks: Vec<Block>,
+    asked: Vec<&'static str>,
+}
+
+pub struct Attribute {
+    name: String,
+    pub line: usize,
+    value: Expression,
+}
+
+pub fn parse(text: &str) -> Result<Block, Error> {
+    // The parser's own rendering quotes the source line, which may hold a password.
+    let body = hcl_edit::parser::parse_body(text).map_err(|error| Error {
+        line: error.location().line(),
+        message: error.message().into(),
+    })?;
+    let newlines: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+    Ok(Block::new(String::new(), Vec::new(), 1, &body, &newlines))
+}
+
+/// Writes `text` as a string literal in which nothing is interpolated.
+pub fn quote(text: &str) -> String {
+    Expression::from(text).to_string()
+}
+
+fn line_of(item: &impl Span, newlines: &[usize]) -> usize {
+    let start = item.span().map_or(0, |span| span.start);
+    newlines.partition_point(|&newline| newline < start) + 1
+}
+
+impl Block {
+    fn new(
+        kind: String,
+        labels: Vec<String>,
+        line: usize,
+        body: &Body,
+        newlines: &[usize],
+    ) -> Self {
+        let attributes = body.attributes().map(|attribute| Attribute {
+            name: attribute.key.as_str().into(),
+            line: line_of(&attribute.key, newlines),
+            value: attribute.value.clone(),
+        });
+        let blocks = body.blocks().map(|block| {
+            let labels = block.labels.iter().map(|label| label.as_str().into()).collect();
+            let line = line_of(&block.ident, newlines);
+            Self::new(block.ident.as_str().into(), labels, line, &block.body, newlines)
+        });
+        let (attributes, blocks) = (attributes.collect(), blocks.collect());
+        Self { kind, labels, line, attributes, blocks, asked: Vec::new() }
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> Error {
+        Error { line: self.line, message: message.into() }
+    }
+
+    pub fn peek(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+
+    pub fn take(&mut self, name: &'static str) -> Option<Attribute> {
+        self.asked.push(name);
+        self.attributes.extract_if(.., |attribute| attribute.name == name).next()
+    }
+
+    pub fn require(&mut self, name: &'static str) -> Result<Attribute, Error> {
+        self.take(name).ok_or_else(|| self.error(format!("`{}` needs `{name}`", self.kind)))
+    }
+
+    pub fn take_blocks(&mut self, kind: &'static str) -> Vec<Block> {
+        self.asked.push(kind);
+        self.blocks.extract_if(.., |block| block.kind == kind).collect()
+    }
+
+    /// Takes a block that may appear once.
+    pub fn take_block(&mut self, kind: &'static str) -> Result<Option<Block>, Error> {
+        let mut blocks = self.take_blocks(kind).into_iter();
+        match (blocks.next(), blocks.next()) {
+            (_, Some(second)) => Err(second.error(format!("a second `{kind}` block; keep one"))),
+            (first, None) => Ok(first),
+        }
+    }
+
+    /// Takes the block's only label.
+    pub fn take_label(&mut self) -> Result<String, Error> {
+        match (self.labels.pop(), self.labels.is_empty()) {
+            (Some(label), true) => Ok(label),
+            _ => Err(self.error(format!("write `{} \"…\" {{`, with one label", self.kind))),
+        }
+    }
+
+    /// Fails on the first thing that no reader took.
+    pub fn finish(self) -> Result<(), Error> {
+        if !self.labels.is_empty() {
+            return Err(self.error(format!("`{}` takes no label", self.kind)));
+        }
+        let attributes = self.attributes.iter().map(|left| (left.line, &left.name, "key"));
+        let blocks = self.blocks.iter().map(|left| (left.line, &left.kind, "block"));
+        let Some((line, name, form)) = attributes.chain(blocks).min() else { return Ok(()) };
+        let message = match (self.asked.contains(&name.as_str()), form) {
+            (true, "key") => format!("`{name}` is a block; write `{name} {{ … }}`"),
+            (true, _) => format!("`{name}` is a key; write `{name} = …`"),
+            _ if self.asked.is_empty() => format!("unknown {form} `{name}`; remove it"),
+            _ => format!("unknown {form} `{name}`; known here: {}", self.asked.join(", ")),
+        };
+        Err(Error { line, message })
+    }
+}
+
+impl Attribute {
+    pub fn error(&self, problem: impl std::fmt::Display) -> Error {
+        Error { line: self.line, message: format!("`{}`: {problem}", self.name) }
+    }
+
+    pub fn text(&self) -> Result<String, Error> {
+        let text = self.value.as_str().ok_or_else(|| self.error("expected a quoted string"))?;
+        Ok(text.into())
+    }
+
+    pub fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(&self) -> Result<T, Error> {
+        self.text()?.parse().map_err(|error| self.error(error))
+    }
+
+    pub fn flag(&self) -> Result<bool, Error> {
+        self.value.as_bool().ok_or_else(|| self.error("expected true or false"))
+    }
+
+    pub fn texts(&self) -> Result<Vec<String>, Error> {
+        self.value
+            .as_array()
+            .and_then(|items| items.iter().map(|item| item.as_str().map(String::from)).collect())
+            .ok_or_else(|| self.error("expected a list of quoted strings"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_leftover_is_reported_with_its_line() {
+        let mut file = parse("# note\r\nlisten = \"a\"\r\n\r\nlisen = \"b\"\r\n").unwrap();
+        assert_eq!(file.take("listen").unwrap().text().unwrap(), "a");
+        let error = file.finish().unwrap_err().to_string();
+        assert_eq!(error, "line 4: unknown key `lisen`; known here: listen");
+    }
+
+    #[test]
+    fn a_syntax_error_does_not_quote_the_source() {
+        let error = parse("a = 1\nurl = \"postgres://u:hunter2@db\n").err().unwrap().to_string();
+        assert!(error.starts_with("line 2") && !error.contains("hunter2"), "{error}");
+    }
+
+    #[test]
+    fn quoted_text_reads_back_the_same() {
+        for text in ["plain", "a\"b\\c\n", "${file(\"x\")}", "%{ if x }", "$${kept}"] {
+            let mut file = parse(&format!("id = {}", quote(text))).unwrap();
+            assert_eq!(file.take("id").unwrap().text().unwrap(), text);
+        }
+    }
+}

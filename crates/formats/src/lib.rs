@@ -1,0 +1,7 @@
+//! Readers for Terraform's and OpenTofu's files. Nothing here does I/O, and no error quotes a
+//! value from its input, since any value may be a secret.
+
+pub mod address;
+pub mod hcl;
+pub mod state;
+pub mod text;

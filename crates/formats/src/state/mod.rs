@@ -1,0 +1,42 @@
+//! State files.
+
+mod header;
+mod objects;
+
+pub use header::{Header, with_serial};
+pub use objects::{Forgotten, ForgottenId, Objects};
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotAState {
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not a JSON object")]
+    NotAnObject,
+    #[error("its JSON is cut short at line {line}, column {column}")]
+    Cut { line: usize, column: usize },
+    #[error("its JSON is malformed at line {line}, column {column}")]
+    Syntax { line: usize, column: usize },
+    #[error("a field is repeated or has the wrong type at line {line}, column {column}")]
+    Shape { line: usize, column: usize },
+    #[error("it has no `{0}`, which every state from Terraform 0.7 on has")]
+    Missing(&'static str),
+    #[error("its `serial` is not a whole number from 0 to {}", i64::MAX)]
+    Serial,
+    #[error("its `{0}` is over {MAX_LABEL} bytes or holds a control character")]
+    Label(&'static str),
+}
+
+/// Lineage and client version are stored in clear and shown, so they are kept short.
+const MAX_LABEL: usize = 128;
+
+impl From<serde_json::Error> for NotAState {
+    // serde's messages quote the offending value, so only the place is kept.
+    fn from(error: serde_json::Error) -> Self {
+        let (line, column) = (error.line(), error.column());
+        match error.classify() {
+            serde_json::error::Category::Eof => Self::Cut { line, column },
+            serde_json::error::Category::Data => Self::Shape { line, column },
+            _ => Self::Syntax { line, column },
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Content at rest: zstd inside AES-256-GCM, in chunks that cannot be dropped, reordered or moved.
+
+use std::io::BufRead;
+
+use aws_lc_rs::aead::{Aad, NONCE_LEN, Nonce};
+
+use crate::key::aad;
+use crate::{ContentKey, Error, FORMAT, after_format_byte, random_hex};
+
+/// Compressed bytes per chunk. Databases handle a few MB per value well and hundreds badly.
+const CHUNK: usize = 2 << 20;
+const ZSTD_LEVEL: i32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    State,
+    Plan,
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::State => "state",
+            Self::Plan => "plan",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Envelope {
+    pub kind: Kind,
+    pub id: String,
+    pub chunks: Vec<Vec<u8>>,
+}
+
+/// A key seals one envelope only, so a counter is a safe nonce.
+fn nonce(index: usize, count: usize) -> Nonce {
+    let mut nonce = [0; NONCE_LEN];
+    nonce[3..11].copy_from_slice(&(index as u64).to_be_bytes());
+    nonce[11] = u8::from(index + 1 == count);
+    Nonce::assume_unique_for_key(nonce)
+}
+
+impl Envelope {
+    /// Seals `content` under a new key, and proves that the result opens to the same bytes.
+    pub fn seal(kind: Kind, content: &[u8]) -> Result<(Self, ContentKey), Error> {
+        let key = ContentKey::generate()?;
+        let cipher = key.key.cipher()?;
+        let mut envelope = Self { kind, id: random_hex::<16>()?, chunks: Vec::new() };
+        let compressed = zstd::bulk::compress(content, ZSTD_LEVEL).map_err(|_| Error::System)?;
+        let count = compressed.len().div_ceil(CHUNK);
+        for (index, piece) in compressed.chunks(CHUNK).enumerate() {
+            let mut chunk = Vec::with_capacity(1 + piece.len() + cipher.algorithm().tag_len());
+            chunk.push(FORMAT);
+            chunk.extend_from_slice(piece);
+            let tag = cipher
+                .seal_in_place_separate_tag(nonce(index, count), envelope.aad(), &mut chunk[1..])
+                .map_err(|_| Error::System)?;
+            chunk.extend_from_slice(tag.as_ref());
+            envelope.chunks.push(chunk);
+        }
+        drop(compressed);
+        match inflates_to(&envelope.decrypt(&key)?, content) {
+            Ok(true) => Ok((envelope, key)),
+            _ => Err(Error::System),
+        }
+    }
+
+    /// Returns nothing until every chunk has authenticated. `size` is the content's length.
+    pub fn open(&self, key: &ContentKey, size: usize) -> Result<Vec<u8>, Error> {
+        let compressed = self.decrypt(key)?;
+        let declared = zstd::zstd_safe::get_frame_content_size(&compressed).ok().flatten();
+        if declared != Some(size as u64) {
+            return Err(Error::Damaged("its content does not have the recorded size"));
+        }
+        zstd::bulk::decompress(&compressed, size)
+            .map_err(|_| Error::Damaged("its content does not decompress"))
+    }
+
+    fn aad(&self) -> Aad<String> {
+        aad(&format!("content/{}/{}", self.kind.name(), self.id))
+    }
+
+    fn decrypt(&self, key: &ContentKey) -> Result<Vec<u8>, Error> {
+        if self.chunks.is_empty() {
+            return Err(Error::Damaged("its content is missing"));
+        }
+        let cipher = key.key.cipher()?;
+        let mut compressed = Vec::with_capacity(self.chunks.iter().map(Vec::len).sum());
+        for (index, chunk) in self.chunks.iter().enumerate() {
+            let start = compressed.len();
+            compressed.extend_from_slice(after_format_byte(chunk)?);
+            let length = cipher
+                .open_in_place(
+                    nonce(index, self.chunks.len()),
+                    self.aad(),
+                    &mut compressed[start..],
+                )
+                .map_err(|_| Error::Damaged("its content fails authentication"))?
+                .len();
+            compressed.truncate(start + length);
+        }
+        Ok(compressed)
+    }
+}
+
+/// Compares piece by piece, so that checking needs no second copy of the content.
+fn inflates_to(compressed: &[u8], mut expected: &[u8]) -> std::io::Result<bool> {
+    let decoder = zstd::Decoder::with_buffer(compressed)?;
+    let mut inflated = std::io::BufReader::with_capacity(128 << 10, decoder);
+    loop {
+        let piece = inflated.fill_buf()?;
+        let length = piece.len();
+        match expected.strip_prefix(piece) {
+            Some(rest) if length > 0 => expected = rest,
+            rest => return Ok(rest.is_some_and(<[u8]>::is_empty)),
+        }
+        inflated.consume(length);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn three_chunks() -> Vec<u8> {
+        let mut content = vec![0; 2 * CHUNK + 1000];
+        aws_lc_rs::rand::fill(&mut content).unwrap();
+        content
+    }
+
+    #[test]
+    fn content_of_any_size_comes_back() {
+        for (content, chunks) in [(Vec::new(), 1), (b"{}".to_vec(), 1), (three_chunks(), 3)] {
+            let (envelope, key) = Envelope::seal(Kind::State, &content).unwrap();
+            assert_eq!(envelope.chunks.len(), chunks);
+            assert!(envelope.open(&key, content.len()).unwrap() == content);
+            assert!(envelope.open(&key, usize::MAX).is_err());
+        }
+    }
+
+    #[test]
+    fn every_alteration_is_refused() {
+        let content = three_chunks();
+        let (envelope, key) = Envelope::seal(Kind::State, &content).unwrap();
+        let alterations: [fn(&mut Envelope); 9] = [
+            |e| e.chunks[1][500] ^= 1,
+            |e| e.chunks[0][0] = 2,
+            |e| e.chunks.swap(0, 1),
+            |e| e.chunks.truncate(2),
+            |e| e.chunks.clear(),
+            |e| e.chunks[2].truncate(4),
+            |e| e.chunks.push(e.chunks[2].clone()),
+            |e| e.kind = Kind::Plan,
+            |e| e.id.push('0'),
+        ];
+        for (number, alter) in alterations.into_iter().enumerate() {
+            let mut altered = envelope.clone();
+            alter(&mut altered);
+            assert!(altered.decrypt(&key).is_err(), "alteration {number}");
+        }
+    }
+
+    #[test]
+    fn the_check_after_sealing_can_fail() {
+        let compressed = zstd::bulk::compress(b"state", ZSTD_LEVEL).unwrap();
+        for (expected, same) in
+            [("state", true), ("stat", false), ("states", false), ("State", false)]
+        {
+            assert_eq!(inflates_to(&compressed, expected.as_bytes()).unwrap(), same);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Ed25519 keys for audit checkpoints.
+
+use std::fmt;
+use std::str::FromStr;
+
+use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+
+use crate::Error;
+use crate::key::Secret;
+use crate::provider::{RootKey, RootWrapped};
+
+const PREFIX: &str = "ed25519:";
+
+/// Random and wrapped by the root key, not derived from it, so it outlives a rotation.
+pub struct SigningKey(Ed25519KeyPair);
+
+impl SigningKey {
+    const CONTEXT: &str = "signing-key";
+
+    pub fn generate() -> Result<Self, Error> {
+        Self::from_seed(&Secret::generate()?)
+    }
+
+    /// A new key, in the form in which it is stored.
+    pub async fn generate_under(root: &RootKey) -> Result<RootWrapped, Error> {
+        root.wrap(&Secret::generate()?, Self::CONTEXT).await
+    }
+
+    pub async fn open(root: &RootKey, wrapped: &RootWrapped) -> Result<Self, Error> {
+        Self::from_seed(&root.open(wrapped, Self::CONTEXT).await?)
+    }
+
+    fn from_seed(seed: &Secret) -> Result<Self, Error> {
+        Ed25519KeyPair::from_seed_unchecked(&*seed.0).map(Self).map_err(|_| Error::System)
+    }
+
+    pub fn public_key(&self) -> PublicKey {
+        PublicKey(self.0.public_key().as_ref().to_vec())
+    }
+
+    /// The signature, as hex.
+    pub fn sign(&self, message: &str) -> String {
+        hex::encode(self.0.sign(message.as_bytes()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PublicKey(Vec<u8>);
+
+impl PublicKey {
+    pub fn signed(&self, message: &str, signature: &str) -> bool {
+        let key = UnparsedPublicKey::new(&ED25519, &self.0);
+        hex::decode(signature).is_ok_and(|bytes| key.verify(message.as_bytes(), &bytes).is_ok())
+    }
+}
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{PREFIX}{}", hex::encode(&self.0))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a public key is `{PREFIX}` and 64 hex digits, as `statekeep audit public-key` prints it")]
+pub struct NotAPublicKey;
+
+impl FromStr for PublicKey {
+    type Err = NotAPublicKey;
+
+    fn from_str(text: &str) -> Result<Self, NotAPublicKey> {
+        let bytes = text.trim().strip_prefix(PREFIX).and_then(|digits| hex::decode(digits).ok());
+        bytes.filter(|bytes| bytes.len() == 32).map(Self).ok_or(NotAPublicKey)
+    }
+}

@@ -1,0 +1,61 @@
+//! Adding events to the chain.
+
+use serde_json::Value;
+use statekeep_api::{StatePath, Time, chain};
+
+use super::NewEvent;
+use crate::app::App;
+use crate::error::Result;
+use crate::store::{Connection, change, columns, from_row, insert, sql};
+
+pub(super) struct ChainHead {
+    pub seq: i64,
+    pub hash: String,
+}
+
+from_row!(ChainHead { seq, hash });
+
+/// Commits an event that comes with no other change.
+pub async fn record(app: &App, event: NewEvent) -> Result<()> {
+    change!(app.store, "", [], |tx| {
+        tx.record(event);
+        Ok(())
+    })
+    .await
+}
+
+/// The last step of a transaction. The head's row lock makes chain order the commit order.
+pub async fn append(db: &mut Connection, events: Vec<NewEvent>) -> Result<()> {
+    if events.is_empty() {
+        return Ok(());
+    }
+    let mut head: ChainHead = sql("SELECT * FROM audit_head").for_update(db).one(db).await?;
+    let time = Time::now();
+    for NewEvent(mut event) in events {
+        (event.seq, event.time, event.prev) = (head.seq + 1, time, head.hash);
+        let body = serde_json::to_string(&event)?;
+        head = ChainHead { seq: event.seq, hash: chain::hash(&body) };
+        let detail = |key: &str| event.details.get(key).and_then(Value::as_str);
+        let row = columns! {
+            seq: event.seq,
+            time: time,
+            action: &event.action,
+            outcome: &event.outcome,
+            actor: &event.actor,
+            principal: &event.principal,
+            session: detail("session"),
+            path: event.path.as_ref().map(StatePath::as_str),
+            version: event.version,
+            digest: detail("digest"),
+            body: body,
+            hash: &head.hash,
+        };
+        insert("audit_events", row).execute(db).await?;
+    }
+    sql("UPDATE audit_head SET seq = $1, hash = $2")
+        .bind(head.seq)
+        .bind(head.hash)
+        .execute(db)
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! An event that has no place in the chain yet.
+
+use serde_json::{Map, Value};
+use statekeep_api::{Event, StatePath, Time};
+
+use crate::error::{Error, Kind};
+use crate::identity::Actor;
+use crate::policy::Operation;
+
+/// The actor of what the server does by itself. No token can take this name.
+pub const SERVER: &str = "statekeep";
+
+pub struct NewEvent(pub(super) Event);
+
+impl NewEvent {
+    pub fn by_server(action: &'static str) -> Self {
+        Self(Event {
+            seq: 0,
+            time: Time::now(),
+            action: action.into(),
+            outcome: "ok".into(),
+            actor: SERVER.into(),
+            principal: format!("system:{SERVER}"),
+            source: None,
+            path: None,
+            version: None,
+            details: Map::new(),
+            prev: String::new(),
+        })
+    }
+
+    pub fn new(actor: &Actor, operation: Operation) -> Self {
+        let mut event = Self::by_server(operation.rule().action);
+        event.0.actor = actor.name.clone();
+        event.0.principal = actor.principal.clone();
+        event.0.source = actor.source.clone();
+        event.with("session", actor.session.clone())
+    }
+
+    pub fn actor(&self) -> &str {
+        &self.0.actor
+    }
+
+    pub fn path(mut self, path: &StatePath) -> Self {
+        self.0.path = Some(path.clone());
+        self
+    }
+
+    pub fn version(mut self, version: Option<i64>) -> Self {
+        self.0.version = version;
+        self
+    }
+
+    /// Adds a detail, unless it is null.
+    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        if !value.is_null() {
+            self.0.details.insert(key.into(), value);
+        }
+        self
+    }
+
+    pub fn refused(mut self, error: &Error) -> Self {
+        let outcome = match error.kind {
+            Kind::Denied => "denied",
+            Kind::Fault | Kind::Unavailable => "failed",
+            _ => "refused",
+        };
+        self.0.outcome = outcome.into();
+        self.with("code", error.code).with("message", error.message.as_str())
+    }
+}

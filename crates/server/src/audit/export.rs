@@ -1,0 +1,98 @@
+//! Signed checkpoints, and the export that carries them.
+
+use std::time::Duration;
+
+use futures_util::Stream;
+use statekeep_api::AuditKey;
+use statekeep_api::chain::{self, Checkpoint};
+
+use super::append::ChainHead;
+use super::{NewEvent, record};
+use crate::app::App;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::policy::{Operation, Scope, perform};
+use crate::store::{Single, change, columns, from_row, insert, sql};
+
+pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
+const EVENTS_PER_PIECE: i64 = 1000;
+
+struct StoredEvent {
+    seq: i64,
+    body: String,
+    hash: String,
+}
+
+from_row!(StoredEvent { seq, body, hash });
+from_row!(Checkpoint { seq, hash, time, closing, signature });
+
+/// The head, and the latest stored checkpoint, from one snapshot.
+async fn chain_ends(app: &App) -> Result<(ChainHead, i64)> {
+    let query =
+        sql("SELECT seq, hash, (SELECT coalesce(max(seq), 0) FROM audit_checkpoints) AS value
+                     FROM audit_head");
+    let (head, Single(signed)) = query.one(&mut app.store.read().await?).await?;
+    Ok((head, signed))
+}
+
+/// Signs the chain's head, if it has moved.
+pub async fn checkpoint(app: &App) -> Result<()> {
+    let (head, signed) = chain_ends(app).await?;
+    if head.seq <= signed {
+        return Ok(());
+    }
+    let made = Checkpoint::sign(&app.keys.signing, head.seq, head.hash, false);
+    let row =
+        columns! { seq: made.seq, hash: made.hash, time: made.time, signature: made.signature };
+    change!(app.store, "audit:checkpoint", [], |tx| {
+        insert("audit_checkpoints", row).push("ON CONFLICT DO NOTHING").execute(tx).await.map(drop)
+    })
+    .await
+}
+
+pub async fn public_key(app: &App, actor: &Actor) -> Result<AuditKey> {
+    let key = AuditKey { public_key: app.keys.signing.public_key().to_string() };
+    perform(app, actor, Operation::Introspect, Scope::Anywhere, async { Ok(key) }).await
+}
+
+/// JSON Lines, in pieces: the whole log up to this export's own event, then a closing checkpoint.
+pub async fn export(
+    app: &App,
+    actor: &Actor,
+) -> Result<impl Stream<Item = Result<String>> + use<>> {
+    let (head, signed) = perform(app, actor, Operation::ExportEvents, Scope::Everywhere, async {
+        record(app, NewEvent::new(actor, Operation::ExportEvents)).await?;
+        chain_ends(app).await
+    })
+    .await?;
+    // A stored checkpoint beyond the head means that events were removed; the export shows it.
+    let end = head.seq.max(signed);
+    let closing = Checkpoint::sign(&app.keys.signing, head.seq, head.hash, true).line()?;
+    let start = (app.clone(), 0, Some(closing));
+    Ok(futures_util::stream::try_unfold(start, move |(app, done, mut closing)| async move {
+        if done == end {
+            return Ok(closing.take().map(|line| (line, (app, done, None))));
+        }
+        let last = end.min(done + EVENTS_PER_PIECE);
+        Ok(Some((lines(&app, done, last).await?, (app, last, closing))))
+    }))
+}
+
+async fn lines(app: &App, after: i64, last: i64) -> Result<String> {
+    let mut db = app.store.read().await?;
+    let range = |select| sql(select).push("WHERE seq > $1 AND seq <= $2").bind(after).bind(last);
+    let events: Vec<StoredEvent> =
+        range("SELECT seq, body, hash FROM audit_events").all(&mut db).await?;
+    let checkpoints: Vec<Checkpoint> =
+        range("SELECT *, FALSE AS closing FROM audit_checkpoints").all(&mut db).await?;
+    let mut lines: Vec<(i64, String)> = events
+        .iter()
+        .map(|event| (event.seq, chain::event_line(&event.body, &event.hash)))
+        .collect();
+    for checkpoint in checkpoints {
+        lines.push((checkpoint.seq, checkpoint.line()?));
+    }
+    // Stable, so a checkpoint follows its event.
+    lines.sort_by_key(|(seq, _)| *seq);
+    Ok(lines.into_iter().map(|(_, line)| line).collect())
+}

@@ -1,0 +1,156 @@
+//! The server's settings, and the optional file that gives them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use bytesize::ByteSize;
+use statekeep_formats::hcl::{self, Block};
+use statekeep_formats::text;
+
+use crate::policy::{Policy, Protection};
+
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:8420";
+const DEFAULT_MAX_STATE_SIZE: ByteSize = ByteSize::mb(256);
+
+pub struct Config {
+    pub data: PathBuf,
+    pub listen: String,
+    /// PostgreSQL. Without it, SQLite in the data folder.
+    pub database_url: Option<String>,
+    /// Without it, `root.key` in the data folder, made at the first start.
+    pub key_file: Option<PathBuf>,
+    pub tls: Option<Tls>,
+    pub behind_tls_proxy: bool,
+    pub max_state_size: ByteSize,
+    pub new_admin_token: bool,
+    pub(crate) policy: Policy,
+}
+
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub private_key: PathBuf,
+}
+
+/// A size with its unit, since a bare `256` is more likely a slip than a number of bytes.
+pub fn parse_size(text: &str) -> Result<ByteSize, &'static str> {
+    let size = text.parse().ok().filter(|size| *size >= ByteSize::kb(1));
+    size.ok_or("write a size of 1KB or more, such as \"256MB\"")
+}
+
+impl Config {
+    pub fn new(data: PathBuf) -> Self {
+        Self {
+            data,
+            listen: DEFAULT_LISTEN.into(),
+            database_url: None,
+            key_file: None,
+            tls: None,
+            behind_tls_proxy: false,
+            max_state_size: DEFAULT_MAX_STATE_SIZE,
+            new_admin_token: false,
+            policy: Policy::default(),
+        }
+    }
+
+    /// Takes over what the file sets. Paths in it are relative to its folder.
+    pub fn read_file(&mut self, file: &Path) -> anyhow::Result<()> {
+        let mut read = || -> anyhow::Result<()> {
+            let parsed = hcl::parse(&text::decode(&std::fs::read(file)?)?)?;
+            Ok(self.apply(parsed, file.parent().unwrap_or(Path::new("")))?)
+        };
+        read().with_context(|| format!("configuration file {}", file.display()))
+    }
+
+    fn apply(&mut self, mut file: Block, folder: &Path) -> Result<(), hcl::Error> {
+        let path_in = |block: &mut Block, name| Ok(folder.join(block.require(name)?.text()?));
+        if let Some(data) = file.take("data") {
+            self.data = folder.join(data.text()?);
+        }
+        if let Some(listen) = file.take("listen") {
+            self.listen = listen.text()?;
+        }
+        if let Some(proxy) = file.take("behind_tls_proxy") {
+            self.behind_tls_proxy = proxy.flag()?;
+        }
+        if let Some(size) = file.take("max_state_size") {
+            self.max_state_size =
+                parse_size(&size.text()?).map_err(|problem| size.error(problem))?;
+        }
+        if let Some(mut database) = file.take_block("database")? {
+            self.database_url = Some(database.require("url")?.text()?);
+            database.finish()?;
+        }
+        if let Some(mut key) = file.take_block("key")? {
+            if key.take_label()? != "file" {
+                return Err(key.error("unknown key provider; this release has `key \"file\"`"));
+            }
+            self.key_file = Some(path_in(&mut key, "path")?);
+            key.finish()?;
+        }
+        if let Some(mut tls) = file.take_block("tls")? {
+            let certificate = path_in(&mut tls, "certificate")?;
+            self.tls = Some(Tls { certificate, private_key: path_in(&mut tls, "private_key")? });
+            tls.finish()?;
+        }
+        for mut protect in file.take_blocks("protect") {
+            let paths = protect.take_label()?.parse().map_err(|e| protect.error(format!("{e}")))?;
+            self.policy.protect.push(Protection { paths });
+            protect.finish()?;
+        }
+        file.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Config, String> {
+        let mut config = Config::new("default".into());
+        let applied = config.apply(hcl::parse(text).unwrap(), Path::new("etc"));
+        applied.map(|()| config).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn every_setting_is_read() {
+        let config = read(
+            r#"data = "/srv/statekeep"
+               listen = "0.0.0.0:443"
+               behind_tls_proxy = true
+               max_state_size = "10 MB"
+               database { url = "postgres://db/statekeep" }
+               key "file" { path = "root.key" }
+               tls {
+                 certificate = "cert.pem"
+                 private_key = "key.pem"
+               }
+               protect "prod/**" {}
+            "#,
+        )
+        .unwrap();
+        assert_eq!((config.data, config.listen), ("/srv/statekeep".into(), "0.0.0.0:443".into()));
+        assert_eq!((config.behind_tls_proxy, config.max_state_size.0), (true, 10_000_000));
+        assert_eq!(config.database_url.unwrap(), "postgres://db/statekeep");
+        assert_eq!(config.key_file.unwrap(), Path::new("etc/root.key"));
+        assert_eq!(config.tls.unwrap().private_key, Path::new("etc/key.pem"));
+        assert!(config.policy.protects(&"prod/net".parse().unwrap()));
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        for (text, expected) in [
+            ("\nlisen = \"x\"", "line 2: unknown key `lisen`"),
+            ("database {\n  url = \"x\"\n  pool = 3\n}", "line 3: unknown key `pool`"),
+            ("database = \"x\"", "line 1: `database` is a block"),
+            ("key { path = \"k\" }", "line 1: write `key \"…\" {`"),
+            ("key \"hsm\" {}", "line 1: unknown key provider"),
+            ("tls { certificate = \"c\" }", "line 1: `tls` needs `private_key`"),
+            ("max_state_size = \"256\"", "line 1: `max_state_size`: write a size"),
+            ("protect \"prod*\" {}", "line 1: not a path glob"),
+            ("listen = var.address", "line 1: `listen`: expected a quoted string"),
+        ] {
+            let error = read(text).err().unwrap();
+            assert!(error.starts_with(expected), "{error}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The HTTP front ends. Handlers only translate; the rules are in the feature modules.
+
+mod api;
+mod backend;
+mod drain;
+mod extract;
+mod listener;
+mod observe;
+mod probes;
+mod reply;
+mod upload;
+
+use axum::Router;
+use axum::http::Uri;
+use axum::middleware::from_fn_with_state;
+use strum::VariantNames;
+use tokio_util::task::TaskTracker;
+use tower_http::CompressionLevel;
+use tower_http::compression::CompressionLayer;
+use tower_http::compression::predicate::SizeAbove;
+
+pub use self::listener::Listener;
+use crate::app::App;
+use crate::error::{Error, Kind};
+
+fn router(app: &App, requests: &TaskTracker) -> Router {
+    Router::from(api::routes())
+        .route(backend::ROUTE, axum::routing::any(backend::handle))
+        .fallback(unknown_route)
+        .method_not_allowed_fallback(async || wrong_method())
+        .layer(
+            CompressionLayer::new()
+                .quality(CompressionLevel::Fastest)
+                .compress_when(SizeAbove::new(256)),
+        )
+        .layer(from_fn_with_state((app.clone(), requests.clone()), observe::observe))
+        .with_state(app.clone())
+}
+
+/// Every method and route that the server answers.
+pub fn route_list() -> Vec<(&'static str, String)> {
+    let mut routes: Vec<_> =
+        backend::Verb::VARIANTS.iter().map(|verb| (*verb, backend::ROUTE.into())).collect();
+    for (route, item) in api::routes().into_openapi().paths.paths {
+        let methods = [
+            ("GET", item.get),
+            ("POST", item.post),
+            ("PUT", item.put),
+            ("PATCH", item.patch),
+            ("DELETE", item.delete),
+        ];
+        let served = methods.into_iter().filter(|(_, operation)| operation.is_some());
+        routes.extend(served.map(|(method, _)| (method, route.clone())));
+    }
+    routes
+}
+
+fn wrong_method() -> Error {
+    Error::new(Kind::WrongMethod, "wrong_method", "this route does not take that method")
+}
+
+/// A client with a mistyped address would read 404 as "no state" and plan to create everything.
+async fn unknown_route(uri: Uri) -> Error {
+    if uri.path().starts_with("/api/v1/") {
+        Error::not_found("no such route; /api/v1/openapi.json lists them")
+    } else {
+        Error::invalid(
+            "unknown_route",
+            "no such route; a state's address is /state/PATH, such as /state/prod/network",
+        )
+    }
+}

@@ -1,0 +1,159 @@
+//! Tokens. Each has 256 random bits, so a plain hash is enough to keep it.
+
+use std::time::Duration;
+
+use statekeep_api::{CreateToken, CreatedToken, Glob, Grant, Paging, Role, Time, Token, TokenPage};
+use statekeep_seal::{random_hex, sha256_hex};
+
+use super::Actor;
+use crate::app::App;
+use crate::audit::{NewEvent, SERVER};
+use crate::error::{Error, Result};
+use crate::paging::{self, Listed};
+use crate::policy::{Operation, Scope, perform};
+use crate::store::{Transaction, change, columns, from_row, insert, sql};
+
+/// Lets scanners recognise a leaked token.
+const PREFIX: &str = "statekeep_";
+const MAX_NAME: usize = 64;
+const MAX_GRANTS: usize = 100;
+const LONGEST_TTL_SECONDS: u64 = 100 * 366 * 86_400;
+
+from_row!(Token { name, principal, grants, created_by, created_at, expires_at, revoked_at });
+
+impl Listed for Token {
+    fn cursor(&self) -> String {
+        format!("{} {}", self.name, self.principal)
+    }
+}
+
+pub(super) async fn find(app: &App, secret: &str) -> Result<Option<Token>> {
+    if !secret.starts_with(PREFIX) {
+        return Ok(None);
+    }
+    let query = sql("SELECT * FROM tokens WHERE hash = $1").bind(sha256_hex(secret.as_bytes()));
+    query.optional(&mut app.store.read().await?).await
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
+    if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(allowed) || name == SERVER {
+        let message = format!(
+            "a token's name is 1 to {MAX_NAME} letters, digits, `.`, `_`, `-` or `@`, and not `{SERVER}`"
+        );
+        return Err(Error::invalid("bad_name", message));
+    }
+    Ok(())
+}
+
+pub async fn create(app: &App, actor: &Actor, request: CreateToken) -> Result<CreatedToken> {
+    perform(app, actor, Operation::CreateToken, Scope::Everywhere, async {
+        check_name(&request.name)?;
+        if !(1..=MAX_GRANTS).contains(&request.grants.len()) {
+            return Err(Error::invalid(
+                "bad_grants",
+                format!("give a token 1 to {MAX_GRANTS} grants"),
+            ));
+        }
+        if request.ttl_seconds.is_some_and(|ttl| !(1..=LONGEST_TTL_SECONDS).contains(&ttl)) {
+            return Err(Error::invalid(
+                "bad_ttl",
+                "give a token a life of 1 second to 100 years, or no limit",
+            ));
+        }
+        change!(app.store, format!("token:{}", request.name), [actor], |tx| {
+            mint(tx, request, NewEvent::new(&actor, Operation::CreateToken)).await
+        })
+        .await
+    })
+    .await
+}
+
+/// Makes the token `admin`, with every role on every path, in place of any earlier one.
+pub async fn mint_admin(tx: &mut Transaction) -> Result<CreatedToken> {
+    let name = "admin";
+    end(tx, name, NewEvent::by_server(Operation::RevokeToken.rule().action)).await?;
+    let grants = Role::ALL.iter().map(|&role| Grant { role, paths: Glob::everything() }).collect();
+    let request = CreateToken { name: name.into(), grants, ttl_seconds: None };
+    mint(tx, request, NewEvent::by_server(Operation::CreateToken.rule().action)).await
+}
+
+async fn mint(tx: &mut Transaction, request: CreateToken, event: NewEvent) -> Result<CreatedToken> {
+    let secret = format!("{PREFIX}{}", random_hex::<32>()?);
+    let now = Time::now();
+    let token = Token {
+        name: request.name,
+        principal: format!("token:{}", random_hex::<8>()?),
+        grants: request.grants,
+        created_by: event.actor().into(),
+        created_at: now,
+        expires_at: request.ttl_seconds.map(|ttl| now.plus(Duration::from_secs(ttl))),
+        revoked_at: None,
+    };
+    // An expired token gives up its name.
+    sql("UPDATE tokens SET revoked_at = expires_at
+         WHERE name = $1 AND revoked_at IS NULL AND expires_at <= $2")
+    .bind(&token.name)
+    .bind(now)
+    .execute(tx)
+    .await?;
+    let row = columns! {
+        principal: &token.principal,
+        name: &token.name,
+        hash: sha256_hex(secret.as_bytes()),
+        grants: serde_json::to_string(&token.grants)?,
+        created_by: &token.created_by,
+        created_at: now,
+        expires_at: token.expires_at,
+    };
+    if insert("tokens", row).push("ON CONFLICT DO NOTHING").execute(tx).await? == 0 {
+        let message =
+            format!("a token named {} exists; revoke it or pick another name", token.name);
+        return Err(Error::conflict("name_taken", message));
+    }
+    let grants: Vec<String> = token.grants.iter().map(Grant::to_string).collect();
+    let expires_at = token.expires_at.map(|time| time.to_string());
+    tx.record(about(event, &token).with("grants", grants).with("expires_at", expires_at));
+    Ok(CreatedToken { token: secret, details: token })
+}
+
+fn about(event: NewEvent, token: &Token) -> NewEvent {
+    event.with("name", token.name.as_str()).with("token_principal", token.principal.as_str())
+}
+
+async fn end(tx: &mut Transaction, name: &str, event: NewEvent) -> Result<()> {
+    let update =
+        sql("UPDATE tokens SET revoked_at = $1 WHERE name = $2 AND revoked_at IS NULL RETURNING *");
+    if let Some(token) = update.bind(Time::now()).bind(name).optional(tx).await? {
+        tx.record(about(event, &token));
+    }
+    Ok(())
+}
+
+pub async fn revoke(app: &App, actor: &Actor, name: String) -> Result<Token> {
+    perform(app, actor, Operation::RevokeToken, Scope::Everywhere, async {
+        check_name(&name)?;
+        change!(app.store, format!("token:{name}"), [actor], |tx| {
+            end(tx, &name, NewEvent::new(&actor, Operation::RevokeToken)).await?;
+            let latest =
+                sql("SELECT * FROM tokens WHERE name = $1 ORDER BY created_at DESC LIMIT 1");
+            latest.bind(&name).optional(tx).await?.ok_or_else(|| {
+                Error::not_found(format!("no token is named {name}; see `statekeep token list`"))
+            })
+        })
+        .await
+    })
+    .await
+}
+
+pub async fn list(app: &App, actor: &Actor, paging: Paging) -> Result<TokenPage> {
+    let query = |after: Option<&str>| {
+        let (name, principal) =
+            after.unwrap_or(" ").split_once(' ').ok_or_else(paging::bad_cursor)?;
+        Ok(sql("SELECT * FROM tokens WHERE (name, principal) > ($1, $2) ORDER BY name, principal")
+            .bind(name)
+            .bind(principal))
+    };
+    let page = paging::page(&app.store, paging, query, |_| true);
+    perform(app, actor, Operation::ListTokens, Scope::Everywhere, page).await
+}

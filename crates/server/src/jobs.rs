@@ -1,0 +1,84 @@
+//! Durable background work. A job is leased to one server at a time and runs at least once, so
+//! its work must be safe to repeat.
+
+use std::time::Duration;
+
+use statekeep_api::Time;
+
+use crate::app::App;
+use crate::audit;
+use crate::error::{Error, Result};
+use crate::store::{Sql, Store, Transaction, change, columns, from_row, insert, sql};
+
+const LEASE: Duration = Duration::from_secs(300);
+const LONGEST_BACKOFF_SECONDS: u64 = 3600;
+
+pub(crate) const CHECKPOINT: &str = "audit-checkpoint";
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub kind: String,
+    pub subject: String,
+    pub attempts: i64,
+    run_at: Time,
+}
+
+from_row!(Job { kind, subject, attempts, run_at });
+
+/// Commits with the change that calls for it. A job that is queued already stays as it is.
+pub async fn enqueue(tx: &mut Transaction, kind: &str, subject: &str) -> Result<()> {
+    let row = columns! { kind: kind, subject: subject, run_at: Time::now(), attempts: 0 };
+    insert("jobs", row).push("ON CONFLICT DO NOTHING").execute(tx).await.map(drop)
+}
+
+/// Leases the job that has been due longest.
+pub async fn claim(store: &Store, lease: Duration) -> Result<Option<Job>> {
+    let due =
+        sql("SELECT * FROM jobs WHERE run_at <= $1 ORDER BY run_at LIMIT 1").bind(Time::now());
+    let Some(job) = due.optional::<Job>(&mut store.read().await?).await? else { return Ok(None) };
+    let leased = Job { attempts: job.attempts + 1, run_at: Time::now().plus(lease), ..job.clone() };
+    Ok(reschedule(store, job, &leased, None).await?.then_some(leased))
+}
+
+/// `Ok(Some(wait))` runs the job again later, `Ok(None)` ends it, and an error retries it.
+pub async fn settle(store: &Store, job: Job, outcome: Result<Option<Duration>>) -> Result<()> {
+    let (wait, attempts, error) = match outcome {
+        Ok(Some(wait)) => (wait, 0, None),
+        Ok(None) => return apply(store, job, sql("DELETE FROM jobs")).await.map(drop),
+        Err(error) => {
+            let seconds = (1 << job.attempts.clamp(0, 12)).min(LONGEST_BACKOFF_SECONDS);
+            (Duration::from_secs(seconds), job.attempts, Some(error.to_string()))
+        }
+    };
+    let next = Job { attempts, run_at: Time::now().plus(wait), ..job.clone() };
+    reschedule(store, job, &next, error).await.map(drop)
+}
+
+async fn reschedule(store: &Store, job: Job, next: &Job, error: Option<String>) -> Result<bool> {
+    let update = sql("UPDATE jobs SET run_at = $1, attempts = $2, last_error = $3");
+    apply(store, job, update.bind(next.run_at).bind(next.attempts).bind(&error)).await
+}
+
+/// Changes the job's row only if no other server has leased it since it was read.
+async fn apply(store: &Store, job: Job, statement: Sql) -> Result<bool> {
+    let subject = format!("job:{}:{}", job.kind, job.subject);
+    let statement = statement
+        .with("WHERE kind = ?", Some(job.kind))
+        .with("AND subject = ?", Some(job.subject))
+        .with("AND run_at = ?", Some(job.run_at));
+    change!(store, subject, [], |tx| Ok(statement.execute(tx).await? == 1)).await
+}
+
+pub(crate) async fn run_due(app: &App) -> Result<()> {
+    while let Some(job) = claim(&app.store, LEASE).await? {
+        let outcome = match job.kind.as_str() {
+            CHECKPOINT => audit::checkpoint(app).await.map(|()| Some(audit::CHECKPOINT_INTERVAL)),
+            _ => Err(Error::fault("this release does not know the job's kind")),
+        };
+        if let Err(error) = &outcome {
+            tracing::error!(kind = job.kind, attempts = job.attempts, %error, "a job failed");
+        }
+        settle(&app.store, job, outcome).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! A state file's way into the database and out again.
+
+use bytes::Bytes;
+use statekeep_formats::state::{Header, NotAState};
+use statekeep_seal::{ContentHash, ContentKey, Envelope, Kind, Shelf, Slot, StateKey};
+use tokio::task::spawn_blocking;
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::states::State;
+use crate::store::{Connection, Single, Transaction, columns, from_row, insert, sql};
+
+/// A state that is sealed but not yet filed. Making one is the slow part of a write, so it
+/// happens before the transaction opens.
+pub struct Sealed {
+    pub header: Header,
+    pub size: i64,
+    hash: ContentHash,
+    envelope: Envelope,
+    key: ContentKey,
+}
+
+/// The columns with which a version or quarantined write finds and opens its content.
+#[derive(Clone)]
+pub struct Filed {
+    pub content_id: String,
+    pub wrapped_key: Vec<u8>,
+    pub digest: String,
+    pub size: i64,
+}
+
+from_row!(Filed { content_id, wrapped_key, digest, size });
+
+/// One piece of a state's content.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub state: &'a State,
+    pub shelf: Shelf,
+    pub number: i64,
+}
+
+pub fn not_a_state(cause: NotAState) -> Error {
+    let message = format!(
+        "the upload is not a state: {cause}. Send a file that Terraform or OpenTofu wrote, unchanged"
+    );
+    Error::invalid("not_a_state", message)
+}
+
+impl Sealed {
+    pub async fn new(content: Bytes) -> Result<Self> {
+        let (size, shared) = (content.len() as i64, content.clone());
+        let reading = spawn_blocking(move || (Header::read(&shared), ContentHash::of(&shared)));
+        let (envelope, key) =
+            spawn_blocking(move || Envelope::seal(Kind::State, &content)).await??;
+        let (header, hash) = reading.await?;
+        Ok(Self { header: header.map_err(not_a_state)?, size, hash, envelope, key })
+    }
+
+    /// False as well when the other's key is damaged: that must not stop a write.
+    pub async fn is_same_as(&self, app: &App, place: Place<'_>, filed: &Filed) -> bool {
+        self.size == filed.size
+            && place.key(app, filed).await.is_ok_and(|key| key.digest(self.hash) == filed.digest)
+    }
+
+    pub async fn file(self, app: &App, tx: &mut Transaction, place: Place<'_>) -> Result<Filed> {
+        let wrapped_key = place.state_key(app).await?.wrap_content_key(&self.key, place.slot())?;
+        let content_id = self.envelope.id;
+        for (number, chunk) in (0..).zip(self.envelope.chunks) {
+            let row = columns! { content_id: &content_id, number: number, data: chunk };
+            insert("chunks", row).execute(tx).await?;
+        }
+        Ok(Filed { content_id, wrapped_key, digest: self.key.digest(self.hash), size: self.size })
+    }
+}
+
+impl Filed {
+    pub async fn destroy(self, db: &mut Connection) -> Result<()> {
+        sql("DELETE FROM chunks WHERE content_id = $1")
+            .bind(self.content_id)
+            .execute(db)
+            .await
+            .map(drop)
+    }
+}
+
+impl Place<'_> {
+    fn slot(&self) -> Slot<'_> {
+        Slot { shelf: self.shelf, path: self.state.path.as_str(), number: self.number }
+    }
+
+    pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+        let noun = match self.shelf {
+            Shelf::Version => "version",
+            Shelf::Quarantined => "quarantined write",
+        };
+        Error::damaged(format!("{noun} {} of {}", self.number, self.state.path), cause)
+    }
+
+    async fn state_key(&self, app: &App) -> Result<StateKey> {
+        let State { path, key, .. } = self.state;
+        let opened = StateKey::open(&app.keys.root, key, path.as_str()).await;
+        opened.map_err(|cause| Error::damaged(format!("the key of {path}"), cause))
+    }
+
+    async fn key(&self, app: &App, filed: &Filed) -> Result<ContentKey> {
+        let opened = self.state_key(app).await?.open_content_key(&filed.wrapped_key, self.slot());
+        opened.map_err(|cause| self.damaged(cause))
+    }
+
+    /// The bytes that were written, checked against their digest.
+    pub async fn open(&self, app: &App, filed: &Filed) -> Result<Bytes> {
+        let key = self.key(app, filed).await?;
+        let query = sql("SELECT data AS value FROM chunks WHERE content_id = $1 ORDER BY number");
+        let rows = query.bind(&filed.content_id).all(&mut app.store.read().await?).await?;
+        let chunks = rows.into_iter().map(|Single(chunk)| chunk).collect();
+        let envelope = Envelope { kind: Kind::State, id: filed.content_id.clone(), chunks };
+        let (size, digest) = (filed.size as usize, filed.digest.clone());
+        let opened = spawn_blocking(move || match envelope.open(&key, size)? {
+            content if key.digest(ContentHash::of(&content)) == digest => Ok(content.into()),
+            _ => Err(statekeep_seal::Error::Damaged("its content does not match its digest")),
+        });
+        opened.await?.map_err(|cause| self.damaged(cause))
+    }
+}

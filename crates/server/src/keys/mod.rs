@@ -1,0 +1,47 @@
+//! The server's keys, and content sealed under them.
+
+pub mod content;
+pub mod verify;
+
+use statekeep_api::Time;
+use statekeep_seal::SigningKey;
+use statekeep_seal::provider::{RootKey, RootWrapped};
+
+use crate::error::Result;
+use crate::store::{Connection, FromRow, Row, Transaction, columns, insert, sql};
+
+const SIGNING: &str = "audit-signing";
+
+pub struct Keys {
+    pub root: RootKey,
+    pub signing: SigningKey,
+}
+
+impl FromRow for RootWrapped {
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self { key_id: row.get("root_key_id")?, bytes: row.get("wrapped_key")? })
+    }
+}
+
+/// The check value of the root key in use; `None` in a database that has never been started.
+pub async fn check_value(db: &mut Connection) -> Result<Option<RootWrapped>> {
+    sql("SELECT id AS root_key_id, check_value AS wrapped_key FROM root_keys").optional(db).await
+}
+
+pub async fn initialise(tx: &mut Transaction, root: &RootKey) -> Result<()> {
+    let check = root.new_check_value().await?;
+    let row = columns! { id: check.key_id, check_value: check.bytes, created_at: Time::now() };
+    insert("root_keys", row).execute(tx).await?;
+    let signing = SigningKey::generate_under(root).await?;
+    let row =
+        columns! { purpose: SIGNING, root_key_id: signing.key_id, wrapped_key: signing.bytes };
+    insert("server_keys", row).execute(tx).await.map(drop)
+}
+
+impl Keys {
+    pub async fn load(db: &mut Connection, root: RootKey) -> Result<Self> {
+        let wrapped =
+            sql("SELECT * FROM server_keys WHERE purpose = $1").bind(SIGNING).one(db).await?;
+        Ok(Self { signing: SigningKey::open(&root, &wrapped).await?, root })
+    }
+}

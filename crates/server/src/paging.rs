@@ -1,0 +1,100 @@
+//! Pages of lists whose rows are filtered after they are read, by glob and by the caller's rights.
+
+use statekeep_api::{Glob, Page, Paging, StatePath};
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::policy::{Operation, Scope, allows, perform};
+use crate::store::{FromRow, Sql, Store};
+
+const DEFAULT_LIMIT: usize = 200;
+const MAX_LIMIT: usize = 1000;
+
+pub trait Listed: FromRow {
+    /// Its place in the list, from which the next page goes on.
+    fn cursor(&self) -> String;
+}
+
+/// `query` gives the ordered rows after a cursor. A page's cursor is that of an item on it, so it
+/// never names something that the caller may not see.
+pub async fn page<P: Page<Item: Listed>>(
+    store: &Store,
+    paging: Paging,
+    query: impl Fn(Option<&str>) -> Result<Sql>,
+    keep: impl Fn(&P::Item) -> bool,
+) -> Result<P> {
+    let limit = paging.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
+    let (mut items, mut after, mut batch) = (Vec::new(), paging.after, limit + 1);
+    if after.as_ref().is_some_and(|after| after.contains('\0')) {
+        return Err(bad_cursor());
+    }
+    while items.len() <= limit {
+        let query = query(after.as_deref())?.with("LIMIT ?", Some(batch as i64));
+        let rows: Vec<P::Item> = query.all(&mut store.read().await?).await?;
+        let exhausted = rows.len() < batch;
+        (after, batch) = (rows.last().map(Listed::cursor), MAX_LIMIT);
+        items.extend(rows.into_iter().filter(&keep));
+        if exhausted {
+            break;
+        }
+    }
+    let more = items.len() > limit;
+    items.truncate(limit);
+    let next = items.last().filter(|_| more).map(Listed::cursor);
+    Ok(P::new(items, next))
+}
+
+/// Something that lies on one path.
+pub trait OnPath: Listed {
+    fn path(&self) -> &StatePath;
+}
+
+/// A page of the items that match `glob` and on whose path the actor may do `operation`.
+pub async fn page_of_paths<P: Page<Item: OnPath>>(
+    app: &App,
+    actor: &Actor,
+    operation: Operation,
+    glob: Option<&Glob>,
+    paging: Paging,
+    query: impl Fn(Option<&str>) -> Result<Sql>,
+) -> Result<P> {
+    let keep = |item: &P::Item| {
+        matches(glob, item.path()) && allows(actor, operation, Scope::Path(item.path()))
+    };
+    // Asking for one path by name deserves a denial, not an empty list.
+    let named: Option<StatePath> = glob.and_then(Glob::exact).and_then(|path| path.parse().ok());
+    let scope = named.as_ref().map_or(Scope::Anywhere, Scope::Path);
+    perform(app, actor, operation, scope, page(&app.store, paging, query, keep)).await
+}
+
+pub fn bad_cursor() -> Error {
+    Error::invalid("bad_cursor", "`after` must be the `next` of the previous page")
+}
+
+pub fn number(cursor: Option<&str>) -> Result<Option<i64>> {
+    cursor.map(|cursor| cursor.parse().map_err(|_| bad_cursor())).transpose()
+}
+
+/// Reads a cursor of the form `TEXT:NUMBER`.
+pub fn text_and_number(cursor: Option<&str>) -> Result<(&str, i64)> {
+    let Some(cursor) = cursor else { return Ok(("", 0)) };
+    let (text, number) = cursor.rsplit_once(':').ok_or_else(bad_cursor)?;
+    Ok((text, number.parse().map_err(|_| bad_cursor())?))
+}
+
+/// Narrows a query to the paths that could match; [`matches`] then decides.
+pub fn within(query: Sql, glob: Option<&Glob>) -> Sql {
+    if let Some(path) = glob.and_then(Glob::exact) {
+        return query.with("AND path = ?", Some(path));
+    }
+    let prefix = glob.map(Glob::prefix).filter(|prefix| !prefix.is_empty());
+    // `~` sorts after every character that a path may hold.
+    query
+        .with("AND path >= ?", prefix)
+        .with("AND path < ?", prefix.map(|start| format!("{start}~")))
+}
+
+pub fn matches(glob: Option<&Glob>, path: &StatePath) -> bool {
+    glob.is_none_or(|glob| glob.matches(path))
+}

@@ -1,0 +1,74 @@
+//! The policy. A starting server installs it in the database and every replica follows that
+//! copy, so that they cannot disagree for longer than one refresh.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use serde::{Deserialize, Serialize};
+use statekeep_api::{Glob, StatePath, Time};
+
+use crate::audit::NewEvent;
+use crate::error::Result;
+use crate::store::{Connection, Store, Transaction, columns, from_row, insert, sql};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    pub protect: Vec<Protection>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Protection {
+    pub paths: Glob,
+}
+
+impl Policy {
+    pub fn protects(&self, path: &StatePath) -> bool {
+        self.protect.iter().any(|protection| protection.paths.matches(path))
+    }
+}
+
+struct Installed {
+    number: i64,
+    document: String,
+}
+
+from_row!(Installed { number, document });
+
+async fn latest(db: &mut Connection) -> Result<Option<Installed>> {
+    sql("SELECT * FROM policies ORDER BY number DESC LIMIT 1").optional(db).await
+}
+
+/// Does nothing when the same policy is in force.
+pub async fn install(tx: &mut Transaction, policy: &Policy) -> Result<()> {
+    let (latest, document) = (latest(tx).await?, serde_json::to_string(policy)?);
+    if latest.as_ref().is_some_and(|latest| latest.document == document) {
+        return Ok(());
+    }
+    let number = latest.map_or(1, |latest| latest.number + 1);
+    let row = columns! { number: number, document: document, installed_at: Time::now() };
+    insert("policies", row).execute(tx).await?;
+    let policy = serde_json::to_value(policy)?;
+    tx.record(NewEvent::by_server("policy.install").with("number", number).with("policy", policy));
+    Ok(())
+}
+
+pub struct CurrentPolicy(RwLock<Arc<Policy>>);
+
+impl CurrentPolicy {
+    pub fn new(policy: Policy) -> Self {
+        Self(RwLock::new(Arc::new(policy)))
+    }
+
+    pub fn get(&self) -> Arc<Policy> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub async fn refresh(&self, store: &Store) -> Result<()> {
+        if let Some(Installed { document, .. }) = latest(&mut store.read().await?).await? {
+            let policy = Arc::new(serde_json::from_str(&document)?);
+            *self.0.write().unwrap_or_else(PoisonError::into_inner) = policy;
+        }
+        Ok(())
+    }
+}

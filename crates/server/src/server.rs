@@ -1,0 +1,75 @@
+//! A running server: its listener, its background work and its orderly end.
+
+use std::path::Path;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::app::App;
+use crate::config::Config;
+use crate::http::Listener;
+use crate::startup::{self, Started};
+use crate::{audit, jobs};
+
+/// How soon a replica sees a new policy, and a due job starts.
+const TICK: Duration = Duration::from_secs(1);
+
+pub struct Server {
+    listener: Listener,
+    started: Started,
+}
+
+impl Server {
+    pub async fn start(config: &Config) -> anyhow::Result<Self> {
+        // First, so that a bad address or certificate leaves no files behind.
+        let listener = Listener::bind(config).await?;
+        Ok(Self { listener, started: startup::start(config).await? })
+    }
+
+    pub fn url(&self) -> &str {
+        self.listener.url()
+    }
+
+    pub fn key_file(&self) -> &Path {
+        &self.started.key_file
+    }
+
+    pub fn is_first_start(&self) -> bool {
+        self.started.first_start
+    }
+
+    /// Serves until `stop` completes, then finishes the requests under way.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let app = &self.started.app;
+        tracing::info!(url = self.url(), root_key = app.keys.root.id(), "listening");
+        let ended = CancellationToken::new();
+        let serve = async {
+            self.listener.serve(app, stop).await;
+            ended.cancel();
+        };
+        tokio::join!(serve, ended.run_until_cancelled(follow_policy(app)), work(app, &ended));
+        if let Err(error) = audit::checkpoint(app).await {
+            tracing::error!(%error, "the closing audit checkpoint could not be stored");
+        }
+        app.store.close().await;
+        tracing::info!("stopped");
+    }
+}
+
+async fn follow_policy(app: &App) {
+    loop {
+        tokio::time::sleep(TICK).await;
+        if let Err(error) = app.policy.refresh(&app.store).await {
+            tracing::error!(%error, "the policy could not be refreshed");
+        }
+    }
+}
+
+/// Stops between jobs, since one that is dropped would wait out its lease.
+async fn work(app: &App, ended: &CancellationToken) {
+    while ended.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
+        if let Err(error) = jobs::run_due(app).await {
+            tracing::error!(%error, "jobs could not be run");
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! An operator's replacement of the head: by an earlier version, or by a quarantined write.
+
+use bytes::Bytes;
+use statekeep_api::{AcceptWrite, Restore, Saved, StatePath, Version};
+use statekeep_formats::state::{Header, with_serial};
+
+use super::{Origin, append, require_unmoved};
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::keys::content::Sealed;
+use crate::locks;
+use crate::policy::{Operation, Scope, perform};
+use crate::states::holds::{self, Intent};
+use crate::states::{State, check_reason, quarantine, versions};
+use crate::store::change;
+
+const RESTORE: &str = "restore";
+const QUARANTINE: &str = "quarantine";
+
+pub async fn restore(app: &App, actor: &Actor, request: Restore) -> Result<Saved> {
+    let Restore { path, version, reason, if_version } = request;
+    perform(app, actor, Operation::Restore, Scope::Path(&path), async {
+        check_reason(&reason)?;
+        let mut db = app.store.read().await?;
+        let state = State::require(&mut db, &path).await?;
+        let head = match state.current() {
+            Some(number) => versions::find(&mut db, &path, number).await?,
+            None => None,
+        };
+        drop(db);
+        // The same request again, after its reply was lost.
+        let is_repeat = |head: &Version| {
+            (head.origin.as_str(), head.origin_number) == (RESTORE, Some(version))
+                && (&head.principal, head.reason.as_ref()) == (&actor.principal, Some(&reason))
+                && if_version.is_none_or(|before| before == head.version - 1)
+        };
+        if let Some((head, _)) = head.filter(|(head, _)| is_repeat(head)) {
+            return Ok(done_already(&path, &head));
+        }
+        require_unmoved(&state, if_version)?;
+        let content = versions::open(app, &state, version).await?;
+        let origin = origin(Operation::Restore, RESTORE, version, reason);
+        replace(app, actor, &state, content, origin).await
+    })
+    .await
+}
+
+pub async fn accept(app: &App, actor: &Actor, request: AcceptWrite) -> Result<Saved> {
+    let AcceptWrite { path, id, reason, if_version } = request;
+    perform(app, actor, Operation::AcceptQuarantined, Scope::Path(&path), async {
+        check_reason(&reason)?;
+        let mut db = app.store.read().await?;
+        let became = quarantine::require(&mut db, &path, id).await?.version;
+        let state = State::require(&mut db, &path).await?;
+        if let Some(number) = became {
+            return Ok(done_already(&path, &versions::require(&mut db, &state, number).await?.0));
+        }
+        drop(db);
+        require_unmoved(&state, if_version)?;
+        let content = quarantine::open(app, &state, id).await?;
+        let origin = origin(Operation::AcceptQuarantined, QUARANTINE, id, reason);
+        replace(app, actor, &state, content, origin).await
+    })
+    .await
+}
+
+fn origin(operation: Operation, name: &'static str, number: i64, reason: String) -> Origin {
+    Origin { operation, name, number: Some(number), lock: None, reason: Some(reason) }
+}
+
+fn done_already(path: &StatePath, version: &Version) -> Saved {
+    Saved { path: path.clone(), version: version.version, serial: version.serial, added: false }
+}
+
+/// `seen` is the state against which the content is renumbered, so it must not have moved.
+async fn replace(
+    app: &App,
+    actor: &Actor,
+    seen: &State,
+    content: Bytes,
+    origin: Origin,
+) -> Result<Saved> {
+    let (path, seen_head, top_serial) = (&seen.path, seen.head.unwrap_or(0), seen.top_serial);
+    let content = tokio::task::spawn_blocking(move || above(content, top_serial)).await??;
+    let sealed = Sealed::new(content).await?;
+    change!(app.store, path, [app, actor, path], |tx| {
+        let state = State::lock(tx, &path).await?.ok_or_else(|| State::absent(&path))?;
+        require_unmoved(&state, Some(seen_head))?;
+        holds::check(&app, tx, &path, Intent::Repair).await??;
+        locks::require_none(tx, &path).await?;
+        let accepted = origin.number.filter(|_| origin.name == QUARANTINE);
+        let saved = append(&app, tx, &actor, &state, sealed, origin).await?;
+        if let Some(id) = accepted {
+            quarantine::resolve(tx, &actor, &path, id, Some(saved.version)).await?;
+        }
+        Ok(saved)
+    })
+    .await
+}
+
+/// Raises the serial above every earlier one, which makes every saved plan stale. OpenTofu checks
+/// an encrypted state's serial against the one inside, so such a state keeps its bytes.
+fn above(content: Bytes, top_serial: Option<i64>) -> Result<Bytes> {
+    let header = Header::read(&content).map_err(Error::fault)?;
+    let Some(top) = top_serial.filter(|top| header.serial <= *top && !header.encrypted) else {
+        return Ok(content);
+    };
+    let serial = top.checked_add(1).ok_or_else(|| {
+        let message = "an earlier version has the highest possible serial; \
+                       use `statekeep state get` and `terraform state push -force` instead";
+        Error::conflict("serial_exhausted", message)
+    })?;
+    Ok(with_serial(&content, serial).map_err(Error::fault)?.into())
+}

@@ -1,0 +1,190 @@
+//! A state that a client sends, through the http backend or with `recover`.
+
+use bytes::Bytes;
+use statekeep_api::{Lock, RecoverQuery, Saved, StatePath};
+use statekeep_seal::Shelf;
+
+use super::decision::{Cause, Decision, Facts, LockFact, Position, decide};
+use super::{Origin, append, require_unmoved};
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::keys::content::{Place, Sealed};
+use crate::locks;
+use crate::policy::{Operation, Scope, allows, perform};
+use crate::states::holds::{self, Intent};
+use crate::states::{State, check_reason, quarantine, versions};
+use crate::store::{Transaction, change};
+
+struct Write {
+    operation: Operation,
+    lock_id: Option<String>,
+    reason: Option<String>,
+    if_version: Option<i64>,
+}
+
+/// `upload` is not polled unless the caller may write.
+pub async fn write(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    lock_id: Option<String>,
+    upload: impl Future<Output = Result<Bytes>>,
+) -> Result<Saved> {
+    let write = Write { operation: Operation::Write, lock_id, reason: None, if_version: None };
+    submit(app, actor, path, write, upload).await
+}
+
+/// Stores an `errored.tfstate` as it is, under the same rules as a write with no lock.
+pub async fn recover(
+    app: &App,
+    actor: &Actor,
+    RecoverQuery { path, reason, if_version }: RecoverQuery,
+    upload: impl Future<Output = Result<Bytes>>,
+) -> Result<Saved> {
+    let write = Write { operation: Operation::Recover, lock_id: None, reason, if_version };
+    submit(app, actor, &path, write, upload).await
+}
+
+async fn submit(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    write: Write,
+    upload: impl Future<Output = Result<Bytes>>,
+) -> Result<Saved> {
+    perform(app, actor, write.operation, Scope::Path(path), async {
+        // Whoever is not a writer here acts as an operator, and operators give reasons.
+        if write.reason.is_some() || !allows(actor, Operation::Write, Scope::Path(path)) {
+            check_reason(write.reason.as_deref().unwrap_or_default())?;
+        }
+        let sealed = Sealed::new(upload.await?).await?;
+        change!(app.store, path, [app, actor, path], |tx| {
+            let state = State::lock_or_create(&app, tx, &path).await?;
+            carry_out(&app, tx, &actor, &state, sealed, write).await
+        })
+        .await?
+    })
+    .await
+}
+
+/// The inner error is a refusal that commits, since it has put the write in quarantine.
+async fn carry_out(
+    app: &App,
+    tx: &mut Transaction,
+    actor: &Actor,
+    state: &State,
+    sealed: Sealed,
+    write: Write,
+) -> Result<Result<Saved>> {
+    let path = &state.path;
+    let current = versions::current(tx, state).await?;
+    let lock = locks::held(tx, path).await?;
+    let hold = holds::check(app, tx, path, Intent::Change).await?.err();
+    let identical = match &current {
+        Some((head, filed)) => {
+            sealed
+                .is_same_as(
+                    app,
+                    Place { state, shelf: Shelf::Version, number: head.version },
+                    filed,
+                )
+                .await
+        }
+        None => false,
+    };
+    let facts = Facts {
+        identical,
+        held: hold.is_some(),
+        lock: match (&lock, &write.lock_id) {
+            (None, None) => LockFact::Free,
+            (None, Some(_)) => LockFact::Ended,
+            (Some(lock), Some(id)) if locks::is_own(lock, actor, id) => {
+                LockFact::Own { operation: &lock.operation }
+            }
+            (Some(_), _) => LockFact::Others,
+        },
+        current: current
+            .as_ref()
+            .map(|(head, _)| Position { lineage: &head.lineage, serial: head.serial }),
+        incoming: Position { lineage: &sealed.header.lineage, serial: sealed.header.serial },
+        may_force: allows(actor, Operation::ForceWrite, Scope::Path(path)),
+    };
+    let (name, reason) = match decide(facts) {
+        Decision::Unchanged => {
+            let (version, serial) = (state.head.unwrap_or(0), sealed.header.serial);
+            return Ok(Ok(Saved { path: path.clone(), version, serial, added: false }));
+        }
+        Decision::Quarantine(cause) => {
+            let refusal = hold.unwrap_or_else(|| explain(cause, facts, lock.as_ref()));
+            return refuse(app, tx, actor, state, sealed, &write, refusal).await.map(Err);
+        }
+        Decision::Force => ("forced", lock.as_ref().map(|lock| lock.operation.clone())),
+        Decision::Append if write.operation == Operation::Recover => ("recover", write.reason),
+        Decision::Append => ("write", None),
+    };
+    require_unmoved(state, write.if_version)?;
+    let twin = quarantine::twin_of(app, tx, state, &sealed).await?;
+    let origin = Origin { operation: write.operation, name, number: twin, lock, reason };
+    let saved = append(app, tx, actor, state, sealed, origin).await?;
+    if let Some(id) = twin {
+        quarantine::resolve(tx, actor, path, id, Some(saved.version)).await?;
+    }
+    Ok(Ok(saved))
+}
+
+fn explain(cause: Cause, Facts { current, incoming, .. }: Facts, lock: Option<&Lock>) -> Error {
+    const FORCING: &str = "Overriding that takes `state push -force` or a migration, with locking on and the operate role";
+    let current = current.unwrap_or(incoming);
+    match cause {
+        Cause::Held => Error::conflict("held", "the path is on hold"),
+        Cause::OthersLock => {
+            let holder = lock.map(Lock::holding).unwrap_or_default();
+            Error::conflict(
+                "not_lock_holder",
+                format!("the lock is not this writer's: it is {holder}"),
+            )
+        }
+        Cause::EndedLock => Error::conflict(
+            "lock_ended",
+            "the writer's lock was released or broken, or never taken",
+        ),
+        Cause::OtherLineage => Error::conflict(
+            "other_lineage",
+            format!(
+                "lineage {} is not the stored state's, {}. {FORCING}",
+                incoming.lineage, current.lineage
+            ),
+        ),
+        Cause::StaleSerial => Error::conflict(
+            "stale_serial",
+            format!(
+                "serial {} is not above the stored state's, {}. {FORCING}",
+                incoming.serial, current.serial
+            ),
+        ),
+    }
+}
+
+async fn refuse(
+    app: &App,
+    tx: &mut Transaction,
+    actor: &Actor,
+    state: &State,
+    sealed: Sealed,
+    write: &Write,
+    refusal: Error,
+) -> Result<Error> {
+    let (path, lock_id) = (&state.path, write.lock_id.as_deref());
+    let id = quarantine::keep(app, tx, actor, state, sealed, &refusal, lock_id).await?;
+    let message = format!(
+        "{}. Nothing is lost: the write is in quarantine, and an operator can take it with \
+         `statekeep quarantine accept {path} {id} --reason …`",
+        refusal.message
+    );
+    let error = Error { audited: true, ..Error::conflict(refusal.code, message) };
+    let event = NewEvent::new(actor, write.operation).path(path).refused(&error);
+    tx.record(event.with("quarantine_id", id).with("lock_id", lock_id));
+    Ok(error)
+}

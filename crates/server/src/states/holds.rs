@@ -1,0 +1,74 @@
+//! What stands between a path and its callers, checked here for every read, lock and write.
+
+use statekeep_api::{Hold, StatePath, Time};
+
+use crate::app::App;
+use crate::error::{Error, Kind, Result};
+use crate::identity::Actor;
+use crate::store::{Connection, Transaction, columns, from_row, insert, sql};
+
+from_row!(Hold { kind, message, placed_by, placed_at });
+
+/// On a deleted state that still tracked resources, which "no state" would have clients create again.
+pub const DELETED: &str = "deleted";
+pub const FROZEN: &str = "frozen";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    /// Reading, or locking for a plan.
+    Read,
+    /// A client's write, or any other lock.
+    Change,
+    /// An operator's restore or accept.
+    Repair,
+}
+
+pub async fn on(db: &mut Connection, path: &StatePath) -> Result<Vec<Hold>> {
+    sql("SELECT * FROM holds WHERE path = $1 ORDER BY kind").bind(path).all(db).await
+}
+
+/// The inner error is the refusal; the outer one is a fault.
+pub async fn check(
+    app: &App,
+    db: &mut Connection,
+    path: &StatePath,
+    intent: Intent,
+) -> Result<Result<()>> {
+    for hold in on(db, path).await? {
+        if hold.kind == DELETED {
+            return Ok(Err(Error::new(Kind::Gone, DELETED, hold.message)));
+        }
+        if intent == Intent::Change {
+            return Ok(Err(Error::new(Kind::Locked, "held", hold.message)));
+        }
+    }
+    if intent == Intent::Change && app.policy.get().protects(path) {
+        let message = format!(
+            "{path} is protected, so clients may plan against it but not change it. \
+             The `protect` block is in the server's configuration"
+        );
+        return Ok(Err(Error::new(Kind::Locked, "protected", message)));
+    }
+    Ok(Ok(()))
+}
+
+pub async fn place(
+    tx: &mut Transaction,
+    actor: &Actor,
+    path: &StatePath,
+    kind: &str,
+    message: String,
+) -> Result<()> {
+    let row = columns! { path: path, kind: kind, message: message, placed_by: &actor.name, placed_at: Time::now() };
+    insert("holds", row).push("ON CONFLICT DO NOTHING").execute(tx).await.map(drop)
+}
+
+/// Returns whether there was such a hold.
+pub async fn lift(tx: &mut Transaction, path: &StatePath, kind: &str) -> Result<bool> {
+    Ok(sql("DELETE FROM holds WHERE path = $1 AND kind = $2")
+        .bind(path)
+        .bind(kind)
+        .execute(tx)
+        .await?
+        > 0)
+}

@@ -1,0 +1,25 @@
+//! States and their versions. Only `head` changes which version is current.
+
+pub mod head;
+pub mod holds;
+pub mod overview;
+pub mod preview;
+pub mod quarantine;
+pub mod read;
+mod state;
+pub mod versions;
+
+pub use state::State;
+
+use crate::error::{Error, Result};
+
+const MAX_REASON: usize = 1000;
+
+fn check_reason(reason: &str) -> Result<()> {
+    if reason.trim().is_empty() || reason.chars().count() > MAX_REASON || reason.contains('\0') {
+        let message =
+            format!("give a reason of 1 to {MAX_REASON} characters; it goes into the audit log");
+        return Err(Error::invalid("bad_reason", message));
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Lists and status: what can be said of states without opening them.
+
+use statekeep_api::{Paging, StateFilter, StatePage, StatePath, StateSummary, Status};
+
+use super::{State, holds, versions};
+use crate::app::App;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::locks;
+use crate::paging::{self, Listed, OnPath};
+use crate::policy::{Operation, Scope, perform};
+use crate::store::{Connection, Single, from_row, sql};
+
+from_row!(StateSummary {
+    path,
+    version,
+    serial,
+    resources,
+    size,
+    author,
+    updated_at,
+    locked,
+    deleted_at
+});
+
+impl OnPath for StateSummary {
+    fn path(&self) -> &StatePath {
+        &self.path
+    }
+}
+
+impl Listed for StateSummary {
+    fn cursor(&self) -> String {
+        self.path.to_string()
+    }
+}
+
+pub async fn list(
+    app: &App,
+    actor: &Actor,
+    filter: StateFilter,
+    paging: Paging,
+) -> Result<StatePage> {
+    let glob = filter.path.as_ref();
+    let query = |after: Option<&str>| {
+        let states = sql("SELECT * FROM (
+            SELECT s.path, deleted_at, version, serial, resources, size, author, stored_at AS updated_at,
+                   EXISTS (SELECT 1 FROM locks WHERE path = s.path AND ended_at IS NULL) AS locked
+            FROM states s JOIN versions v ON v.path = s.path AND v.version = s.head
+        ) AS heads WHERE (deleted_at IS NOT NULL) = $1")
+        .bind(filter.deleted);
+        Ok(paging::within(states, glob).with("AND path > ?", after).push("ORDER BY path"))
+    };
+    paging::page_of_paths(app, actor, Operation::ListStates, glob, paging, query).await
+}
+
+/// A path with no state has a status too, with no version.
+pub async fn status(app: &App, actor: &Actor, path: &StatePath) -> Result<Status> {
+    perform(app, actor, Operation::Status, Scope::Path(path), async {
+        describe(app, &mut app.store.read().await?, path).await
+    })
+    .await
+}
+
+pub(super) async fn describe(app: &App, db: &mut Connection, path: &StatePath) -> Result<Status> {
+    let state = State::find(db, path).await?;
+    let head = match &state {
+        Some(state) => versions::current(db, state).await?.map(|(version, _)| version),
+        None => None,
+    };
+    let holds = holds::on(db, path).await?;
+    let pending =
+        sql("SELECT count(*) AS value FROM quarantine WHERE path = $1 AND status = 'pending'");
+    let Single(quarantined) = pending.bind(path).one(db).await?;
+    Ok(Status {
+        path: path.clone(),
+        version: head.as_ref().map(|head| head.version),
+        serial: head.as_ref().map(|head| head.serial),
+        head,
+        lock: locks::held(db, path).await?,
+        protected: app.policy.get().protects(path),
+        frozen: holds.iter().any(|hold| hold.kind == holds::FROZEN),
+        holds,
+        quarantined,
+        deleted_at: state.and_then(|state| state.deleted_at),
+        last_run: None,
+    })
+}

@@ -1,0 +1,98 @@
+//! What a restore, accept or recovery would make the state forget.
+
+use bytes::Bytes;
+use statekeep_api::{ForgottenObject, Preview, StatePath};
+use statekeep_formats::hcl::quote;
+use statekeep_formats::state::{Forgotten, ForgottenId, Header, Objects};
+use tokio::task::spawn_blocking;
+
+use super::{State, quarantine, versions};
+use crate::app::App;
+use crate::audit::{self, NewEvent};
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::keys::content::not_a_state;
+use crate::policy::{Operation, Scope, perform};
+
+pub async fn of_version(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    number: i64,
+) -> Result<Preview> {
+    preview(app, actor, path, Operation::Preview, async {
+        let state = State::require(&mut app.store.read().await?, path).await?;
+        versions::open(app, &state, number).await
+    })
+    .await
+}
+
+pub async fn of_quarantined(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    id: i64,
+) -> Result<Preview> {
+    preview(app, actor, path, Operation::Preview, async {
+        let state = State::require(&mut app.store.read().await?, path).await?;
+        quarantine::open(app, &state, id).await
+    })
+    .await
+}
+
+pub async fn of_upload(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    upload: impl Future<Output = Result<Bytes>>,
+) -> Result<Preview> {
+    preview(app, actor, path, Operation::Recover, async {
+        let content = upload.await?;
+        spawn_blocking(move || Header::read(&content).map(|_| content).map_err(not_a_state)).await?
+    })
+    .await
+}
+
+async fn preview(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    operation: Operation,
+    next: impl Future<Output = Result<Bytes>>,
+) -> Result<Preview> {
+    perform(app, actor, operation, Scope::Path(path), async {
+        let next = next.await?;
+        let state = State::find(&mut app.store.read().await?, path).await?;
+        let number = state.as_ref().and_then(State::current);
+        let forgotten = match state.as_ref().zip(number) {
+            None => Some(Vec::new()),
+            Some((state, number)) => match versions::open(app, state, number).await {
+                Ok(current) => spawn_blocking(move || forgotten(&current, &next)).await?,
+                // A damaged head is a good reason to restore.
+                Err(error) if error.is_damage() => None,
+                Err(error) => return Err(error),
+            },
+        };
+        audit::record(app, NewEvent::new(actor, Operation::Preview).path(path).version(number))
+            .await?;
+        Ok(Preview { current_version: state.and_then(|state| state.head).unwrap_or(0), forgotten })
+    })
+    .await
+}
+
+fn forgotten(current: &[u8], next: &[u8]) -> Option<Vec<ForgottenObject>> {
+    let (current, next) = (Objects::read(current).ok()??, Objects::read(next).ok()??);
+    Some(current.forgotten_by(&next).into_iter().map(with_import_block).collect())
+}
+
+fn with_import_block(Forgotten { address, id, address_taken }: Forgotten) -> ForgottenObject {
+    let (literal, id) = match id {
+        ForgottenId::Known(id) => (quote(&id), Some(id)),
+        ForgottenId::Withheld => {
+            ("\"\" # fill in: the id may be a secret, so it is not shown".into(), None)
+        }
+        ForgottenId::Absent => ("\"\" # fill in: the state records no id".into(), None),
+    };
+    let import_block = format!("import {{\n  to = {address}\n  id = {literal}\n}}\n");
+    ForgottenObject { address, id, address_taken, import_block }
+}

@@ -1,0 +1,205 @@
+//! Refused writes. When a write arrives the infrastructure has already changed, so it is kept.
+
+use bytes::Bytes;
+use statekeep_api::{
+    DiscardWrite, Paging, QuarantineFilter, QuarantinePage, QuarantinedWrite, StatePath, Time,
+};
+use statekeep_seal::Shelf;
+
+use super::{State, check_reason};
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::keys::content::{Filed, Place, Sealed};
+use crate::paging::{self, Listed, OnPath};
+use crate::policy::{Operation, Scope, perform};
+use crate::store::{Connection, Single, Transaction, change, columns, from_row, insert, sql};
+
+const PENDING: &str = "pending";
+const ACCEPTED: &str = "accepted";
+const DISCARDED: &str = "discarded";
+
+from_row!(QuarantinedWrite {
+    path,
+    id,
+    serial,
+    lineage,
+    size,
+    resources,
+    encrypted,
+    cause,
+    message,
+    lock_id,
+    base_version,
+    author,
+    principal,
+    received_at,
+    status,
+    resolved_by,
+    resolved_at,
+    version,
+});
+
+impl OnPath for QuarantinedWrite {
+    fn path(&self) -> &StatePath {
+        &self.path
+    }
+}
+
+impl Listed for QuarantinedWrite {
+    fn cursor(&self) -> String {
+        format!("{}:{}", self.path, self.id)
+    }
+}
+
+pub(super) async fn require(
+    db: &mut Connection,
+    path: &StatePath,
+    id: i64,
+) -> Result<QuarantinedWrite> {
+    let query = sql("SELECT * FROM quarantine WHERE path = $1 AND id = $2").bind(path).bind(id);
+    query.optional(db).await?.ok_or_else(|| {
+        Error::not_found(format!(
+            "{path} has no quarantined write {id}; see `statekeep quarantine list {path}`"
+        ))
+    })
+}
+
+async fn content_of(db: &mut Connection, path: &StatePath, id: i64) -> Result<Filed> {
+    let query = sql("SELECT * FROM quarantine WHERE path = $1 AND id = $2 AND status = 'pending'");
+    if let Some(filed) = query.bind(path).bind(id).optional(db).await? {
+        return Ok(filed);
+    }
+    let status = require(db, path, id).await?.status;
+    Err(Error::conflict(
+        "resolved",
+        format!("quarantined write {id} of {path} was {status} already"),
+    ))
+}
+
+pub(super) async fn open(app: &App, state: &State, id: i64) -> Result<Bytes> {
+    let filed = content_of(&mut app.store.read().await?, &state.path, id).await?;
+    Place { state, shelf: Shelf::Quarantined, number: id }.open(app, &filed).await
+}
+
+/// The pending write that has these very bytes.
+pub(super) async fn twin_of(
+    app: &App,
+    db: &mut Connection,
+    state: &State,
+    sealed: &Sealed,
+) -> Result<Option<i64>> {
+    let query = sql(
+        "SELECT *, id AS value FROM quarantine WHERE path = $1 AND status = 'pending' AND serial = $2",
+    );
+    let alike: Vec<(Filed, Single<i64>)> =
+        query.bind(&state.path).bind(sealed.header.serial).all(db).await?;
+    for (filed, Single(number)) in alike {
+        if sealed.is_same_as(app, Place { state, shelf: Shelf::Quarantined, number }, &filed).await
+        {
+            return Ok(Some(number));
+        }
+    }
+    Ok(None)
+}
+
+/// Keeps a refused write, once however often it is sent, and returns its id.
+pub(super) async fn keep(
+    app: &App,
+    tx: &mut Transaction,
+    actor: &Actor,
+    state: &State,
+    sealed: Sealed,
+    refusal: &Error,
+    lock_id: Option<&str>,
+) -> Result<i64> {
+    if let Some(id) = twin_of(app, tx, state, &sealed).await? {
+        return Ok(id);
+    }
+    let next = sql("SELECT coalesce(max(id), 0) + 1 AS value FROM quarantine WHERE path = $1");
+    let Single(id) = next.bind(&state.path).one(tx).await?;
+    let header = sealed.header.clone();
+    let filed =
+        sealed.file(app, tx, Place { state, shelf: Shelf::Quarantined, number: id }).await?;
+    let row = columns! {
+        path: &state.path,
+        id: id,
+        serial: header.serial,
+        lineage: header.lineage,
+        size: filed.size,
+        resources: header.resources,
+        encrypted: header.encrypted,
+        cause: refusal.code,
+        message: &refusal.message,
+        lock_id: lock_id,
+        base_version: state.current(),
+        author: &actor.name,
+        principal: &actor.principal,
+        received_at: Time::now(),
+        status: PENDING,
+        digest: filed.digest,
+        content_id: filed.content_id,
+        wrapped_key: filed.wrapped_key,
+    };
+    insert("quarantine", row).execute(tx).await?;
+    Ok(id)
+}
+
+/// Destroys the write's content and key, and keeps its record: accepted as `version`, or discarded.
+pub(super) async fn resolve(
+    tx: &mut Transaction,
+    actor: &Actor,
+    path: &StatePath,
+    id: i64,
+    version: Option<i64>,
+) -> Result<()> {
+    content_of(tx, path, id).await?.destroy(tx).await?;
+    sql("UPDATE quarantine SET status = $1, version = $2, resolved_by = $3, resolved_at = $4,
+                               content_id = NULL, wrapped_key = NULL
+         WHERE path = $5 AND id = $6")
+    .bind(if version.is_some() { ACCEPTED } else { DISCARDED })
+    .bind(version)
+    .bind(&actor.name)
+    .bind(Time::now())
+    .bind(path)
+    .bind(id)
+    .execute(tx)
+    .await
+    .map(drop)
+}
+
+pub async fn discard(app: &App, actor: &Actor, request: DiscardWrite) -> Result<QuarantinedWrite> {
+    let DiscardWrite { path, id, reason } = request;
+    perform(app, actor, Operation::DiscardQuarantined, Scope::Path(&path), async {
+        check_reason(&reason)?;
+        change!(app.store, path, [actor, path], |tx| {
+            State::lock(tx, &path).await?;
+            if require(tx, &path, id).await?.status != DISCARDED {
+                resolve(tx, &actor, &path, id, None).await?;
+                let event = NewEvent::new(&actor, Operation::DiscardQuarantined).path(&path);
+                tx.record(event.with("quarantine_id", id).with("reason", reason));
+            }
+            require(tx, &path, id).await
+        })
+        .await
+    })
+    .await
+}
+
+pub async fn list(
+    app: &App,
+    actor: &Actor,
+    filter: QuarantineFilter,
+    paging: Paging,
+) -> Result<QuarantinePage> {
+    let glob = filter.path.as_ref();
+    let query = |after: Option<&str>| {
+        let (path, id) = paging::text_and_number(after)?;
+        let writes =
+            sql("SELECT * FROM quarantine WHERE (path, id) > ($1, $2)").bind(path).bind(id);
+        let status = if filter.all { "" } else { "AND status = 'pending'" };
+        Ok(paging::within(writes, glob).push(status).push("ORDER BY path, id"))
+    };
+    paging::page_of_paths(app, actor, Operation::ListQuarantine, glob, paging, query).await
+}

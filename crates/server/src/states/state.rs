@@ -1,0 +1,68 @@
+//! A state's row. Locking it is what orders all changes to one path.
+
+use statekeep_api::{StatePath, Time};
+use statekeep_seal::StateKey;
+use statekeep_seal::provider::RootWrapped;
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::store::{Connection, FromRow, Row, Sql, Transaction, columns, insert, sql};
+
+pub struct State {
+    pub path: StatePath,
+    pub key: RootWrapped,
+    /// The latest version; `None` while the path has only been locked or quarantined to.
+    pub head: Option<i64>,
+    pub top_serial: Option<i64>,
+    pub deleted_at: Option<Time>,
+}
+
+impl FromRow for State {
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self {
+            path: row.get("path")?,
+            key: RootWrapped::from_row(row)?,
+            head: row.get("head")?,
+            top_serial: row.get("top_serial")?,
+            deleted_at: row.get("deleted_at")?,
+        })
+    }
+}
+
+fn select(path: &StatePath) -> Sql {
+    sql("SELECT * FROM states WHERE path = $1").bind(path)
+}
+
+impl State {
+    /// The version that clients get.
+    pub fn current(&self) -> Option<i64> {
+        self.head.filter(|_| self.deleted_at.is_none())
+    }
+
+    pub fn absent(path: &StatePath) -> Error {
+        Error::not_found(format!("there is no state at {path}; see `statekeep state list`"))
+    }
+
+    pub async fn find(db: &mut Connection, path: &StatePath) -> Result<Option<Self>> {
+        select(path).optional(db).await
+    }
+
+    pub async fn require(db: &mut Connection, path: &StatePath) -> Result<Self> {
+        Self::find(db, path).await?.ok_or_else(|| Self::absent(path))
+    }
+
+    pub async fn lock(tx: &mut Transaction, path: &StatePath) -> Result<Option<Self>> {
+        select(path).for_update(tx).optional(tx).await
+    }
+
+    pub async fn lock_or_create(app: &App, tx: &mut Transaction, path: &StatePath) -> Result<Self> {
+        if let Some(state) = Self::lock(tx, path).await? {
+            return Ok(state);
+        }
+        let key = StateKey::generate()?.wrap_under(&app.keys.root, path.as_str()).await?;
+        let row = columns! { path: path, root_key_id: key.key_id, wrapped_key: key.bytes, created_at: Time::now() };
+        // Another replica may have just made it, with its own key.
+        insert("states", row).push("ON CONFLICT DO NOTHING").execute(tx).await?;
+        select(path).for_update(tx).one(tx).await
+    }
+}

@@ -1,0 +1,38 @@
+//! Schema versions. A released migration is never edited; add the next one.
+
+use statekeep_api::Time;
+
+use super::{Connection, Single, Transaction, columns, insert, sql};
+use crate::error::{Error, Result};
+
+/// For SQLite and for PostgreSQL. The first is version 1.
+const MIGRATIONS: &[(&str, &str)] =
+    &[(include_str!("migrations/sqlite/0001.sql"), include_str!("migrations/postgres/0001.sql"))];
+
+const LEDGER: &str = "CREATE TABLE IF NOT EXISTS schema_migrations (
+    version BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL)";
+
+pub(super) async fn migrate(tx: &mut Transaction) -> Result<()> {
+    tx.exclude_other_starts().await?;
+    tx.script(LEDGER).await?;
+    let Single::<i64>(found) =
+        sql("SELECT coalesce(max(version), 0) AS value FROM schema_migrations").one(tx).await?;
+    let known = MIGRATIONS.len() as i64;
+    if found > known {
+        let message = format!(
+            "its schema is version {found}, newer than this statekeep's {known}; \
+             run the release that last used it, or a later one"
+        );
+        return Err(Error::conflict("newer_schema", message));
+    }
+    for (version, (sqlite, postgres)) in (1..).zip(MIGRATIONS).filter(|(n, _)| *n > found) {
+        let script = match **tx {
+            Connection::Sqlite(_) => sqlite,
+            Connection::Postgres(_) => postgres,
+        };
+        tx.script(script).await?;
+        let row = columns! { version: version, applied_at: Time::now() };
+        insert("schema_migrations", row).execute(tx).await?;
+    }
+    Ok(())
+}

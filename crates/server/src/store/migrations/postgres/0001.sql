@@ -1,0 +1,180 @@
+-- Times are microseconds since 1970. Paths and names sort by byte, as in SQLite.
+
+CREATE TABLE store (
+    id TEXT PRIMARY KEY,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE root_keys (
+    id TEXT PRIMARY KEY,
+    check_value BYTEA NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
+CREATE TABLE server_keys (
+    purpose TEXT PRIMARY KEY,
+    root_key_id TEXT NOT NULL REFERENCES root_keys,
+    wrapped_key BYTEA NOT NULL
+);
+
+CREATE TABLE states (
+    path TEXT COLLATE "C" PRIMARY KEY,
+    root_key_id TEXT NOT NULL REFERENCES root_keys,
+    wrapped_key BYTEA NOT NULL,
+    head BIGINT,
+    -- The highest serial that any version has had.
+    top_serial BIGINT,
+    created_at BIGINT NOT NULL,
+    deleted_at BIGINT
+);
+
+CREATE TABLE versions (
+    path TEXT COLLATE "C" NOT NULL REFERENCES states,
+    version BIGINT NOT NULL,
+    serial BIGINT NOT NULL,
+    lineage TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    resources BIGINT,
+    encrypted BOOLEAN NOT NULL,
+    client_version TEXT,
+    origin TEXT NOT NULL,
+    origin_number BIGINT,
+    operation TEXT,
+    reason TEXT,
+    author TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    authored_at BIGINT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    digest TEXT NOT NULL,
+    content_id TEXT NOT NULL,
+    wrapped_key BYTEA NOT NULL,
+    PRIMARY KEY (path, version)
+);
+
+CREATE TABLE quarantine (
+    path TEXT COLLATE "C" NOT NULL REFERENCES states,
+    id BIGINT NOT NULL,
+    serial BIGINT NOT NULL,
+    lineage TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    resources BIGINT,
+    encrypted BOOLEAN NOT NULL,
+    cause TEXT NOT NULL,
+    message TEXT NOT NULL,
+    lock_id TEXT,
+    base_version BIGINT,
+    author TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    received_at BIGINT NOT NULL,
+    status TEXT NOT NULL,
+    resolved_by TEXT,
+    resolved_at BIGINT,
+    version BIGINT,
+    digest TEXT NOT NULL,
+    -- Both are null once the write is accepted or discarded.
+    content_id TEXT,
+    wrapped_key BYTEA,
+    PRIMARY KEY (path, id)
+);
+CREATE INDEX quarantine_pending ON quarantine (path, id) WHERE status = 'pending';
+
+-- Apart from keys and metadata, so that changing those never rewrites content.
+CREATE TABLE chunks (
+    content_id TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    data BYTEA NOT NULL,
+    PRIMARY KEY (content_id, number)
+);
+-- Ciphertext does not compress.
+ALTER TABLE chunks ALTER data SET STORAGE EXTERNAL;
+
+-- Ended locks stay, so that their ids never lock again.
+CREATE TABLE locks (
+    path TEXT COLLATE "C" NOT NULL REFERENCES states,
+    id TEXT NOT NULL,
+    holder TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    source TEXT,
+    session TEXT,
+    who TEXT NOT NULL,
+    operation TEXT NOT NULL,
+    client_version TEXT NOT NULL,
+    acquired_at BIGINT NOT NULL,
+    ended_at BIGINT,
+    -- Null when the holder released it.
+    broken_by TEXT,
+    PRIMARY KEY (path, id)
+);
+CREATE UNIQUE INDEX locks_held ON locks (path) WHERE ended_at IS NULL;
+
+CREATE TABLE holds (
+    path TEXT COLLATE "C" NOT NULL REFERENCES states,
+    kind TEXT NOT NULL,
+    message TEXT NOT NULL,
+    placed_by TEXT NOT NULL,
+    placed_at BIGINT NOT NULL,
+    PRIMARY KEY (path, kind)
+);
+
+CREATE TABLE tokens (
+    principal TEXT COLLATE "C" PRIMARY KEY,
+    name TEXT COLLATE "C" NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    grants TEXT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    revoked_at BIGINT
+);
+CREATE UNIQUE INDEX tokens_name ON tokens (name) WHERE revoked_at IS NULL;
+
+CREATE TABLE policies (
+    number BIGINT PRIMARY KEY,
+    document TEXT NOT NULL,
+    installed_at BIGINT NOT NULL
+);
+
+CREATE TABLE jobs (
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    -- While a server works on the job, the end of its lease.
+    run_at BIGINT NOT NULL,
+    attempts BIGINT NOT NULL,
+    last_error TEXT,
+    PRIMARY KEY (kind, subject)
+);
+CREATE INDEX jobs_due ON jobs (run_at);
+
+-- `body` is what the chain covers. The columns before it repeat parts of it, for searching.
+CREATE TABLE audit_events (
+    seq BIGINT PRIMARY KEY,
+    time BIGINT NOT NULL,
+    action TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    session TEXT,
+    path TEXT COLLATE "C",
+    version BIGINT,
+    digest TEXT,
+    body TEXT NOT NULL,
+    hash TEXT NOT NULL
+);
+CREATE INDEX audit_by_path ON audit_events (path, seq);
+CREATE INDEX audit_by_actor ON audit_events (actor, seq);
+CREATE INDEX audit_by_time ON audit_events (time);
+CREATE INDEX audit_versions ON audit_events (path, version) WHERE digest IS NOT NULL;
+CREATE INDEX audit_refusals ON audit_events (session, seq) WHERE outcome <> 'ok';
+
+CREATE TABLE audit_head (
+    seq BIGINT NOT NULL,
+    hash TEXT NOT NULL
+);
+INSERT INTO audit_head VALUES (0, '0000000000000000000000000000000000000000000000000000000000000000');
+
+CREATE TABLE audit_checkpoints (
+    seq BIGINT PRIMARY KEY,
+    hash TEXT NOT NULL,
+    time BIGINT NOT NULL,
+    signature TEXT NOT NULL
+);

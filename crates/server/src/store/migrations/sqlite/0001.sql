@@ -1,0 +1,178 @@
+-- Times are microseconds since 1970.
+
+CREATE TABLE store (
+    id TEXT PRIMARY KEY,
+    created_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE root_keys (
+    id TEXT PRIMARY KEY,
+    check_value BLOB NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE server_keys (
+    purpose TEXT PRIMARY KEY,
+    root_key_id TEXT NOT NULL REFERENCES root_keys,
+    wrapped_key BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE states (
+    path TEXT PRIMARY KEY,
+    root_key_id TEXT NOT NULL REFERENCES root_keys,
+    wrapped_key BLOB NOT NULL,
+    head INTEGER,
+    -- The highest serial that any version has had.
+    top_serial INTEGER,
+    created_at INTEGER NOT NULL,
+    deleted_at INTEGER
+) STRICT;
+
+CREATE TABLE versions (
+    path TEXT NOT NULL REFERENCES states,
+    version INTEGER NOT NULL,
+    serial INTEGER NOT NULL,
+    lineage TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    resources INTEGER,
+    encrypted INTEGER NOT NULL,
+    client_version TEXT,
+    origin TEXT NOT NULL,
+    origin_number INTEGER,
+    operation TEXT,
+    reason TEXT,
+    author TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    authored_at INTEGER NOT NULL,
+    stored_at INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    content_id TEXT NOT NULL,
+    wrapped_key BLOB NOT NULL,
+    PRIMARY KEY (path, version)
+) STRICT;
+
+CREATE TABLE quarantine (
+    path TEXT NOT NULL REFERENCES states,
+    id INTEGER NOT NULL,
+    serial INTEGER NOT NULL,
+    lineage TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    resources INTEGER,
+    encrypted INTEGER NOT NULL,
+    cause TEXT NOT NULL,
+    message TEXT NOT NULL,
+    lock_id TEXT,
+    base_version INTEGER,
+    author TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    received_at INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    resolved_by TEXT,
+    resolved_at INTEGER,
+    version INTEGER,
+    digest TEXT NOT NULL,
+    -- Both are null once the write is accepted or discarded.
+    content_id TEXT,
+    wrapped_key BLOB,
+    PRIMARY KEY (path, id)
+) STRICT;
+CREATE INDEX quarantine_pending ON quarantine (path, id) WHERE status = 'pending';
+
+-- Apart from keys and metadata, so that changing those never rewrites content.
+CREATE TABLE chunks (
+    content_id TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (content_id, number)
+) STRICT;
+
+-- Ended locks stay, so that their ids never lock again.
+CREATE TABLE locks (
+    path TEXT NOT NULL REFERENCES states,
+    id TEXT NOT NULL,
+    holder TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    source TEXT,
+    session TEXT,
+    who TEXT NOT NULL,
+    operation TEXT NOT NULL,
+    client_version TEXT NOT NULL,
+    acquired_at INTEGER NOT NULL,
+    ended_at INTEGER,
+    -- Null when the holder released it.
+    broken_by TEXT,
+    PRIMARY KEY (path, id)
+) STRICT;
+CREATE UNIQUE INDEX locks_held ON locks (path) WHERE ended_at IS NULL;
+
+CREATE TABLE holds (
+    path TEXT NOT NULL REFERENCES states,
+    kind TEXT NOT NULL,
+    message TEXT NOT NULL,
+    placed_by TEXT NOT NULL,
+    placed_at INTEGER NOT NULL,
+    PRIMARY KEY (path, kind)
+) STRICT;
+
+CREATE TABLE tokens (
+    principal TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    grants TEXT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER,
+    revoked_at INTEGER
+) STRICT;
+CREATE UNIQUE INDEX tokens_name ON tokens (name) WHERE revoked_at IS NULL;
+
+CREATE TABLE policies (
+    number INTEGER PRIMARY KEY,
+    document TEXT NOT NULL,
+    installed_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE jobs (
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    -- While a server works on the job, the end of its lease.
+    run_at INTEGER NOT NULL,
+    attempts INTEGER NOT NULL,
+    last_error TEXT,
+    PRIMARY KEY (kind, subject)
+) STRICT;
+CREATE INDEX jobs_due ON jobs (run_at);
+
+-- `body` is what the chain covers. The columns before it repeat parts of it, for searching.
+CREATE TABLE audit_events (
+    seq INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    action TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    session TEXT,
+    path TEXT,
+    version INTEGER,
+    digest TEXT,
+    body TEXT NOT NULL,
+    hash TEXT NOT NULL
+) STRICT;
+CREATE INDEX audit_by_path ON audit_events (path, seq);
+CREATE INDEX audit_by_actor ON audit_events (actor, seq);
+CREATE INDEX audit_by_time ON audit_events (time);
+CREATE INDEX audit_versions ON audit_events (path, version) WHERE digest IS NOT NULL;
+CREATE INDEX audit_refusals ON audit_events (session, seq) WHERE outcome <> 'ok';
+
+CREATE TABLE audit_head (
+    seq INTEGER NOT NULL,
+    hash TEXT NOT NULL
+) STRICT;
+INSERT INTO audit_head VALUES (0, '0000000000000000000000000000000000000000000000000000000000000000');
+
+CREATE TABLE audit_checkpoints (
+    seq INTEGER PRIMARY KEY,
+    hash TEXT NOT NULL,
+    time INTEGER NOT NULL,
+    signature TEXT NOT NULL
+) STRICT;

@@ -1,0 +1,86 @@
+//! Reading rows from either database.
+
+use sqlx::Row as _;
+use sqlx::postgres::PgRow;
+use sqlx::sqlite::SqliteRow;
+use statekeep_api::{Grant, StatePath, Time};
+
+use crate::error::{Error, Result};
+
+pub enum Row {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
+}
+
+pub trait Column: Sized {
+    /// `None` for a null.
+    fn read(row: &Row, name: &str) -> Result<Option<Self>>;
+}
+
+impl Row {
+    pub fn get<T: Column>(&self, name: &str) -> Result<T> {
+        T::read(self, name)?.ok_or_else(|| Error::fault(format!("column {name} is null")))
+    }
+}
+
+impl<T: Column> Column for Option<T> {
+    fn read(row: &Row, name: &str) -> Result<Option<Self>> {
+        T::read(row, name).map(Some)
+    }
+}
+
+macro_rules! column_types {
+    ($($target:ty: $stored:ty => $convert:expr;)*) => {$(
+        impl Column for $target {
+            fn read(row: &Row, name: &str) -> Result<Option<Self>> {
+                let stored: Option<$stored> = match row {
+                    Row::Sqlite(row) => row.try_get(name)?,
+                    Row::Postgres(row) => row.try_get(name)?,
+                };
+                stored.map($convert).transpose()
+            }
+        }
+    )*};
+}
+
+column_types! {
+    i64: i64 => Ok;
+    bool: bool => Ok;
+    String: String => Ok;
+    Vec<u8>: Vec<u8> => Ok;
+    Time: i64 => |micros| Ok(micros.into());
+    StatePath: String => |text| text.try_into().map_err(Error::fault);
+    Vec<Grant>: String => |json| Ok(serde_json::from_str(&json)?);
+}
+
+pub trait FromRow: Sized {
+    fn from_row(row: &Row) -> Result<Self>;
+}
+
+/// The result of `SELECT … AS value`.
+pub struct Single<T>(pub T);
+
+impl<T: Column> FromRow for Single<T> {
+    fn from_row(row: &Row) -> Result<Self> {
+        row.get("value").map(Self)
+    }
+}
+
+/// Two records from the columns of one row.
+impl<A: FromRow, B: FromRow> FromRow for (A, B) {
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok((A::from_row(row)?, B::from_row(row)?))
+    }
+}
+
+/// Reads each field from the column of the same name.
+macro_rules! from_row {
+    ($record:ident { $($field:ident),* $(,)? }) => {
+        impl $crate::store::FromRow for $record {
+            fn from_row(row: &$crate::store::Row) -> $crate::error::Result<Self> {
+                Ok(Self { $($field: row.get(stringify!($field))?),* })
+            }
+        }
+    };
+}
+pub(crate) use from_row;

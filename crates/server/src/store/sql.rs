@@ -1,0 +1,159 @@
+//! Queries that are written once and run on either database.
+//!
+//! Query text is always `&'static str`, so a caller's text can only ever be a bound value.
+
+use sqlx::pool::PoolConnection;
+use sqlx::{AssertSqlSafe, Postgres, Sqlite};
+use statekeep_api::{StatePath, Time};
+
+use super::row::{FromRow, Row};
+use crate::error::{Error, Result};
+
+pub enum Connection {
+    Sqlite(PoolConnection<Sqlite>),
+    Postgres(PoolConnection<Postgres>),
+}
+
+impl Connection {
+    /// Runs statements that take no values.
+    pub(super) async fn script(&mut self, text: &'static str) -> Result<()> {
+        match self {
+            Self::Sqlite(db) => sqlx::raw_sql(text).execute(&mut **db).await.map(drop)?,
+            Self::Postgres(db) => sqlx::raw_sql(text).execute(&mut **db).await.map(drop)?,
+        }
+        Ok(())
+    }
+}
+
+/// PostgreSQL needs the type even of a null.
+pub enum Value {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+    Flag(bool),
+}
+
+macro_rules! values {
+    ($($source:ty => |$value:ident| $made:expr;)*) => {$(
+        impl From<$source> for Value {
+            fn from($value: $source) -> Self {
+                $made
+            }
+        }
+    )*};
+}
+
+values! {
+    i64 => |number| Self::Integer(Some(number));
+    Option<i64> => |number| Self::Integer(number);
+    Time => |time| Self::Integer(Some(time.micros()));
+    Option<Time> => |time| Self::Integer(time.map(Time::micros));
+    String => |text| Self::Text(Some(text));
+    &str => |text| Self::Text(Some(text.into()));
+    &String => |text| Self::Text(Some(text.clone()));
+    &Option<String> => |text| Self::Text(text.clone());
+    Option<&str> => |text| Self::Text(text.map(String::from));
+    &StatePath => |path| Self::Text(Some(path.to_string()));
+    Vec<u8> => |bytes| Self::Bytes(Some(bytes));
+    bool => |flag| Self::Flag(flag);
+}
+
+pub struct Sql {
+    text: String,
+    values: Vec<Value>,
+}
+
+/// A query with `$1`, `$2`… for its values.
+pub fn sql(text: &'static str) -> Sql {
+    Sql { text: text.into(), values: Vec::new() }
+}
+
+/// An `INSERT` that keeps each column beside its value.
+pub fn insert(table: &'static str, row: Vec<(&'static str, Value)>) -> Sql {
+    let (columns, values): (Vec<_>, Vec<_>) = row.into_iter().unzip();
+    let places: Vec<String> = (1..=values.len()).map(|n| format!("${n}")).collect();
+    let text =
+        format!("INSERT INTO {table} ({}) VALUES ({})", columns.join(", "), places.join(", "));
+    Sql { text, values }
+}
+
+/// `columns! { path: &path, head: 1 }`, for [`insert`].
+macro_rules! columns {
+    ($($name:ident: $value:expr),* $(,)?) => {
+        vec![$((stringify!($name), $crate::store::Value::from($value))),*]
+    };
+}
+pub(crate) use columns;
+
+macro_rules! query {
+    ($sql:expr) => {
+        $sql.values.into_iter().fold(sqlx::query(AssertSqlSafe($sql.text)), |query, value| {
+            match value {
+                Value::Integer(value) => query.bind(value),
+                Value::Text(value) => query.bind(value),
+                Value::Bytes(value) => query.bind(value),
+                Value::Flag(value) => query.bind(value),
+            }
+        })
+    };
+}
+
+impl Sql {
+    pub fn bind(mut self, value: impl Into<Value>) -> Self {
+        self.values.push(value.into());
+        self
+    }
+
+    pub fn push(mut self, text: &'static str) -> Self {
+        self.text.push(' ');
+        self.text.push_str(text);
+        self
+    }
+
+    /// Appends `text` with each `?` standing for `value`, or nothing if there is no value.
+    pub fn with(mut self, text: &'static str, value: Option<impl Into<Value>>) -> Self {
+        if let Some(value) = value {
+            self.values.push(value.into());
+            self.text.push(' ');
+            self.text.push_str(&text.replace('?', &format!("${}", self.values.len())));
+        }
+        self
+    }
+
+    /// Locks the rows read until the transaction ends. On SQLite the transaction has them all.
+    pub fn for_update(self, db: &Connection) -> Self {
+        match db {
+            Connection::Sqlite(_) => self,
+            Connection::Postgres(_) => self.push("FOR UPDATE"),
+        }
+    }
+
+    /// Returns the number of rows changed.
+    pub async fn execute(self, db: &mut Connection) -> Result<u64> {
+        Ok(match db {
+            Connection::Sqlite(db) => query!(self).execute(&mut **db).await?.rows_affected(),
+            Connection::Postgres(db) => query!(self).execute(&mut **db).await?.rows_affected(),
+        })
+    }
+
+    pub async fn all<T: FromRow>(self, db: &mut Connection) -> Result<Vec<T>> {
+        match db {
+            Connection::Sqlite(db) => read(query!(self).fetch_all(&mut **db).await?, Row::Sqlite),
+            Connection::Postgres(db) => {
+                read(query!(self).fetch_all(&mut **db).await?, Row::Postgres)
+            }
+        }
+    }
+
+    pub async fn optional<T: FromRow>(self, db: &mut Connection) -> Result<Option<T>> {
+        Ok(self.all(db).await?.pop())
+    }
+
+    pub async fn one<T: FromRow>(self, db: &mut Connection) -> Result<T> {
+        self.optional(db).await?.ok_or_else(|| Error::fault("a row that must exist is missing"))
+    }
+}
+
+fn read<R, T: FromRow>(rows: Vec<R>, wrap: fn(R) -> Row) -> Result<Vec<T>> {
+    rows.into_iter().map(|row| T::from_row(&wrap(row))).collect()
+}

@@ -1,0 +1,76 @@
+//! A transaction, and the audit events that commit with it.
+
+use std::ops::{Deref, DerefMut};
+
+use super::Connection;
+use super::pool::Pool;
+use crate::audit::{self, NewEvent};
+use crate::error::Result;
+
+pub struct Transaction {
+    db: Connection,
+    pub(super) events: Vec<NewEvent>,
+    open: bool,
+}
+
+impl Transaction {
+    pub(super) async fn begin(pool: &Pool) -> Result<Self> {
+        let mut tx = Self { db: pool.acquire().await?, events: Vec::new(), open: true };
+        let begin = match tx.db {
+            // A deferred transaction could not wait for the write lock.
+            Connection::Sqlite(_) => "BEGIN IMMEDIATE",
+            Connection::Postgres(_) => "BEGIN",
+        };
+        tx.db.script(begin).await?;
+        Ok(tx)
+    }
+
+    pub(crate) fn record(&mut self, event: NewEvent) {
+        self.events.push(event);
+    }
+
+    /// Keeps other starting servers waiting until this transaction ends.
+    pub(crate) async fn exclude_other_starts(&mut self) -> Result<()> {
+        match self.db {
+            Connection::Sqlite(_) => Ok(()),
+            Connection::Postgres(_) => self.db.script("SELECT pg_advisory_xact_lock(8420)").await,
+        }
+    }
+
+    /// Takes the audit head last, so that it is held for the shortest time and never deadlocks.
+    pub(super) async fn commit(mut self) -> Result<()> {
+        audit::append(&mut self.db, std::mem::take(&mut self.events)).await?;
+        self.end("COMMIT").await
+    }
+
+    pub(super) async fn end(mut self, statement: &'static str) -> Result<()> {
+        self.db.script(statement).await?;
+        self.open = false;
+        Ok(())
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        // Closing rolls back; the pool would hand the open transaction to the next user.
+        match &mut self.db {
+            Connection::Sqlite(db) if self.open => db.close_on_drop(),
+            Connection::Postgres(db) if self.open => db.close_on_drop(),
+            _ => {}
+        }
+    }
+}
+
+impl Deref for Transaction {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.db
+    }
+}
+
+impl DerefMut for Transaction {
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.db
+    }
+}

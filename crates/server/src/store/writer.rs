@@ -1,0 +1,110 @@
+//! The process's one writer. Changes that wait while a commit is under way share the next one,
+//! since the disk's flush and the audit head are what limit throughput.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::{mpsc, oneshot};
+
+use super::Transaction;
+use super::pool::Pool;
+use crate::error::{Error, Result};
+
+const MAX_BATCH: usize = 32;
+/// Frees the writer from a connection that has gone silent.
+const BATCH_TIMEOUT: Duration = Duration::from_secs(120);
+
+type Outcome = Result<Box<dyn Any + Send>>;
+type Work = Box<dyn for<'t> FnOnce(&'t mut Transaction) -> BoxFuture<'t, Outcome> + Send>;
+
+struct Change {
+    subject: String,
+    work: Work,
+    reply: oneshot::Sender<Outcome>,
+}
+
+#[derive(Clone)]
+pub(super) struct Writer(mpsc::Sender<Change>);
+
+impl Writer {
+    pub fn start(pool: Pool) -> Self {
+        let (sender, receiver) = mpsc::channel(1024);
+        tokio::spawn(write_batches(pool, receiver));
+        Self(sender)
+    }
+
+    pub async fn submit<T, F>(&self, subject: String, work: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: for<'t> FnOnce(&'t mut Transaction) -> BoxFuture<'t, Result<T>> + Send + 'static,
+    {
+        let work: Work = Box::new(|tx| Box::pin(async move { Ok(Box::new(work(tx).await?) as _) }));
+        let (reply, outcome) = oneshot::channel();
+        let stopped = || Error::unavailable("the writer has stopped");
+        self.0.send(Change { subject, work, reply }).await.map_err(|_| stopped())?;
+        let value = outcome.await.map_err(|_| stopped())??;
+        value.downcast().map(|value| *value).map_err(|_| Error::fault("a reply went astray"))
+    }
+}
+
+async fn write_batches(pool: Pool, mut queue: mpsc::Receiver<Change>) {
+    let mut batch = Vec::new();
+    while queue.recv_many(&mut batch, MAX_BATCH).await > 0 {
+        // Every replica then takes row locks in the same order. The sort is stable.
+        batch.sort_by(|a, b| a.subject.cmp(&b.subject));
+        let (works, mut replies): (Vec<_>, Vec<_>) =
+            batch.drain(..).map(|c| (c.work, c.reply)).unzip();
+        let outcomes = match Transaction::begin(&pool).await {
+            Ok(tx) => commit_guarded(tx, works).await,
+            Err(error) => {
+                // Those behind would each wait out the same time-out in turn.
+                replies.extend(std::iter::from_fn(|| queue.try_recv().ok()).map(|c| c.reply));
+                Err(error)
+            }
+        };
+        let outcomes =
+            outcomes.unwrap_or_else(|e| replies.iter().map(|_| Err(e.clone())).collect());
+        for (reply, outcome) in replies.into_iter().zip(outcomes) {
+            // A caller that has gone away needs no reply.
+            let _ = reply.send(outcome);
+        }
+    }
+}
+
+async fn commit_guarded(tx: Transaction, works: Vec<Work>) -> Result<Vec<Outcome>> {
+    tokio::time::timeout(BATCH_TIMEOUT, AssertUnwindSafe(commit(tx, works)).catch_unwind())
+        .await
+        .map_err(|_| Error::unavailable("a transaction timed out"))?
+        .map_err(|_| Error::fault("a change panicked"))?
+}
+
+async fn commit(mut tx: Transaction, works: Vec<Work>) -> Result<Vec<Outcome>> {
+    let shared = works.len() > 1;
+    let mut outcomes = Vec::new();
+    for work in works {
+        outcomes.push(if shared { apart(&mut tx, work).await? } else { work(&mut tx).await });
+    }
+    if outcomes.iter().any(Result::is_ok) {
+        tx.commit().await?;
+    } else {
+        // After some faults the database has rolled back already; the outcomes say more.
+        let _ = tx.end("ROLLBACK").await;
+    }
+    Ok(outcomes)
+}
+
+/// Undoes a change that fails without undoing its neighbours.
+async fn apart(tx: &mut Transaction, work: Work) -> Result<Outcome> {
+    let events = tx.events.len();
+    tx.script("SAVEPOINT change").await?;
+    let outcome = work(tx).await;
+    if let Err(error) = &outcome {
+        tx.events.truncate(events);
+        tx.script("ROLLBACK TO change").await.map_err(|_| Error::unavailable(error))?;
+    }
+    tx.script("RELEASE change").await?;
+    Ok(outcome)
+}

@@ -1,0 +1,109 @@
+//! The command line.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{audit, lock, quarantine, recover, run, serve, state, token, verify, whoami};
+use crate::output::Output;
+
+const AFTER_HELP: &str = "\
+Examples:
+  statekeep serve
+  statekeep run prod/network -- terraform apply
+
+Environment:
+  STATEKEEP_URL      The server [default: http://127.0.0.1:8420]
+  STATEKEEP_TOKEN    Your token [default: the admin token of the default local server]
+  STATEKEEP_CA_FILE  A PEM file with the CA that signed the server's certificate
+
+Exit codes: 0 fine, 1 error or refusal, 2 failed verification.";
+
+/// An encrypted, versioned and audited state backend for Terraform and OpenTofu
+#[derive(Parser)]
+#[command(name = "statekeep", version, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(flatten)]
+    output: Output,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Serve),
+    Run(run::Run),
+    #[command(subcommand)]
+    State(state::State),
+    #[command(subcommand)]
+    Lock(lock::Lock),
+    #[command(subcommand)]
+    Quarantine(quarantine::Quarantine),
+    Recover(recover::Recover),
+    #[command(subcommand)]
+    Token(token::Token),
+    Whoami(whoami::Whoami),
+    #[command(subcommand)]
+    Audit(audit::Audit),
+    Verify(verify::Verify),
+}
+
+impl Cli {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let mut runtime = match self.command {
+            Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+            _ => tokio::runtime::Builder::new_current_thread(),
+        };
+        // Blocking threads do compression and parsing, so more than the cores only costs memory.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        runtime.max_blocking_threads(cores + 1).enable_all().build()?.block_on(self.dispatch())
+    }
+
+    async fn dispatch(self) -> anyhow::Result<ExitCode> {
+        let output = &self.output;
+        match self.command {
+            Command::Run(command) => return command.execute().await,
+            Command::Audit(command) => return command.execute(output).await,
+            Command::Verify(command) => return command.execute(output).await,
+            Command::Serve(command) => command.execute(output).await?,
+            Command::State(command) => command.execute(output).await?,
+            Command::Lock(command) => command.execute(output).await?,
+            Command::Quarantine(command) => command.execute(output).await?,
+            Command::Recover(command) => command.execute(output).await?,
+            Command::Token(command) => command.execute(output).await?,
+            Command::Whoami(command) => command.execute(output).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn check_examples(command: &clap::Command, name: &str) {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples: Vec<&str> =
+            help.lines().filter_map(|line| line.strip_prefix("  statekeep ")).collect();
+        assert!(
+            examples.iter().any(|example| example.starts_with(name.trim())),
+            "`{name}` has no example"
+        );
+        for example in examples {
+            let words = shlex::split(example.split(" > ").next().unwrap()).unwrap();
+            let parsed = Cli::try_parse_from([vec!["statekeep".into()], words].concat());
+            assert!(parsed.is_ok(), "{example}");
+        }
+        for inner in command.get_subcommands() {
+            check_examples(inner, &format!("{name} {}", inner.get_name()));
+        }
+    }
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        Cli::command().debug_assert();
+        check_examples(&Cli::command(), "");
+    }
+}

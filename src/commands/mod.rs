@@ -1,0 +1,10 @@
+pub mod audit;
+pub mod lock;
+pub mod quarantine;
+pub mod recover;
+pub mod run;
+pub mod serve;
+pub mod state;
+pub mod token;
+pub mod verify;
+pub mod whoami;

@@ -1,0 +1,50 @@
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+use statekeep_api::{PathQuery, Preview, RecoverQuery, StatePath};
+use statekeep_formats::state::Header;
+
+use crate::output::{Output, note};
+use crate::{connect, preview};
+
+/// Store the errored.tfstate that a client left when it could not save
+#[derive(Args)]
+#[command(after_help = "Example:\n  statekeep recover prod/network errored.tfstate")]
+pub struct Recover {
+    /// The state, such as prod/network
+    path: StatePath,
+    /// The file that the client left; one that OpenTofu encrypted works too
+    file: PathBuf,
+    /// Why, for the audit log; needed if you have operate but not write
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+impl Recover {
+    pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
+        let Self { path, file, reason } = self;
+        let (name, content) = (file.display().to_string(), connect::read_text(&file)?);
+        Header::read(content.as_bytes())
+            .with_context(|| format!("{name} is not a state that a client left"))?;
+        let (client, content) = (connect::client()?, bytes::Bytes::from(content));
+
+        let query = PathQuery { path: path.clone() };
+        let preview: Preview =
+            client.upload("states/recover/preview", &query, content.clone()).await?;
+        // Someone else may have applied since the file was left.
+        if !preview.forgotten.as_ref().is_some_and(Vec::is_empty) {
+            preview::show(&preview);
+            output.confirm(&format!("Make {name} the current version of {path}?"))?;
+        }
+        let query = RecoverQuery { path, reason, if_version: Some(preview.current_version) };
+        preview::report(
+            output,
+            &client.upload("states/recover", &query, content).await?,
+            &preview,
+            &name,
+        )?;
+        note(format!("Run a plan to check it, then delete {name}: it holds the state's secrets."));
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! The variables that configure an empty `backend "http" {}`.
+
+use statekeep_api::SESSION_USER_PREFIX;
+
+use super::invocation::Invocation;
+use crate::connect::{Connection, variable};
+
+/// About two minutes of retries. The clients' own default gives up after three seconds.
+const RETRIES: [(&str, &str); 2] = [("TF_HTTP_RETRY_MAX", "30"), ("TF_HTTP_RETRY_WAIT_MAX", "5")];
+const TAKE_VAR_FILES: [&str; 6] = ["plan", "apply", "destroy", "refresh", "import", "console"];
+
+pub fn variables(
+    connection: &Connection,
+    address: &str,
+    session: &str,
+    invocation: &Invocation,
+    var_files: &[String],
+) -> anyhow::Result<Vec<(String, String)>> {
+    let user = format!("{SESSION_USER_PREFIX}{session}");
+    let mut settings = vec![
+        ("TF_HTTP_ADDRESS", address),
+        ("TF_HTTP_LOCK_ADDRESS", address),
+        ("TF_HTTP_UNLOCK_ADDRESS", address),
+        // The defaults, in case those of an earlier backend are still set.
+        ("TF_HTTP_UPDATE_METHOD", "POST"),
+        ("TF_HTTP_LOCK_METHOD", "LOCK"),
+        ("TF_HTTP_UNLOCK_METHOD", "UNLOCK"),
+        ("TF_HTTP_USERNAME", &user),
+        ("TF_HTTP_PASSWORD", &connection.token),
+    ];
+    settings.extend(RETRIES.into_iter().filter(|(name, _)| variable(name).is_none()));
+    settings
+        .extend(connection.ca_pem.as_deref().map(|pem| ("TF_HTTP_CLIENT_CA_CERTIFICATE_PEM", pem)));
+    let mut variables: Vec<_> =
+        settings.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+
+    if !var_files.is_empty() && !invocation.applies_saved_plan() {
+        let flags: Vec<String> = var_files.iter().map(|file| format!("-var-file={file}")).collect();
+        let flags = shlex::try_join(flags.iter().map(String::as_str))?;
+        for name in TAKE_VAR_FILES.map(|subcommand| format!("TF_CLI_ARGS_{subcommand}")) {
+            // The user's own come later, and so win.
+            let value = format!("{flags} {}", variable(&name).unwrap_or_default());
+            variables.push((name, value));
+        }
+    }
+    Ok(variables)
+}

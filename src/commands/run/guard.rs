@@ -1,0 +1,58 @@
+//! Refuses a run whose state would go somewhere else. Clients ignore `TF_HTTP_*` without a word
+//! when the root has another backend or sets an address itself.
+
+use anyhow::{Context, bail};
+use statekeep_check::backend::{self, Backend, Declared};
+
+use super::invocation::Invocation;
+
+pub const BACKEND_BLOCK: &str = "  terraform {\n    backend \"http\" {}\n  }";
+
+pub fn require_our_backend(invocation: &Invocation, address: &str) -> anyhow::Result<()> {
+    let declared = backend::declared(&invocation.folder, invocation.may_be_opentofu())
+        .context("cannot tell which backend this root uses")?;
+    let initialised = invocation.initialised_backend().filter(|backend| backend.kind == "http");
+    let block = match declared {
+        Declared::NotARoot => return Ok(()),
+        Declared::Backend(block) if block.kind == "http" => block,
+        // Moving out: the variables then describe the source.
+        _ if invocation.migrates_state() && initialised.is_some() => return Ok(()),
+        Declared::NoBackend => bail!(
+            "this root has no backend \"http\", so its state would stay in a plain local file. \
+             Add this to a .tf file:\n\n{BACKEND_BLOCK}\n\nThen run `init`, with -migrate-state if a local state exists."
+        ),
+        Declared::Backend(Backend { kind, file, .. }) => bail!(
+            "{} keeps this root's state in `{kind}`, not in statekeep. Replace that block with:\
+             \n\n{BACKEND_BLOCK}\n\nThen run `init -migrate-state` through `statekeep run`.",
+            file.display()
+        ),
+    };
+    require_no_other_address(&block, address, "Remove the setting")?;
+    for argument in invocation.backend_configs() {
+        require_no_other_address(
+            &backend::overridden(&invocation.folder, argument)?,
+            address,
+            "Remove the setting",
+        )?;
+    }
+    match initialised {
+        Some(recorded) if !invocation.is_init() => require_no_other_address(
+            &recorded,
+            address,
+            "Run `init -reconfigure` through `statekeep run`",
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// The other address is not shown, since it may hold a password.
+fn require_no_other_address(backend: &Backend, address: &str, remedy: &str) -> anyhow::Result<()> {
+    match backend.places.iter().find(|(_, value)| value.as_deref() != Some(address)) {
+        Some((name, _)) => bail!(
+            "{} sets `{name}` to something other than {address}, and the client would send the \
+             token and the state there. {remedy}",
+            backend.file.display()
+        ),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,129 @@
+//! What can be told about the command from its words.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use statekeep_check::backend::{self, Backend};
+
+use crate::connect::variable;
+
+/// Flags of `apply` whose value may be the next word.
+const VALUE_FLAGS: [&str; 12] = [
+    "var",
+    "var-file",
+    "target",
+    "target-file",
+    "exclude",
+    "exclude-file",
+    "replace",
+    "parallelism",
+    "lock-timeout",
+    "state",
+    "state-out",
+    "backup",
+];
+
+pub struct Invocation {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    /// Where the client will work: here, or where `-chdir` says.
+    pub folder: PathBuf,
+    words: Vec<String>,
+}
+
+/// Go's flags take one dash or two.
+fn flag(word: &str) -> Option<&str> {
+    word.strip_prefix("--").or(word.strip_prefix('-'))
+}
+
+impl Invocation {
+    pub fn new(command: Vec<OsString>) -> anyhow::Result<Self> {
+        let mut command = command.into_iter();
+        let program = command.next().context("put the command after --")?;
+        let arguments: Vec<OsString> = command.collect();
+        let words: Vec<String> =
+            arguments.iter().map(|word| word.to_string_lossy().into()).collect();
+        let folder =
+            words.iter().find_map(|word| word.strip_prefix("-chdir=")).unwrap_or(".").into();
+        Ok(Self { program, arguments, folder, words })
+    }
+
+    /// False only for what is known to be Terraform: a script may run either client.
+    pub fn may_be_opentofu(&self) -> bool {
+        !Path::new(&self.program)
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with("terraform"))
+    }
+
+    fn subcommand(&self) -> Option<&str> {
+        self.words.iter().find(|word| !word.starts_with('-')).map(String::as_str)
+    }
+
+    pub fn is_init(&self) -> bool {
+        self.subcommand() == Some("init")
+    }
+
+    pub fn migrates_state(&self) -> bool {
+        let migrates = |word: &String| matches!(flag(word), Some("migrate-state" | "force-copy"));
+        self.is_init() && self.words.iter().any(migrates)
+    }
+
+    pub fn applies_saved_plan(&self) -> bool {
+        let [.., before, last] = &self.words[..] else { return false };
+        self.subcommand() == Some("apply")
+            && last != "apply"
+            && flag(last).is_none()
+            && !flag(before).is_some_and(|name| VALUE_FLAGS.contains(&name))
+    }
+
+    pub fn backend_configs(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().enumerate().filter_map(|(index, word)| {
+            match flag(word)?.strip_prefix("backend-config")? {
+                "" => self.words.get(index + 1).map(String::as_str),
+                rest => rest.strip_prefix('=').filter(|value| !value.is_empty()),
+            }
+        })
+    }
+
+    /// The backend that the last `init` recorded. If that is unreadable, the client stops on it.
+    pub fn initialised_backend(&self) -> Option<Backend> {
+        let data = variable("TF_DATA_DIR").unwrap_or_else(|| ".terraform".into());
+        backend::initialised(&self.folder.join(data)).ok().flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn invocation(line: &str) -> Invocation {
+        Invocation::new(line.split(' ').map(OsString::from).collect()).unwrap()
+    }
+
+    #[test]
+    fn a_saved_plan_is_told_from_a_flags_value() {
+        for (line, expected) in [
+            ("tofu apply saved.plan", true),
+            ("tofu -chdir=net apply -auto-approve saved.plan", true),
+            ("tofu apply", false),
+            ("tofu -chdir=net apply", false),
+            ("tofu apply -var-file extra.tfvars", false),
+            ("tofu plan -out saved.plan", false),
+        ] {
+            assert_eq!(invocation(line).applies_saved_plan(), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn backend_settings_are_found_in_both_spellings() {
+        let init = invocation(
+            "terraform -chdir=net init -backend-config=address=x --backend-config b.hcl",
+        );
+        assert_eq!(init.backend_configs().collect::<Vec<_>>(), ["address=x", "b.hcl"]);
+        assert_eq!(
+            (init.is_init(), init.may_be_opentofu(), init.folder),
+            (true, false, "net".into())
+        );
+    }
+}

@@ -1,0 +1,80 @@
+//! State files that a run leaves on disk, each with all the state's secrets in clear.
+
+use std::path::{Path, PathBuf};
+
+use statekeep_api::{StatePath, Status};
+use statekeep_check::backend::Backend;
+
+use super::invocation::Invocation;
+use super::say;
+
+const ERRORED: &str = "errored.tfstate";
+
+pub struct Leftovers<'a> {
+    folder: &'a Path,
+    version_before: Option<i64>,
+    backend_before: Option<Backend>,
+}
+
+impl<'a> Leftovers<'a> {
+    pub fn before(invocation: &'a Invocation, status: &Status) -> Self {
+        let backend_before = invocation.initialised_backend();
+        Self { folder: &invocation.folder, version_before: status.version, backend_before }
+    }
+
+    pub fn report(&self, path: &StatePath, status: Option<&Status>) {
+        let errored = self.folder.join(ERRORED);
+        if errored.exists() {
+            let file = errored.strip_prefix(".").unwrap_or(&errored).display();
+            say(format!(
+                "{file} holds a state that a client could not save. Store it with `statekeep recover {path} {file}`, then delete it."
+            ));
+        }
+        let migrated = status.and_then(|status| status.head.as_ref()).is_some_and(|head| {
+            Some(head.version) != self.version_before
+                && head.operation.as_deref() == Some("migration destination state")
+        });
+        if !migrated {
+            return;
+        }
+        say(format!("The state has moved to {path}."));
+        if let Some(old) = self.backend_before.as_ref().filter(|old| old.kind != "local") {
+            say(format!(
+                "The `{}` backend still has its copy, secrets included; remove it once a plan is clean.",
+                old.kind
+            ));
+        }
+        let files: String =
+            self.state_files().iter().map(|file| format!("\n  {}", file.display())).collect();
+        if !files.is_empty() {
+            say(format!(
+                "These files still hold it, secrets included; delete them once a plan is clean:{files}"
+            ));
+        }
+    }
+
+    fn state_files(&self) -> Vec<PathBuf> {
+        let entries = |folder: &Path| -> Vec<PathBuf> {
+            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+        };
+        let mut files = entries(self.folder);
+        files.extend(
+            entries(&self.folder.join("terraform.tfstate.d"))
+                .iter()
+                .flat_map(|workspace| entries(workspace)),
+        );
+        files.retain(|file| {
+            file.file_name().is_some_and(|name| name.to_string_lossy().contains(".tfstate"))
+        });
+        let local = self.backend_before.as_ref().filter(|old| old.kind == "local");
+        if let Some(Some(custom)) = local.and_then(|old| old.places.get("path")) {
+            files.extend(
+                [custom.clone(), format!("{custom}.backup")].map(|name| self.folder.join(name)),
+            );
+        }
+        files.retain(|file| file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0));
+        files.sort();
+        files.dedup();
+        files
+    }
+}

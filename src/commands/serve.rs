@@ -1,0 +1,136 @@
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use bytesize::ByteSize;
+use clap::Args;
+use statekeep_server::config::{Config, parse_size};
+use statekeep_server::{ADMIN_TOKEN_FILE, Server};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::connect::{default_data_folder, default_url, variable};
+use crate::output::{Format, Output};
+
+/// Run the server
+#[derive(Args)]
+#[command(after_help = "Examples:
+  statekeep serve
+  statekeep serve --data /var/lib/statekeep --listen 0.0.0.0:8420 --config statekeep.hcl
+
+Environment:
+  STATEKEEP_DATABASE_URL  Use PostgreSQL in place of SQLite
+  STATEKEEP_LOG           error, warn, info (the default) or debug")]
+pub struct Serve {
+    /// Folder for the database, root key and admin token [default: ~/.local/share/statekeep]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Address to listen on [default: 127.0.0.1:8420]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// HCL configuration; flags and variables take precedence over it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Allow plain HTTP beyond loopback, because a proxy terminates TLS
+    #[arg(long)]
+    behind_tls_proxy: bool,
+    /// The largest state to accept [default: 256MB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_state_size: Option<ByteSize>,
+    /// Revoke the token named admin and write a new one to DIR/admin.token
+    #[arg(long)]
+    new_admin_token: bool,
+    /// Form of the log on stderr [default: text on a terminal, otherwise json]
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    log_format: Option<Format>,
+}
+
+impl Serve {
+    pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
+        start_log(self.log_format)?;
+        let config = self.config()?;
+        let (mut interrupt, mut terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let server = Server::start(&config).await?;
+        let token_file = config.data.join(ADMIN_TOKEN_FILE);
+        let facts = serde_json::json!({
+            "url": server.url(),
+            "data": config.data.to_string_lossy(),
+            "first_start": server.is_first_start(),
+            "admin_token_file": token_file.exists().then(|| token_file.to_string_lossy()),
+        });
+        output.result(&facts, || welcome(&server, &config))?;
+        let stop = async {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        };
+        server.run(stop).await;
+        Ok(())
+    }
+
+    fn config(self) -> anyhow::Result<Config> {
+        let mut config = Config::new(default_data_folder().unwrap_or_default());
+        if let Some(file) = &self.config {
+            config.read_file(file)?;
+        }
+        let data = self.data.unwrap_or(config.data);
+        ensure!(
+            !data.as_os_str().is_empty(),
+            "there is no home folder to keep data in; pass --data DIR"
+        );
+        config.data = std::path::absolute(data)?;
+        config.listen = self.listen.unwrap_or(config.listen);
+        config.database_url = variable("STATEKEEP_DATABASE_URL").or(config.database_url);
+        config.max_state_size = self.max_state_size.unwrap_or(config.max_state_size);
+        config.behind_tls_proxy |= self.behind_tls_proxy;
+        config.new_admin_token = self.new_admin_token;
+        Ok(config)
+    }
+}
+
+fn start_log(format: Option<Format>) -> anyhow::Result<()> {
+    let level = variable("STATEKEEP_LOG").map_or(Ok(Level::INFO), |level| level.parse());
+    let level = level.ok().context("STATEKEEP_LOG must be error, warn, info or debug")?;
+    // Libraries stay at warnings: below that they may log what they carry.
+    let filter =
+        Targets::new().with_target("statekeep", level).with_default(level.min(Level::WARN));
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let log = tracing_subscriber::registry().with(filter);
+    match format.unwrap_or(if io::stderr().is_terminal() { Format::Text } else { Format::Json }) {
+        Format::Text => log.with(layer).try_init()?,
+        Format::Json => log.with(layer.json().flatten_event(true)).try_init()?,
+    }
+    Ok(())
+}
+
+fn welcome(server: &Server, config: &Config) -> String {
+    let (url, data) = (server.url(), &config.data);
+    let mut lines = vec![format!("statekeep is serving {url} from {}", data.display())];
+    if server.is_first_start() {
+        let key = server.key_file().display();
+        lines
+            .push(format!("\nCopy the root key {key} to a safe place: no state opens without it."));
+    }
+    lines.push("\nGive a Terraform or OpenTofu root this block:\n".into());
+    lines.push(super::run::BACKEND_BLOCK.into());
+    lines.push("\nThen, in its folder:\n".into());
+    if url != default_url() || Some(data) != default_data_folder().as_ref() {
+        let token_file = data.join(ADMIN_TOKEN_FILE).display().to_string();
+        let token = match shlex::try_quote(&token_file) {
+            Ok(file) if data.join(ADMIN_TOKEN_FILE).exists() => format!("$(cat {file})"),
+            _ => "YOUR_TOKEN".into(),
+        };
+        lines.push(format!("  export STATEKEEP_URL={url} STATEKEEP_TOKEN={token}"));
+    }
+    lines.extend(
+        ["init", "apply"].map(|step| format!("  statekeep run dev/example -- terraform {step}")),
+    );
+    lines.join("\n")
+}

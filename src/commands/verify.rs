@@ -1,0 +1,44 @@
+use std::collections::HashSet;
+use std::process::ExitCode;
+
+use clap::Args;
+use statekeep_api::{CheckPage, Damage};
+
+use crate::output::{Output, count, note};
+use crate::{FINDINGS, connect};
+
+/// Reopen every stored version and quarantined write, and name any damage
+#[derive(Args)]
+#[command(after_help = "Example:\n  statekeep verify")]
+pub struct Verify {}
+
+impl Verify {
+    pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
+        let client = connect::client()?;
+        note("Reopening everything that the server stores…");
+        let checks = client.list::<CheckPage>("verify", &(), None).await?;
+        let with_versions = checks.iter().filter(|check| check.versions > 0);
+        let states = with_versions.map(|check| &check.path).collect::<HashSet<_>>().len();
+        let versions: i64 = checks.iter().map(|check| check.versions).sum();
+        let quarantined: i64 = checks.iter().map(|check| check.quarantined).sum();
+        let damage: Vec<&Damage> = checks.iter().flat_map(|check| &check.damage).collect();
+        let report = serde_json::json!({
+            "ok": damage.is_empty(),
+            "states": states,
+            "versions": versions,
+            "quarantined": quarantined,
+            "damage": damage,
+        });
+        output.result(&report, || {
+            let scope = [count(versions, "version"), count(states, "state"), count(quarantined, "quarantined write")];
+            let [versions, states, quarantined] = scope;
+            let verdict = match damage.len() {
+                0 => "no damage".into(),
+                damaged => format!("{damaged} damaged. Take those from a backup, or `state restore` a sound version"),
+            };
+            let causes: String = damage.iter().map(|damage| format!("{}\n", damage.cause)).collect();
+            format!("{causes}Checked {versions} of {states} and {quarantined}: {verdict}.")
+        })?;
+        Ok(ExitCode::from(if damage.is_empty() { 0 } else { FINDINGS }))
+    }
+}

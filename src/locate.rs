@@ -1,0 +1,43 @@
+//! Which state a command is about: the one named, or the one that the project file gives.
+
+use std::path::Path;
+
+use anyhow::bail;
+use clap::Args;
+use statekeep_api::StatePath;
+use statekeep_check::project::{FILE_NAME, Project};
+
+#[derive(Args)]
+pub struct Which {
+    /// The state, such as prod/network [default: this folder's, from .statekeep.hcl]
+    path: Option<StatePath>,
+    /// Which of the folder's environments in .statekeep.hcl
+    #[arg(long, value_name = "NAME")]
+    env: Option<String>,
+}
+
+impl Which {
+    /// For commands that do not run this folder's code, and so may name any state.
+    pub fn path(self) -> anyhow::Result<StatePath> {
+        match self {
+            Self { path: Some(path), env: None } => Ok(path),
+            _ => Ok(self.for_root(Path::new("."))?.0),
+        }
+    }
+
+    /// The state that `folder` may be run against, with its var-files.
+    pub fn for_root(self, folder: &Path) -> anyhow::Result<(StatePath, Vec<String>)> {
+        if let Some(project) = Project::find(folder)?
+            && let Some(target) = project.target(folder, self.path.as_ref(), self.env.as_deref())?
+        {
+            return Ok((target.path.clone(), target.var_files.clone()));
+        }
+        match self {
+            Self { path: Some(path), env: None } => Ok((path, Vec::new())),
+            Self { env: Some(_), .. } => bail!("--env needs a {FILE_NAME} that lists this folder"),
+            _ => bail!(
+                "name the state's PATH, such as prod/network, or list this folder in a {FILE_NAME}"
+            ),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The terminal: results on stdout, everything else on stderr, and others' text kept as text.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use clap::{Args, ValueEnum};
+use comfy_table::{Table, presets};
+use serde::Serialize;
+use statekeep_seal::files::{IfExists, write_private};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Output {
+    /// How to print results
+    #[arg(long, global = true, value_enum, default_value = "text")]
+    pub format: Format,
+    /// Do not ask before destroying or replacing something
+    #[arg(long, short, global = true)]
+    yes: bool,
+}
+
+#[derive(Args)]
+pub struct Limit {
+    /// Show at most this many
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+}
+
+/// Shows what would otherwise steer a terminal or reorder a line.
+pub fn one_line(text: &str) -> String {
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if steers(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+fn printable(text: &str) -> String {
+    text.lines().map(|line| one_line(line) + "\n").collect()
+}
+
+/// Progress, warnings and errors.
+pub fn note(text: impl AsRef<str>) {
+    // With stderr gone there is nowhere to report to.
+    let _ = io::stderr().write_all(printable(text.as_ref()).as_bytes());
+}
+
+pub fn raw(bytes: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout();
+    stdout.write_all(bytes).and_then(|()| stdout.flush())
+}
+
+/// A download, to stdout or to a file that only its owner can read.
+pub fn save(content: &[u8], file: Option<&Path>) -> anyhow::Result<()> {
+    let Some(file) = file else { return Ok(raw(content)?) };
+    write_private(file, content, IfExists::Fail)
+        .with_context(|| format!("cannot create {}", file.display()))
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+pub fn size(bytes: i64) -> String {
+    bytesize::ByteSize(bytes as u64).display().si().to_string()
+}
+
+/// `1 version`, `2 versions`.
+pub fn count(number: impl ToString, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+impl Output {
+    pub fn result(
+        &self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> anyhow::Result<()> {
+        let shown = match self.format {
+            Format::Json => serde_json::to_string_pretty(value)? + "\n",
+            Format::Text => printable(&text()),
+        };
+        Ok(raw(shown.as_bytes())?)
+    }
+
+    /// A table, or `{key: […]}`. `none` is said when there is nothing to list.
+    pub fn list<T: Serialize, const N: usize>(
+        &self,
+        (key, items): (&str, &[T]),
+        none: &str,
+        heading: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> anyhow::Result<()> {
+        self.result(&std::collections::BTreeMap::from([(key, items)]), || {
+            if items.is_empty() {
+                note(none);
+                return String::new();
+            }
+            columns([heading.map(String::from)].into_iter().chain(items.iter().map(row)))
+        })
+    }
+
+    pub fn confirm(&self, question: &str) -> anyhow::Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        if !io::stdin().is_terminal() {
+            bail!(
+                "{question} There is no terminal to answer on, so nothing was changed; pass --yes to go ahead"
+            );
+        }
+        write!(io::stderr(), "{} Type yes to go ahead: ", one_line(question))?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        if !["yes", "y"].contains(&answer.trim().to_lowercase().as_str()) {
+            bail!("not confirmed; nothing was changed");
+        }
+        Ok(())
+    }
+}
