@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::Args;
 use statekeep_api::{PathQuery, Preview, RecoverQuery, StatePath};
-use statekeep_formats::state::Header;
+use statekeep_formats::state::{Header, with_lineage, with_serial};
 
 use crate::output::{Output, note};
 use crate::{connect, preview};
@@ -25,9 +25,10 @@ impl Recover {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let Self { path, file, reason } = self;
         let (name, content) = (file.display().to_string(), connect::read_text(&file)?);
-        Header::read(content.as_bytes())
+        let header = Header::read(content.as_bytes())
             .with_context(|| format!("{name} is not a state that a client left"))?;
-        let (client, content) = (connect::client()?, bytes::Bytes::from(content));
+        let (client, content) =
+            (connect::client()?, bytes::Bytes::from(begun(content.into(), &header)?));
 
         let query = PathQuery { path: path.clone() };
         let preview: Preview =
@@ -47,4 +48,14 @@ impl Recover {
         note(format!("Run a plan to check it, then delete {name}: it holds the state's secrets."));
         Ok(())
     }
+}
+
+/// A first write that found the server down has no lineage and serial 0, which clients cannot tell
+/// from no state when they check a saved plan. It gets what the client would have given it.
+fn begun(state: Vec<u8>, header: &Header) -> anyhow::Result<Vec<u8>> {
+    if header.encrypted || !header.lineage.is_empty() {
+        return Ok(state);
+    }
+    let state = with_lineage(&state, &statekeep_seal::random_hex::<16>()?)?;
+    Ok(with_serial(&state, header.serial.max(1))?)
 }

@@ -86,8 +86,8 @@ impl Glob {
     }
 
     /// The path itself, when there is no wildcard.
-    pub fn exact(&self) -> Option<&str> {
-        (!self.0.contains('*')).then_some(&self.0)
+    pub fn exact(&self) -> Option<StatePath> {
+        self.0.parse().ok()
     }
 
     /// Text with which every matching path starts.

@@ -22,10 +22,10 @@ pub struct Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.module.is_empty() {
-            write!(f, "{}.", self.module)?;
-        }
-        write!(f, "{}.{}", self.resource_type, self.name)?;
+        let dot = if self.module.is_empty() { "" } else { "." };
+        let resource = format!("{}{dot}{}.{}", self.module, self.resource_type, self.name);
+        // No client writes one, and an address must stay one line wherever it is put.
+        f.write_str(&resource.replace(char::is_control, "?"))?;
         match &self.key {
             None => Ok(()),
             Some(InstanceKey::Index(index)) => write!(f, "[{index}]"),

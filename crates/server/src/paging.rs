@@ -62,10 +62,15 @@ pub async fn page_of_paths<P: Page<Item: OnPath>>(
     let keep = |item: &P::Item| {
         matches(glob, item.path()) && allows(actor, operation, Scope::Path(item.path()))
     };
-    // Asking for one path by name deserves a denial, not an empty list.
-    let named: Option<StatePath> = glob.and_then(Glob::exact).and_then(|path| path.parse().ok());
-    let scope = named.as_ref().map_or(Scope::Anywhere, Scope::Path);
-    perform(app, actor, operation, scope, page(&app.store, paging, query, keep)).await
+    let named = glob.and_then(Glob::exact);
+    perform(
+        app,
+        actor,
+        operation,
+        Scope::of_list(named.as_ref()),
+        page(&app.store, paging, query, keep),
+    )
+    .await
 }
 
 pub fn bad_cursor() -> Error {
@@ -86,7 +91,7 @@ pub fn text_and_number(cursor: Option<&str>) -> Result<(&str, i64)> {
 /// Narrows a query to the paths that could match; [`matches`] then decides.
 pub fn within(query: Sql, glob: Option<&Glob>) -> Sql {
     if let Some(path) = glob.and_then(Glob::exact) {
-        return query.with("AND path = ?", Some(path));
+        return query.with("AND path = ?", Some(&path));
     }
     let prefix = glob.map(Glob::prefix).filter(|prefix| !prefix.is_empty());
     // `~` sorts after every character that a path may hold.

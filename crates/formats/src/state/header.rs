@@ -9,6 +9,7 @@ use super::{MAX_LABEL, NotAState};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
     pub serial: i64,
+    /// Empty in what a client saves when its very first write finds the backend down.
     pub lineage: String,
     pub client_version: Option<String>,
     /// Encrypted by OpenTofu, which leaves only serial and lineage readable.
@@ -22,7 +23,8 @@ struct Outline<'a> {
     version: Option<u64>,
     #[serde(borrow)]
     serial: Option<&'a RawValue>,
-    lineage: Option<String>,
+    #[serde(borrow)]
+    lineage: Option<&'a RawValue>,
     terraform_version: Option<String>,
     encryption_version: Option<String>,
     encrypted_data: Option<IgnoredAny>,
@@ -48,6 +50,10 @@ impl<'a> Outline<'a> {
         Ok(self.serial.ok_or(NotAState::Missing("serial"))?.get())
     }
 
+    fn lineage_text(&self) -> Result<&'a str, NotAState> {
+        Ok(self.lineage.ok_or(NotAState::Missing("lineage"))?.get())
+    }
+
     fn managed_instances(&self) -> i64 {
         let resources = self.resources.iter().flatten();
         let managed = resources.filter(|resource| resource.mode.as_deref() != Some("data"));
@@ -60,7 +66,7 @@ fn label(name: &'static str, text: Option<String>) -> Result<Option<String>, Not
         Some(text) if text.len() > MAX_LABEL || text.contains(char::is_control) => {
             Err(NotAState::Label(name))
         }
-        text => Ok(text.filter(|text| !text.is_empty())),
+        text => Ok(text),
     }
 }
 
@@ -78,7 +84,8 @@ impl Header {
         Ok(Self {
             serial: serial.ok_or(NotAState::Serial)?,
             resources: readable.then(|| outline.managed_instances()),
-            lineage: label("lineage", outline.lineage)?.ok_or(NotAState::Missing("lineage"))?,
+            lineage: label("lineage", serde_json::from_str(outline.lineage_text()?).ok())?
+                .ok_or(NotAState::Label("lineage"))?,
             client_version: label("terraform_version", outline.terraform_version)?,
             encrypted,
         })
@@ -87,10 +94,18 @@ impl Header {
 
 /// The same bytes with another serial.
 pub fn with_serial(state: &[u8], serial: i64) -> Result<Vec<u8>, NotAState> {
-    let old = Outline::read(state)?.serial_text()?;
-    // `old` borrows from `state`, so the distance between them is its offset.
+    Ok(splice(state, Outline::read(state)?.serial_text()?, &serial.to_string()))
+}
+
+/// The same bytes with another lineage.
+pub fn with_lineage(state: &[u8], lineage: &str) -> Result<Vec<u8>, NotAState> {
+    Ok(splice(state, Outline::read(state)?.lineage_text()?, &serde_json::to_string(lineage)?))
+}
+
+/// `old` borrows from `state`, so the distance between them is its offset.
+fn splice(state: &[u8], old: &str, new: &str) -> Vec<u8> {
     let start = old.as_ptr().addr() - state.as_ptr().addr();
-    Ok([&state[..start], serial.to_string().as_bytes(), &state[start + old.len()..]].concat())
+    [&state[..start], new.as_bytes(), &state[start + old.len()..]].concat()
 }
 
 #[cfg(test)]
@@ -126,7 +141,7 @@ mod tests {
             (r#"{"version":"hunter2"}"#, NotAState::Shape { line: 1, column: 20 }),
             (r#"{"serial":1,"serial":2}"#, NotAState::Shape { line: 1, column: 20 }),
             (r#"{"serial":1,"lineage":"l"}"#, NotAState::Missing("version")),
-            (r#"{"version":4,"serial":1,"lineage":""}"#, NotAState::Missing("lineage")),
+            (r#"{"version":4,"serial":1}"#, NotAState::Missing("lineage")),
             (r#"{"version":4,"serial":-1,"lineage":"l"}"#, NotAState::Serial),
             (r#"{"version":4,"serial":9223372036854775808,"lineage":"l"}"#, NotAState::Serial),
             (r#"{"version":4,"serial":1,"lineage":"\u0000"}"#, NotAState::Label("lineage")),

@@ -3,7 +3,7 @@
 mod header;
 mod objects;
 
-pub use header::{Header, with_serial};
+pub use header::{Header, with_lineage, with_serial};
 pub use objects::{Forgotten, ForgottenId, Objects};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,7 +22,7 @@ pub enum NotAState {
     Missing(&'static str),
     #[error("its `serial` is not a whole number from 0 to {}", i64::MAX)]
     Serial,
-    #[error("its `{0}` is over {MAX_LABEL} bytes or holds a control character")]
+    #[error("its `{0}` is not plain text of at most {MAX_LABEL} bytes")]
     Label(&'static str),
 }
 

@@ -1,6 +1,6 @@
 //! Listing events.
 
-use statekeep_api::{Event, EventFilter, EventPage, Paging};
+use statekeep_api::{Event, EventFilter, EventPage, Glob, Paging};
 
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -72,7 +72,8 @@ pub async fn list(
         None => glob.is_none() && allows(actor, Operation::ListEvents, Scope::Everywhere),
     };
     let page = paging::page(&app.store, paging, query, keep);
-    perform(app, actor, Operation::ListEvents, Scope::Anywhere, page).await
+    let named = glob.and_then(Glob::exact);
+    perform(app, actor, Operation::ListEvents, Scope::of_list(named.as_ref()), page).await
 }
 
 /// The caller's own refusals in one session, oldest first. Terraform shows only their status.

@@ -17,6 +17,13 @@ pub enum Scope<'a> {
     Anywhere,
 }
 
+impl<'a> Scope<'a> {
+    /// Asking for one path by name deserves a denial, not an empty list.
+    pub fn of_list(named: Option<&'a StatePath>) -> Self {
+        named.map_or(Self::Anywhere, Self::Path)
+    }
+}
+
 pub fn allows(actor: &Actor, operation: Operation, scope: Scope) -> bool {
     let roles = operation.rule().roles;
     actor.grants.iter().any(|grant| {

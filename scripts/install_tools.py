@@ -1,0 +1,52 @@
+"""Install the programs that tests and benchmarks run, from conda-forge.
+
+Usage: install_tools.py FOLDER TOOL...
+Each tool gets a prefix of its own, FOLDER/TOOL, and is installed once.
+"""
+
+import asyncio
+import shutil
+import sys
+from pathlib import Path
+
+from rattler import VirtualPackage, install, solve
+
+TOOLS: dict[str, list[str]] = {
+    "terraform-1.5": ["terraform ==1.5.7"],
+    "terraform-1.15": ["terraform ==1.15.5"],
+    "opentofu": ["opentofu ==1.11.5"],
+    "providers": ["terraform-provider-random ==3.9.0"],
+    "postgresql": ["postgresql 18.*"],
+    "minio": ["minio-server ==2025.01.20.14.49.07"],
+    "linters": ["ruff", "mypy", "shellcheck"],
+}
+
+
+def mirror_for_opentofu(prefix: Path) -> None:
+    """OpenTofu looks under its own host name, and follows no link at that level."""
+    plugins = prefix / "plugins"
+    shutil.copytree(plugins / "registry.terraform.io", plugins / "registry.opentofu.org")
+
+
+async def install_tool(folder: Path, tool: str) -> None:
+    prefix = folder / tool
+    stamp = prefix / ".installed"
+    wanted = "\n".join(TOOLS[tool])
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print(f"Installing {', '.join(TOOLS[tool])}", file=sys.stderr)
+    shutil.rmtree(prefix, ignore_errors=True)
+    records = await solve(["conda-forge"], TOOLS[tool], virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, cache_dir=folder / "packages", show_progress=False)
+    if tool == "providers":
+        mirror_for_opentofu(prefix)
+    stamp.write_text(wanted)
+
+
+async def main(folder: str, *tools: str) -> None:
+    for tool in tools:
+        await install_tool(Path(folder), tool)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))

@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# Shared by the other scripts: moves to the project's root and provides `need TOOL...`.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
+
+if [ -z "${STATEKEEP_TOOLS:-}" ]; then
+  if [ "$(id -u)" = 0 ]; then
+    # PostgreSQL will not run as root, and other users cannot read root's home.
+    STATEKEEP_TOOLS=/var/cache/statekeep-tools
+  else
+    STATEKEEP_TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/statekeep-tools
+  fi
+fi
+export STATEKEEP_TOOLS
+
+need() {
+  local venv=$STATEKEEP_TOOLS/installer
+  if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --requirement scripts/requirements.txt
+    cp scripts/requirements.txt "$venv/"
+  fi
+  "$venv/bin/python" scripts/install_tools.py "$STATEKEEP_TOOLS" "$@"
+}

@@ -1,0 +1,169 @@
+//! Who may use which route.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use statekeep_api::Role;
+
+use crate::support::*;
+
+const PUBLIC: [&str; 4] = ["/healthz", "/readyz", "/metrics", "/api/v1/openapi.json"];
+const ANY_ROLE: &str =
+    "outputs sensitive-outputs plan read write approve apply audit operate admin";
+
+/// Method, address, body, and the roles that may. Stated apart from the server's own table.
+#[rustfmt::skip]
+fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
+    let none = String::new;
+    let on_path = |more: &str| format!(r#"{{"path":"prod/a","reason":"r"{more}}}"#);
+    vec![
+        ("GET", "/state/prod/a", none(), "plan read write apply"),
+        ("POST", "/state/prod/a", state(2), "write"),
+        ("PUT", "/state/prod/a", state(3), "write"),
+        ("LOCK", "/state/prod/a", lock_info("plan", PLAN), "plan write"),
+        ("LOCK", "/state/prod/a", lock_info("apply", APPLY), "write"),
+        ("LOCK", "/state/prod/a", lock_info("rm", "state-rm"), "write"),
+        ("UNLOCK", "/state/prod/a", lock_info("plan", PLAN), "plan write"),
+        ("UNLOCK", "/state/prod/a", none(), "operate"),
+        ("GET", "/api/v1/states?path=prod/a", none(), "plan read write apply audit operate admin"),
+        ("GET", "/api/v1/states/status?path=prod/a", none(), "plan read write apply audit operate admin"),
+        ("GET", "/api/v1/states/versions?path=prod/a", none(), "read write audit operate"),
+        ("GET", "/api/v1/states/content?path=prod/a", none(), "plan read write apply"),
+        ("GET", "/api/v1/states/content?path=prod/a&version=1", none(), "read write"),
+        ("GET", "/api/v1/states/restore/preview?path=prod/a&version=1", none(), "operate"),
+        ("POST", "/api/v1/states/restore", on_path(r#","version":1"#), "operate"),
+        ("POST", "/api/v1/states/recover/preview?path=prod/a", state(9), "write operate"),
+        ("POST", "/api/v1/states/recover?path=prod/a&reason=r", state(9), "write operate"),
+        ("POST", "/api/v1/states/delete", on_path(""), "admin"),
+        ("POST", "/api/v1/states/undelete", on_path(""), "admin"),
+        ("GET", "/api/v1/locks?path=prod/a", none(), "audit operate"),
+        ("GET", "/api/v1/quarantine?path=prod/a", none(), "audit operate"),
+        ("GET", "/api/v1/quarantine/content?path=prod/a&id=1", none(), "read write"),
+        ("GET", "/api/v1/quarantine/accept/preview?path=prod/a&id=1", none(), "operate"),
+        ("POST", "/api/v1/quarantine/accept", on_path(r#","id":1"#), "operate"),
+        ("POST", "/api/v1/quarantine/discard", on_path(r#","id":1"#), "operate"),
+        ("GET", "/api/v1/tokens", none(), "admin"),
+        ("POST", "/api/v1/tokens", r#"{"name":"new","grants":[{"role":"read","paths":"a"}]}"#.into(), "admin"),
+        ("POST", "/api/v1/tokens/revoke", r#"{"name":"new"}"#.into(), "admin"),
+        ("GET", "/api/v1/audit/events?path=prod/a", none(), "audit operate"),
+        ("GET", "/api/v1/audit/export", none(), "audit operate"),
+        ("GET", "/api/v1/verify", none(), "admin"),
+        ("GET", "/api/v1/audit/public-key", none(), ANY_ROLE),
+        ("GET", "/api/v1/whoami", none(), ANY_ROLE),
+        ("GET", "/api/v1/refusals?session=x", none(), ANY_ROLE),
+    ]
+}
+
+#[test]
+fn every_route_has_a_denial_test() {
+    let route_of = |address: &str| {
+        address.split('?').next().unwrap().replace("/state/prod/a", "/state/{*path}")
+    };
+    let mut tested: BTreeSet<_> =
+        expectations().iter().map(|(method, address, ..)| (*method, route_of(address))).collect();
+    tested.extend(PUBLIC.map(|route| ("GET", route.into())));
+    assert_eq!(tested, statekeep_server::route_list().into_iter().collect());
+}
+
+#[test]
+fn every_role_meets_every_route() {
+    let server = Server::start(Db::Sqlite);
+    let admin = server.admin();
+    admin.write("prod/a", &state(1)).is(200);
+    admin.write("prod/a", &state(0)).is(409);
+    let holders = |role: &Role| {
+        let token =
+            |name, paths| server.token(&format!("{role}-{name}"), &format!("{role}:{paths}"));
+        (role.to_string(), token("all", "**"), token("dev", "dev/**"))
+    };
+    let holders: Vec<_> = Role::ALL.iter().map(holders).collect();
+    let revoked = server.token(
+        "revoked",
+        &ANY_ROLE.split(' ').map(|role| format!("{role}:** ")).collect::<String>(),
+    );
+    admin.cli("token revoke revoked").ok();
+    let strangers =
+        [Caller::new(&server.url, ""), Caller::new(&server.url, "statekeep_0123"), revoked];
+
+    let mut denials = 0;
+    for (method, address, body, allowed) in expectations() {
+        for stranger in &strangers {
+            stranger.send(method, address, &body).is(401);
+        }
+        for (role, everywhere, elsewhere) in &holders {
+            let may = allowed.split(' ').any(|name| name == role);
+            for (caller, may) in [(everywhere, may), (elsewhere, allowed == ANY_ROLE)] {
+                let status = caller.send(method, address, &body).status;
+                let expected: &[u16] = if may { &[200, 409, 423] } else { &[403] };
+                assert!(expected.contains(&status), "{role} got {status} from {method} {address}");
+                denials += usize::from(!may);
+            }
+        }
+    }
+    assert_eq!(
+        admin.json("audit list --outcome denied")["events"].as_array().unwrap().len(),
+        denials
+    );
+    for route in PUBLIC {
+        strangers[0].send("GET", route, "").is(200);
+    }
+}
+
+#[test]
+fn lists_show_only_granted_paths() {
+    let server = Server::start(Db::Sqlite);
+    let admin = server.admin();
+    for path in ["dev/a", "prod/a"] {
+        admin.write(path, &state(2)).is(200);
+        admin.write(path, &state(1)).is(409);
+        admin.lock(path, "id", APPLY).is(200);
+    }
+    let dev = server.token("dev", "audit:dev/**");
+    for (command, list) in
+        [("state", "states"), ("lock", "locks"), ("quarantine", "writes"), ("audit", "events")]
+    {
+        let paths = each(&dev.json(&format!("{command} list"))[list], "path");
+        assert_eq!(
+            paths.as_array().unwrap().iter().map(|path| path.as_str()).collect::<BTreeSet<_>>(),
+            [Some("dev/a")].into()
+        );
+    }
+    // A stranger to a path learns nothing from the status, not even whether it exists.
+    assert_eq!(
+        dev.read("prod/a").is(403).body,
+        dev.read("prod/b").is(403).body.replace("prod/b", "prod/a")
+    );
+}
+
+#[test]
+fn a_token_lives_from_creation_to_expiry_or_revocation() {
+    let server = Server::start(Db::Sqlite);
+    let admin = server.admin();
+    let created = admin.cli("token create ci --grant write:dev/** --grant plan:prod/*").ok();
+    assert_eq!(created.stdout.lines().count(), 1);
+    let ci = Caller::new(&server.url, created.stdout.trim());
+    let identity = ci.json("whoami");
+    assert_eq!(
+        identity["grants"],
+        json!([{"role": "write", "paths": "dev/**"}, {"role": "plan", "paths": "prod/*"}])
+    );
+    admin.cli("token create ci --grant read:**").fails("a token named ci exists");
+    admin.cli("token create x --grant owner:**").fails("The roles are outputs");
+    admin.cli("token create statekeep --grant read:**").fails("a token's name");
+    assert!(!admin.cli("token list --format json").ok().stdout.contains(&ci.token));
+
+    // A namesake is another principal, and cannot touch the old one's lock.
+    ci.lock("dev/a", "id", APPLY).is(200);
+    admin.cli("token revoke ci").ok();
+    admin.cli("token revoke ci").ok();
+    ci.cli("whoami").fails("token ci was revoked");
+    server.token("ci", "write:dev/**").unlock("dev/a", "id").is(423);
+
+    let brief = server.token("brief", "read:** --ttl 1s");
+    wait_for("the token to expire", || brief.read("a").status == 401);
+    brief.cli("whoami").fails("token brief expired");
+    assert_eq!(
+        server.token("brief", "read:** --ttl never").json("whoami")["expires_at"],
+        json!(null)
+    );
+}

@@ -1,0 +1,21 @@
+//! The built binary, driven as users drive it. `scripts/test` supplies the clients and PostgreSQL.
+
+// A test's helpers fail by panicking, as the tests themselves do.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+#[macro_use]
+mod support;
+
+mod access;
+mod audit;
+mod bad_input;
+mod clients;
+mod contract;
+mod crash;
+mod faults;
+mod history;
+mod run;
+mod secrecy;
+mod serve;
+mod signals;
+mod store;

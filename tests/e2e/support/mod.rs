@@ -1,0 +1,104 @@
+mod caller;
+mod command;
+mod database;
+mod root;
+mod server;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+pub use self::caller::{APPLY, Caller, PLAN, Reply, lock_info};
+pub use self::command::{Finished, Running, finish, isolated, statekeep};
+pub use self::database::{Database, Db};
+pub use self::root::{Client, Root, Via};
+pub use self::server::Server;
+
+/// Makes `NAME::sqlite` and `NAME::postgres` of each `fn NAME(db: Db)`.
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn sqlite() {
+                super::$test(crate::support::Db::Sqlite)
+            }
+
+            #[test]
+            fn postgres() {
+                super::$test(crate::support::Db::Postgres)
+            }
+        }
+    )*};
+}
+
+/// Makes a test per client of each `fn NAME(client: Client)`.
+macro_rules! with_each_client {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn terraform_1_5() {
+                super::$test(crate::support::Client::Terraform1_5)
+            }
+
+            #[test]
+            fn terraform_1_15() {
+                super::$test(crate::support::Client::Terraform1_15)
+            }
+
+            #[test]
+            fn opentofu() {
+                super::$test(crate::support::Client::OpenTofu)
+            }
+        }
+    )*};
+}
+
+pub fn from_script(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run scripts/test"))
+}
+
+pub fn tool(path: &str) -> PathBuf {
+    PathBuf::from(from_script("STATEKEEP_TOOLS")).join(path)
+}
+
+#[track_caller]
+pub fn wait_for(what: &str, mut happened: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    while !happened() {
+        assert!(Instant::now() < deadline, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}
+
+/// A state with one object per name.
+pub fn state_of(lineage: &str, serial: i64, names: &[&str]) -> String {
+    let resource = |name: &&str| {
+        json!({"mode": "managed", "type": "thing", "name": name,
+               "instances": [{"attributes": {"id": format!("id-{name}")}}]})
+    };
+    let resources: Vec<Value> = names.iter().map(resource).collect();
+    let state = json!({"version": 4, "serial": serial, "lineage": lineage, "resources": resources});
+    format!("{state:#}\n")
+}
+
+pub fn state(serial: i64) -> String {
+    state_of("one", serial, &["a"])
+}
+
+/// A state that holds `noise` bytes that do not compress.
+pub fn noisy_state(serial: i64, noise: usize) -> String {
+    let noise: String =
+        (0..noise / 1000).map(|_| statekeep_seal::random_hex::<1000>().unwrap()).collect();
+    state_of("one", serial, &["a"]).replace("id-a", &noise)
+}
+
+/// One key of each item of a list.
+pub fn each(list: &Value, key: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[key].clone()).collect()
+}

@@ -1,0 +1,119 @@
+//! A server process with its data.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use nix::sys::signal::Signal;
+use tempfile::TempDir;
+
+use super::{Caller, Database, Db, Finished, Running, statekeep};
+
+pub struct Server {
+    process: Option<Running>,
+    pub folder: TempDir,
+    pub database: Database,
+    /// Added to `serve`.
+    pub flags: String,
+    pub address: String,
+    pub url: String,
+    earlier_logs: String,
+}
+
+impl Server {
+    /// Not started yet.
+    pub fn new(db: Db) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self::over(Database::create(db, &folder.path().join("data")), folder)
+    }
+
+    fn over(database: Database, folder: TempDir) -> Self {
+        // A loopback address of its own, so that nothing takes its port across a restart.
+        static NEXT: AtomicU16 = AtomicU16::new(1);
+        let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+        let address = format!("127.{}.{high}.{low}:0", std::process::id() % 250 + 1);
+        let (flags, url, earlier_logs) = Default::default();
+        Self { process: None, folder, database, flags, address, url, earlier_logs }
+    }
+
+    pub fn start(db: Db) -> Self {
+        Self::with_config(db, "")
+    }
+
+    pub fn with_config(db: Db, config: &str) -> Self {
+        let mut server = Self::new(db);
+        server.configure(config);
+        server.up();
+        server
+    }
+
+    /// Another server on the same PostgreSQL database and root key.
+    pub fn replica(&self, config: &str) -> Self {
+        let mut replica = Self::over(self.database.clone(), tempfile::tempdir().unwrap());
+        let key = self.data("root.key");
+        replica.configure(&format!("key \"file\" {{ path = \"{}\" }}\n{config}", key.display()));
+        replica.up();
+        replica
+    }
+
+    pub fn configure(&mut self, config: &str) {
+        std::fs::write(self.folder.path().join("statekeep.hcl"), config).unwrap();
+        self.flags = "--config statekeep.hcl".into();
+    }
+
+    pub fn data(&self, name: &str) -> PathBuf {
+        self.folder.path().join("data").join(name)
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command =
+            statekeep(&format!("serve --data data --listen {} {}", self.address, self.flags));
+        command.current_dir(&self.folder).env("STATEKEEP_LOG", "debug");
+        if let Database::Postgres { url, .. } = &self.database {
+            command.env("STATEKEEP_DATABASE_URL", url);
+        }
+        command
+    }
+
+    pub fn up(&mut self) {
+        self.up_with(&mut self.command());
+    }
+
+    pub fn up_with(&mut self, command: &mut Command) {
+        let mut process = Running::start(command);
+        process.wait_until_it_says("terraform apply");
+        self.url =
+            process.stdout().split_whitespace().find(|word| word.contains("://")).unwrap().into();
+        self.address = self.url.split_once("://").unwrap().1.into();
+        self.process = Some(process);
+    }
+
+    pub fn process(&self) -> &Running {
+        self.process.as_ref().unwrap()
+    }
+
+    pub fn down(&mut self, signal: Signal) -> Finished {
+        let process = self.process.take().unwrap();
+        process.signal(signal);
+        let finished = process.finish();
+        self.earlier_logs += &finished.stderr;
+        finished
+    }
+
+    pub fn stop(&mut self) {
+        self.down(Signal::SIGTERM).ok();
+    }
+
+    pub fn log(&self) -> String {
+        self.earlier_logs.clone() + &self.process.as_ref().map(Running::stderr).unwrap_or_default()
+    }
+
+    pub fn admin(&self) -> Caller {
+        Caller::new(&self.url, std::fs::read_to_string(self.data("admin.token")).unwrap().trim())
+    }
+
+    pub fn token(&self, name: &str, grants: &str) -> Caller {
+        let created = self.admin().cli(&format!("token create {name} --grant {grants}")).ok();
+        Caller::new(&self.url, created.stdout.trim())
+    }
+}
