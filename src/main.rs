@@ -13,6 +13,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use statekeep_api::ClientError;
 
+/// Unlike the C library's allocator, it gives a large state's memory back soon after the request.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// As Terraform's: 1 for an error or refusal, 2 for a failed verification.
 const ERROR: u8 = 1;
 const FINDINGS: u8 = 2;

@@ -4,29 +4,32 @@ use std::io::Read;
 use std::time::Duration;
 
 use axum::extract::Request;
-use axum::http::header;
+use axum::http::{HeaderValue, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use bytesize::ByteSize;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use md5::{Digest, Md5};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
 use crate::error::{Error, Kind, Result};
+use crate::keys::content::Upload;
 
 const SMALL_LIMIT: u64 = 64_000;
 const STALL: Duration = Duration::from_secs(60);
 
 /// A lock or a JSON request.
 pub async fn small(request: Request) -> Result<Bytes> {
-    read(request, SMALL_LIMIT, "Send less").await
+    read(request, SMALL_LIMIT, "Send less").await?.checked().await
 }
 
-pub async fn state(request: Request, limit: u64) -> Result<Bytes> {
+pub async fn state(request: Request, limit: u64) -> Result<Upload> {
     read(request, limit, "Raise max_state_size on the server, or split the stack").await
 }
 
-async fn read(request: Request, limit: u64, advice: &str) -> Result<Bytes> {
+async fn read(request: Request, limit: u64, advice: &str) -> Result<Upload> {
     let too_large = || {
         let message =
             format!("the body is over the limit of {}. {advice}", ByteSize(limit).display().si());
@@ -48,7 +51,7 @@ async fn read(request: Request, limit: u64, advice: &str) -> Result<Bytes> {
         return Err(too_large());
     }
 
-    let mut checksum = parts.headers.get("content-md5").map(|stated| (stated, Md5::new()));
+    let (pieces, checksum) = parts.headers.get("content-md5").cloned().map(check_md5).unzip();
     let mut content = Vec::with_capacity(announced as usize);
     loop {
         let frame = match tokio::time::timeout(STALL, body.frame()).await {
@@ -66,20 +69,38 @@ async fn read(request: Request, limit: u64, advice: &str) -> Result<Bytes> {
         if (content.len() + piece.len()) as u64 > limit {
             return Err(too_large());
         }
-        // MD5 is the slowest step of a write, so it runs while the rest arrives.
-        checksum.iter_mut().for_each(|(_, md5)| md5.update(piece));
+        if let Some(pieces) = &pieces {
+            pieces.send(piece.clone()).map_err(Error::fault)?;
+        }
         content.extend_from_slice(piece);
     }
-    if checksum.is_some_and(|(stated, md5)| *stated != BASE64_STANDARD.encode(md5.finalize())) {
-        let message = "the body does not match its Content-MD5 checksum, so it changed on the way; send it again";
-        return Err(Error::invalid("checksum_mismatch", message));
-    }
+    drop(pieces);
 
     if gzipped {
         content = tokio::task::spawn_blocking(move || gunzip(&content, limit.saturating_add(1)))
             .await??;
     }
-    if content.len() as u64 > limit { Err(too_large()) } else { Ok(content.into()) }
+    if content.len() as u64 > limit {
+        Err(too_large())
+    } else {
+        Ok(Upload { content: content.into(), checksum })
+    }
+}
+
+/// MD5 is the slowest step of a write, so it runs beside the others, from the first piece on.
+fn check_md5(stated: HeaderValue) -> (mpsc::UnboundedSender<Bytes>, JoinHandle<Result<()>>) {
+    let (sender, mut pieces) = mpsc::unbounded_channel::<Bytes>();
+    let check = tokio::spawn(async move {
+        let mut md5 = Md5::new();
+        while let Some(piece) = pieces.recv().await {
+            md5.update(piece);
+            tokio::task::yield_now().await;
+        }
+        let message = "the body does not match its Content-MD5 checksum, so it changed on the way; send it again";
+        let matches = stated == BASE64_STANDARD.encode(md5.finalize());
+        if matches { Ok(()) } else { Err(Error::invalid("checksum_mismatch", message)) }
+    });
+    (sender, check)
 }
 
 fn gunzip(compressed: &[u8], most: u64) -> Result<Vec<u8>> {

@@ -3,12 +3,33 @@
 use bytes::Bytes;
 use statekeep_formats::state::{Header, NotAState};
 use statekeep_seal::{ContentHash, ContentKey, Envelope, Kind, Shelf, Slot, StateKey};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::states::State;
 use crate::store::{Connection, Single, Transaction, columns, from_row, insert, sql};
+
+/// A body that has arrived whole, but whose checksum may still be under way.
+pub struct Upload {
+    pub content: Bytes,
+    pub checksum: Option<JoinHandle<Result<()>>>,
+}
+
+impl Upload {
+    pub async fn checked(self) -> Result<Bytes> {
+        if let Some(checksum) = self.checksum {
+            checksum.await??;
+        }
+        Ok(self.content)
+    }
+
+    /// A wrong checksum is reported first, since it explains whatever else is wrong.
+    pub async fn sealed(self) -> Result<Sealed> {
+        let sealed = Sealed::new(self.content.clone()).await;
+        self.checked().await.and(sealed)
+    }
+}
 
 /// A state that is sealed but not yet filed. Making one is the slow part of a write, so it
 /// happens before the transaction opens.
@@ -102,23 +123,20 @@ impl Place<'_> {
         opened.map_err(|cause| Error::damaged(format!("the key of {path}"), cause))
     }
 
-    async fn key(&self, app: &App, filed: &Filed) -> Result<ContentKey> {
+    pub(super) async fn key(&self, app: &App, filed: &Filed) -> Result<ContentKey> {
         let opened = self.state_key(app).await?.open_content_key(&filed.wrapped_key, self.slot());
         opened.map_err(|cause| self.damaged(cause))
     }
 
-    /// The bytes that were written, checked against their digest.
+    /// The bytes that were written.
     pub async fn open(&self, app: &App, filed: &Filed) -> Result<Bytes> {
         let key = self.key(app, filed).await?;
         let query = sql("SELECT data AS value FROM chunks WHERE content_id = $1 ORDER BY number");
         let rows = query.bind(&filed.content_id).all(&mut app.store.read().await?).await?;
         let chunks = rows.into_iter().map(|Single(chunk)| chunk).collect();
         let envelope = Envelope { kind: Kind::State, id: filed.content_id.clone(), chunks };
-        let (size, digest) = (filed.size as usize, filed.digest.clone());
-        let opened = spawn_blocking(move || match envelope.open(&key, size)? {
-            content if key.digest(ContentHash::of(&content)) == digest => Ok(content.into()),
-            _ => Err(statekeep_seal::Error::Damaged("its content does not match its digest")),
-        });
-        opened.await?.map_err(|cause| self.damaged(cause))
+        let size = filed.size as usize;
+        let opened = spawn_blocking(move || envelope.open(&key, size)).await?;
+        opened.map(Bytes::from).map_err(|cause| self.damaged(cause))
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use statekeep_api::{CheckPage, Damage, Paging, StateCheck};
 use statekeep_formats::state::Header;
-use statekeep_seal::Shelf;
+use statekeep_seal::{ContentHash, Shelf};
 
 use super::content::{Filed, Place};
 use crate::app::App;
@@ -104,13 +104,17 @@ async fn check_version(app: &App, state: &State, number: i64) -> Result<()> {
     let logged: Vec<Single<String>> = query.bind(&state.path).bind(number).all(&mut db).await?;
     drop(db);
     let content = place.open(app, &filed).await?;
-    let header = tokio::task::spawn_blocking(move || Header::read(&content)).await?;
+    let (header, hash) =
+        tokio::task::spawn_blocking(move || (Header::read(&content), ContentHash::of(&content)))
+            .await?;
     let unsound =
         |cause| Err(Error::unsound(format!("version {number} of {} {cause}", state.path)));
     if !header
         .is_ok_and(|header| (header.serial, header.lineage) == (version.serial, version.lineage))
     {
         unsound("opens, but its recorded serial or lineage is not that of its content")
+    } else if place.key(app, &filed).await?.digest(hash) != filed.digest {
+        unsound("opens, but does not match its recorded digest")
     } else if !logged.iter().any(|Single(digest)| *digest == filed.digest) {
         unsound("opens, but no audit event has its digest")
     } else if state.head < Some(number) {

@@ -11,7 +11,7 @@ use crate::app::App;
 use crate::audit::{self, NewEvent};
 use crate::error::Result;
 use crate::identity::Actor;
-use crate::keys::content::not_a_state;
+use crate::keys::content::{Upload, not_a_state};
 use crate::policy::{Operation, Scope, perform};
 
 pub async fn of_version(
@@ -44,10 +44,10 @@ pub async fn of_upload(
     app: &App,
     actor: &Actor,
     path: &StatePath,
-    upload: impl Future<Output = Result<Bytes>>,
+    upload: impl Future<Output = Result<Upload>>,
 ) -> Result<Preview> {
     preview(app, actor, path, Operation::Recover, async {
-        let content = upload.await?;
+        let content = upload.await?.checked().await?;
         spawn_blocking(move || Header::read(&content).map(|_| content).map_err(not_a_state)).await?
     })
     .await

@@ -19,13 +19,16 @@ pub async fn current(app: &App, actor: &Actor, path: &StatePath) -> Result<Optio
         holds::check(app, &mut db, path, Intent::Read).await??;
         drop(db);
         let number = state.as_ref().and_then(State::current);
-        let content = match state.zip(number) {
-            Some((state, number)) => Some(versions::open(app, &state, number).await?),
-            None => None,
+        let open = async {
+            match state.zip(number) {
+                Some((state, number)) => versions::open(app, &state, number).await.map(Some),
+                None => Ok(None),
+            }
         };
-        audit::record(app, NewEvent::new(actor, Operation::ReadCurrent).path(path).version(number))
-            .await?;
-        Ok(content)
+        // The commit waits for the disk while the content opens. Should that fail, a second event says so.
+        let event = NewEvent::new(actor, Operation::ReadCurrent).path(path).version(number);
+        let (recorded, content) = tokio::join!(audit::record(app, event), open);
+        recorded.and(content)
     })
     .await
 }

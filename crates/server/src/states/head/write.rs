@@ -1,6 +1,5 @@
 //! A state that a client sends, through the http backend or with `recover`.
 
-use bytes::Bytes;
 use statekeep_api::{Lock, RecoverQuery, Saved, StatePath};
 use statekeep_seal::Shelf;
 
@@ -10,7 +9,7 @@ use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
-use crate::keys::content::{Place, Sealed};
+use crate::keys::content::{Place, Sealed, Upload};
 use crate::locks;
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::states::holds::{self, Intent};
@@ -30,7 +29,7 @@ pub async fn write(
     actor: &Actor,
     path: &StatePath,
     lock_id: Option<String>,
-    upload: impl Future<Output = Result<Bytes>>,
+    upload: impl Future<Output = Result<Upload>>,
 ) -> Result<Saved> {
     let write = Write { operation: Operation::Write, lock_id, reason: None, if_version: None };
     submit(app, actor, path, write, upload).await
@@ -41,7 +40,7 @@ pub async fn recover(
     app: &App,
     actor: &Actor,
     RecoverQuery { path, reason, if_version }: RecoverQuery,
-    upload: impl Future<Output = Result<Bytes>>,
+    upload: impl Future<Output = Result<Upload>>,
 ) -> Result<Saved> {
     let write = Write { operation: Operation::Recover, lock_id: None, reason, if_version };
     submit(app, actor, &path, write, upload).await
@@ -52,14 +51,14 @@ async fn submit(
     actor: &Actor,
     path: &StatePath,
     write: Write,
-    upload: impl Future<Output = Result<Bytes>>,
+    upload: impl Future<Output = Result<Upload>>,
 ) -> Result<Saved> {
     perform(app, actor, write.operation, Scope::Path(path), async {
         // Whoever is not a writer here acts as an operator, and operators give reasons.
         if write.reason.is_some() || !allows(actor, Operation::Write, Scope::Path(path)) {
             check_reason(write.reason.as_deref().unwrap_or_default())?;
         }
-        let sealed = Sealed::new(upload.await?).await?;
+        let sealed = upload.await?.sealed().await?;
         change!(app.store, path, [app, actor, path], |tx| {
             let state = State::lock_or_create(&app, tx, &path).await?;
             carry_out(&app, tx, &actor, &state, sealed, write).await
