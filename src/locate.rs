@@ -7,6 +7,8 @@ use clap::Args;
 use statekeep_api::StatePath;
 use statekeep_check::project::{FILE_NAME, Project};
 
+use crate::output::note;
+
 #[derive(Args)]
 pub struct Which {
     /// The state, such as prod/network [default: this folder's, from .statekeep.hcl]
@@ -27,10 +29,11 @@ impl Which {
 
     /// The state that `folder` may be run against, with its var-files.
     pub fn for_root(self, folder: &Path) -> anyhow::Result<(StatePath, Vec<String>)> {
-        if let Some(project) = Project::find(folder)?
-            && let Some(target) = project.target(folder, self.path.as_ref(), self.env.as_deref())?
-        {
-            return Ok((target.path.clone(), target.var_files.clone()));
+        if let Some(project) = Project::find(folder)? {
+            if let Some(target) = project.target(folder, self.path.as_ref(), self.env.as_deref())? {
+                return Ok((target.path.clone(), target.var_files.clone()));
+            }
+            note(format!("{FILE_NAME} does not list this folder, so nothing ties it to a state."));
         }
         match self {
             Self { path: Some(path), env: None } => Ok((path, Vec::new())),

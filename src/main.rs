@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod connect;
 mod locate;
+mod near;
 mod output;
 mod preview;
 
@@ -45,7 +46,7 @@ fn report(error: &anyhow::Error) {
     }
     let hint = match error.downcast_ref() {
         Some(ClientError::Unreachable { .. }) => {
-            ". Start one with `statekeep serve`, or check STATEKEEP_URL and STATEKEEP_CA_FILE"
+            ". Check that it is running, and STATEKEEP_URL (http or https) and STATEKEEP_CA_FILE"
         }
         Some(ClientError::Foreign { .. }) => {
             ". Check STATEKEEP_URL and any proxy in front of the server"

@@ -62,12 +62,18 @@ pub fn raw(bytes: &[u8]) -> io::Result<()> {
 /// A download, to stdout or to a file that only its owner can read.
 pub fn save(content: &[u8], file: Option<&Path>) -> anyhow::Result<()> {
     let Some(file) = file else { return Ok(raw(content)?) };
-    write_private(file, content, IfExists::Fail)
-        .with_context(|| format!("cannot create {}", file.display()))
+    write_private(file, content, IfExists::Fail).with_context(|| {
+        format!("cannot create {}; name a new file in a folder that exists", file.display())
+    })
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+/// A server's message without its advice, for a table.
+pub fn first_sentence(message: &str) -> String {
+    message.split(". ").next().unwrap_or_default().into()
 }
 
 pub fn size(bytes: i64) -> String {

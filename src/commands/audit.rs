@@ -104,7 +104,7 @@ async fn list(output: &Output, search: Search) -> anyhow::Result<()> {
     events.reverse();
     let heading = ["SEQ", "TIME", "ACTOR", "FROM", "ACTION", "OUTCOME", "PATH", "VERSION", "NOTE"];
     output.list(("events", &events), "No event matches.", heading, |event: &Event| {
-        let telling = ["code", "reason", "name", "operation"]
+        let telling = ["message", "reason", "name", "operation"]
             .iter()
             .find_map(|key| event.details.get(*key)?.as_str());
         [
@@ -116,7 +116,7 @@ async fn list(output: &Output, search: Search) -> anyhow::Result<()> {
             event.outcome.clone(),
             or_dash(event.path.as_ref()),
             or_dash(event.version),
-            telling.unwrap_or_default().into(),
+            output::first_sentence(telling.unwrap_or_default()),
         ]
     })
 }

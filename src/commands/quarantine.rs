@@ -44,8 +44,8 @@ pub enum Quarantine {
         #[command(flatten)]
         which: WhichWrite,
         /// Why, for the audit log
-        #[arg(long)]
-        reason: String,
+        #[arg(long, required_unless_present = "dry_run")]
+        reason: Option<String>,
         /// Only list what would be forgotten
         #[arg(long)]
         dry_run: bool,
@@ -112,6 +112,7 @@ impl Quarantine {
                 output.confirm(&format!(
                     "Make quarantined write {id} the current version of {path}?"
                 ))?;
+                let reason = reason.unwrap_or_default();
                 let request =
                     AcceptWrite { path, id, reason, if_version: Some(preview.current_version) };
                 let saved = client.post("quarantine/accept", &request).await?;
@@ -145,7 +146,7 @@ async fn list(
             write.received_at.to_string(),
             write.author.clone(),
             write.status.clone(),
-            write.message.split(". ").next().unwrap_or_default().into(),
+            output::first_sentence(&write.message),
         ]
     })
 }

@@ -2,11 +2,12 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
-use statekeep_api::{PathQuery, Preview, RecoverQuery, StatePath};
+use statekeep_api::{PathQuery, Preview, RecoverQuery, StatePath, Version};
 use statekeep_formats::state::{Header, with_lineage, with_serial};
 
+use super::state::status;
 use crate::output::{Output, note};
-use crate::{connect, preview};
+use crate::{connect, near, preview};
 
 /// Store the errored.tfstate that a client left when it could not save
 #[derive(Args)]
@@ -27,16 +28,33 @@ impl Recover {
         let (name, content) = (file.display().to_string(), connect::read_text(&file)?);
         let header = Header::read(content.as_bytes())
             .with_context(|| format!("{name} is not a state that a client left"))?;
-        let (client, content) =
-            (connect::client()?, bytes::Bytes::from(begun(content.into(), &header)?));
+        let client = connect::client()?;
+        let head = status(&client, &path).await?.head;
+        let content = bytes::Bytes::from(begun(content.into(), &header, head.as_ref())?);
 
         let query = PathQuery { path: path.clone() };
         let preview: Preview =
             client.upload("states/recover/preview", &query, content.clone()).await?;
-        // Someone else may have applied since the file was left.
-        if !preview.forgotten.as_ref().is_some_and(Vec::is_empty) {
-            preview::show(&preview);
-            output.confirm(&format!("Make {name} the current version of {path}?"))?;
+        let question = format!("Make {name} the current version of {path}?");
+        match &head {
+            None => {
+                if let Some(hint) = near::did_you_mean(&client, &path).await {
+                    note(format!("{path} has no state yet. {hint}"));
+                    output.confirm(&question)?;
+                }
+            }
+            Some(head) if !header.lineage.is_empty() && header.lineage != head.lineage => {
+                note(format!(
+                    "{name} has another lineage than {path}, so it is probably another stack's."
+                ));
+                output.confirm("Put it in that path's quarantine?")?;
+            }
+            // Someone else may have applied since the file was left.
+            Some(_) if !preview.forgotten.as_ref().is_some_and(Vec::is_empty) => {
+                preview::show(&preview);
+                output.confirm(&question)?;
+            }
+            Some(_) => {}
         }
         let query = RecoverQuery { path, reason, if_version: Some(preview.current_version) };
         preview::report(
@@ -51,11 +69,15 @@ impl Recover {
 }
 
 /// A first write that found the server down has no lineage and serial 0, which clients cannot tell
-/// from no state when they check a saved plan. It gets what the client would have given it.
-fn begun(state: Vec<u8>, header: &Header) -> anyhow::Result<Vec<u8>> {
+/// from no state when they check a saved plan. It gets what the client would have given it, or
+/// what an earlier attempt did.
+fn begun(state: Vec<u8>, header: &Header, head: Option<&Version>) -> anyhow::Result<Vec<u8>> {
     if header.encrypted || !header.lineage.is_empty() {
         return Ok(state);
     }
-    let state = with_lineage(&state, &statekeep_seal::random_hex::<16>()?)?;
-    Ok(with_serial(&state, header.serial.max(1))?)
+    let lineage = match head {
+        Some(head) if head.origin == "recover" => head.lineage.clone(),
+        _ => statekeep_seal::random_hex::<16>()?,
+    };
+    Ok(with_serial(&with_lineage(&state, &lineage)?, header.serial.max(1))?)
 }

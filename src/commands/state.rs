@@ -61,8 +61,8 @@ pub enum State {
         #[arg(long, value_name = "N")]
         version: i64,
         /// Why, for the audit log
-        #[arg(long)]
-        reason: String,
+        #[arg(long, required_unless_present = "dry_run")]
+        reason: Option<String>,
         /// Only list what would be forgotten
         #[arg(long)]
         dry_run: bool,
@@ -117,6 +117,7 @@ impl State {
                 output.result(&status, || describe(&status))
             }
             Self::Restore { which, version, reason, dry_run } => {
+                let reason = reason.unwrap_or_default();
                 let request = Restore { path: which.path()?, version, reason, if_version: None };
                 restore(client, output, request, dry_run).await
             }

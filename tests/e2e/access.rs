@@ -143,6 +143,9 @@ fn a_token_lives_from_creation_to_expiry_or_revocation() {
     assert_eq!(created.stdout.lines().count(), 1);
     let ci = Caller::new(&server.url, created.stdout.trim());
     let identity = ci.json("whoami");
+    let expiry: statekeep_api::Time =
+        serde_json::from_value(identity["expires_at"].clone()).unwrap();
+    assert_eq!((expiry.micros() - statekeep_api::Time::now().micros()) / 86_400_000_000, 29);
     assert_eq!(
         identity["grants"],
         json!([{"role": "write", "paths": "dev/**"}, {"role": "plan", "paths": "prod/*"}])
@@ -159,9 +162,19 @@ fn a_token_lives_from_creation_to_expiry_or_revocation() {
     ci.cli("whoami").fails("token ci was revoked");
     server.token("ci", "write:dev/**").unlock("dev/a", "id").is(423);
 
-    let brief = server.token("brief", "read:** --ttl 1s");
-    wait_for("the token to expire", || brief.read("a").status == 401);
+    // An expired token finishes the run that it has locked, and starts nothing new.
+    let brief = server.token("brief", "write:** operate:** --ttl 1h");
+    brief.lock("b", "long", APPLY).is(200);
+    server.database.execute(statekeep_server::store::sql(
+        "UPDATE tokens SET expires_at = 1 WHERE name = 'brief'",
+    ));
     brief.cli("whoami").fails("token brief expired");
+    brief.read("a").is(401);
+    brief.force_unlock("b").is(403);
+    brief.read("b").is(404);
+    brief.write("b?ID=long", &state(1)).is(200);
+    brief.unlock("b", "long").is(200);
+    brief.lock("b", "next", APPLY).is(401);
     assert_eq!(
         server.token("brief", "read:** --ttl never").json("whoami")["expires_at"],
         json!(null)

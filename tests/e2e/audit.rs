@@ -45,6 +45,8 @@ fn events_are_recorded_and_found(db: Db) {
         events(&format!("--since {} --until {}", by_ci[2]["time"], by_ci[4]["time"])),
         json!([by_ci[2], by_ci[3]])
     );
+    admin.cli("audit list --action state.raed").fails("no action has that name");
+    admin.cli("audit list --outcome denied").ok().says("that takes the role plan or read");
     assert_eq!(events("--actor ci --limit 2"), json!([by_ci[4], by_ci[5]]));
 }
 

@@ -64,7 +64,7 @@ fn a_read_returns_the_bytes_that_were_written(db: Db) {
     for (number, state) in (1..).zip(&states) {
         assert!(admin.cli(&format!("state get a/b --version {number}")).ok().stdout == *state);
     }
-    admin.cli("state restore a/b --version 2 --reason r --yes").fails("highest possible serial");
+    admin.cli("state restore a/b --version 2 --reason r --yes").ok().says("with serial 10");
     admin.read("A/b").is(404);
 }
 

@@ -59,13 +59,17 @@ fn a_write_that_the_disk_refuses_is_a_503_and_leaves_no_trace() {
 fn a_lost_record_or_key_is_a_500() {
     let server = Server::start(Db::Sqlite);
     let admin = server.admin();
-    for path in ["key", "record"] {
+    for path in ["key", "record", "head"] {
         admin.write(path, &state(1)).is(200);
     }
     server
         .database
         .execute(sql("UPDATE states SET wrapped_key = $1 WHERE path = 'key'").bind(vec![1; 61]));
     server.database.execute(sql("DELETE FROM versions WHERE path = 'record'"));
-    admin.read("key").is(500).says("the key of key cannot be opened");
     admin.read("record").is(500).says("its record is missing");
+    server.database.execute(sql("UPDATE states SET head = NULL WHERE path = 'head'"));
+    admin.read("head").is(500).says("no record of the current one");
+    server.database.execute(sql("DELETE FROM states WHERE path = 'record'"));
+    admin.cli("verify").exits(2).says("record cannot be opened: its record and key are missing");
+    admin.read("key").is(500).says("the key of key cannot be opened");
 }

@@ -100,6 +100,23 @@ fn a_deleted_state_with_resources_is_not_called_absent(db: Db) {
 }
 
 #[test]
+fn deleting_and_undeleting_never_shows_as_no_state() {
+    let server = Server::start(Db::Sqlite);
+    let admin = server.admin();
+    admin.write("a", &state(1)).is(200);
+    std::thread::scope(|scope| {
+        let toggling = scope.spawn(|| {
+            for route in ["delete", "undelete"].repeat(150) {
+                admin.send("POST", &format!("/api/v1/states/{route}"), r#"{"path":"a"}"#).is(200);
+            }
+        });
+        while !toggling.is_finished() {
+            assert_ne!(admin.read("a").status, 404);
+        }
+    });
+}
+
+#[test]
 fn recover_reads_a_file_however_it_was_saved() {
     let server = Server::start(Db::Sqlite);
     let (writer, file) =
@@ -119,6 +136,12 @@ fn recover_reads_a_file_however_it_was_saved() {
         .fails("to = thing.a")
         .says("pass --yes");
     recover("bom", state(1).as_bytes(), "").fails("quarantine accept bom 1");
+
+    recover("bon", state(3).as_bytes(), "").fails("Did you mean bom?");
+    recover("bom", state_of("two", 9, &[]).as_bytes(), "").fails("another lineage");
+    for said in ["is now version 1", "was already version 1"] {
+        recover("first", state_of("", 0, &["a"]).as_bytes(), "").ok().says(said);
+    }
 
     // The same bytes, refused a moment ago, no longer wait for a decision.
     writer.write("utf16?ID=broken", &state(3)).is(409);

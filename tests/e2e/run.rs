@@ -56,7 +56,9 @@ fn a_state_that_would_go_elsewhere_is_refused() {
         root.client.program().display()
     ))
     .ok();
-    root.tf(Root::APPLY).fails("init -reconfigure");
+    for line in [Root::APPLY, "init", "init -migrate-state"] {
+        root.tf(line).fails("init -reconfigure");
+    }
     root.tf("init -reconfigure").ok();
     root.tf(Root::APPLY).ok();
     assert_eq!(each(&server.admin().json("state list")["states"], "path"), json!([PATH]));
@@ -118,6 +120,8 @@ fn the_project_file_gives_path_and_variables(client: Client) {
     root.cli("run prod/net -- true").fails("prod/net belongs to the root net");
     finish(root.caller.command("state history --env prod").current_dir(root.file("net"))).ok();
     in_net("prod/net", "destroy -auto-approve").ok();
+    std::fs::remove_file(root.file("net/prod values.tfvars")).unwrap();
+    in_net("prod/net", "plan").fails("the var-file prod values.tfvars does not exist");
 }
 
 fn an_apply_rides_out_a_restart(client: Client) {
@@ -164,5 +168,5 @@ fn a_refusal_that_the_client_hides_is_explained() {
     );
     root.cli(&format!("run {PATH} -- {revoke}"))
         .ok()
-        .says("The server refuses this run: token ci was revoked");
+        .says("no longer accepts this run's token: token ci was revoked");
 }

@@ -174,6 +174,30 @@ fn a_client_that_outlives_its_wrapper_is_interrupted_and_waited_for() {
 }
 
 #[test]
+fn a_real_client_gets_one_interrupt_whatever_its_wrapper_does() {
+    let server = Server::start(Db::Sqlite);
+    let root = Root::new(Client::OpenTofu, Via::Run, &server.admin(), Root::GATED);
+    let apply = format!("{} {}", root.client.program().display(), Root::APPLY);
+    for (script, signal) in [
+        (format!("trap 'exit 9' INT TERM; {apply}; sleep 5; touch went-on"), SIGTERM),
+        (format!("trap 'exit 9' INT; {apply} & wait; sleep 5; touch went-on"), SIGINT),
+        (format!("{apply} & trap \"kill -INT $!; wait; exit 9\" INT TERM; wait; sleep 5"), SIGINT),
+    ] {
+        root.write("wrapper.sh", &script);
+        let running = Running::start(
+            &mut root.inside(root.caller.command(&format!("run {} -- sh wrapper.sh", Root::PATH))),
+        );
+        root.wait_at_gate();
+        killpg(running.pid(), signal).unwrap();
+        assert!(
+            !running.finish().exits(9).says("Interrupt received").stdout.contains("Two interrupts")
+        );
+        assert!(!root.file("went-on").exists() && server.admin().lock_id(Root::PATH).is_none());
+        std::fs::remove_file(root.file("at-gate")).unwrap();
+    }
+}
+
+#[test]
 fn nohup_keeps_its_meaning() {
     let server = Server::start(Db::Sqlite);
     let root = counter_root(&server);

@@ -18,6 +18,7 @@ pub struct Backend {
     pub file: PathBuf,
     /// Those of its settings that say where the state is; `None` for one that is not a literal.
     pub places: BTreeMap<&'static str, Option<String>>,
+    pub has_password: bool,
 }
 
 #[derive(Debug)]
@@ -114,13 +115,23 @@ fn parse_json(file: &Path, text: &str) -> Result<Value, FileError> {
 fn from_json(kind: &str, file: &Path, settings: &Value) -> Backend {
     let set = PLACES.into_iter().filter(|name| !settings[name].is_null());
     let places = set.map(|name| (name, settings[name].as_str().map(String::from))).collect();
-    Backend { kind: kind.into(), file: file.into(), places }
+    Backend {
+        kind: kind.into(),
+        file: file.into(),
+        places,
+        has_password: !settings["password"].is_null(),
+    }
 }
 
 fn from_hcl(kind: &str, file: &Path, block: &Block) -> Backend {
     let places =
         PLACES.into_iter().filter_map(|name| Some((name, block.peek(name)?.text().ok()))).collect();
-    Backend { kind: kind.into(), file: file.into(), places }
+    Backend {
+        kind: kind.into(),
+        file: file.into(),
+        places,
+        has_password: block.peek("password").is_some(),
+    }
 }
 
 /// What `init` recorded in the client's data folder, `-backend-config` included.

@@ -57,8 +57,8 @@ pub fn is_own(lock: &Lock, actor: &Actor, id: &str) -> bool {
 
 fn in_the_way(lock: Lock) -> Error {
     let message = format!(
-        "{} is locked: lock {} is {}. Wait for that run; if it is dead, \
-         `terraform force-unlock {}` with the operate role frees the lock",
+        "{} is locked: lock {} is {}. Wait for that run; if it is dead, the client's \
+         `force-unlock {}`, run like any other command but with the operate role, frees the lock",
         lock.path,
         lock.id,
         lock.holding(),

@@ -1,6 +1,7 @@
 //! The variables that configure an empty `backend "http" {}`.
 
 use statekeep_api::SESSION_USER_PREFIX;
+use statekeep_check::project::FILE_NAME;
 
 use super::invocation::Invocation;
 use crate::connect::{Connection, variable};
@@ -35,6 +36,13 @@ pub fn variables(
         settings.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
 
     if !var_files.is_empty() && !invocation.applies_saved_plan() {
+        // Terraform 1.15 reports a missing one, and then plans without it and exits 0.
+        if let Some(missing) = var_files.iter().find(|file| !invocation.folder.join(file).exists())
+        {
+            anyhow::bail!(
+                "the var-file {missing} does not exist; restore it, or correct {FILE_NAME}"
+            );
+        }
         let flags: Vec<String> = var_files.iter().map(|file| format!("-var-file={file}")).collect();
         let flags = shlex::try_join(flags.iter().map(String::as_str))?;
         for name in TAKE_VAR_FILES.map(|subcommand| format!("TF_CLI_ARGS_{subcommand}")) {

@@ -12,6 +12,16 @@ pub fn require_our_backend(invocation: &Invocation, address: &str) -> anyhow::Re
     let declared = backend::declared(&invocation.folder, invocation.may_be_opentofu())
         .context("cannot tell which backend this root uses")?;
     let initialised = invocation.initialised_backend().filter(|backend| backend.kind == "http");
+    // Even `init` reads from the recorded backend, and fills its gaps from the variables.
+    let self_contained = |old: &Backend| old.has_password && old.places.len() == 3;
+    if let Some(recorded) = &initialised
+        && !invocation.inits_with("reconfigure")
+        && !(invocation.migrates_state() && self_contained(recorded))
+    {
+        let remedy = "Run `init -reconfigure` through `statekeep run`. To bring that backend's state along, \
+                      `state pull` it first and `state push` it afterwards";
+        require_no_other_address(recorded, address, remedy)?;
+    }
     let block = match declared {
         Declared::NotARoot => return Ok(()),
         Declared::Backend(block) if block.kind == "http" => block,
@@ -35,14 +45,7 @@ pub fn require_our_backend(invocation: &Invocation, address: &str) -> anyhow::Re
             "Remove the setting",
         )?;
     }
-    match initialised {
-        Some(recorded) if !invocation.is_init() => require_no_other_address(
-            &recorded,
-            address,
-            "Run `init -reconfigure` through `statekeep run`",
-        ),
-        _ => Ok(()),
-    }
+    Ok(())
 }
 
 /// The other address is not shown, since it may hold a password.

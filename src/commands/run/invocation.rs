@@ -60,13 +60,16 @@ impl Invocation {
         self.words.iter().find(|word| !word.starts_with('-')).map(String::as_str)
     }
 
-    pub fn is_init(&self) -> bool {
+    fn is_init(&self) -> bool {
         self.subcommand() == Some("init")
     }
 
     pub fn migrates_state(&self) -> bool {
-        let migrates = |word: &String| matches!(flag(word), Some("migrate-state" | "force-copy"));
-        self.is_init() && self.words.iter().any(migrates)
+        self.inits_with("migrate-state") || self.inits_with("force-copy")
+    }
+
+    pub fn inits_with(&self, name: &str) -> bool {
+        self.is_init() && self.words.iter().any(|word| flag(word) == Some(name))
     }
 
     pub fn applies_saved_plan(&self) -> bool {

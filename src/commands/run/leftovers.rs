@@ -1,6 +1,7 @@
 //! State files that a run leaves on disk, each with all the state's secrets in clear.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use statekeep_api::{StatePath, Status};
 use statekeep_check::backend::Backend;
@@ -12,6 +13,7 @@ const ERRORED: &str = "errored.tfstate";
 
 pub struct Leftovers<'a> {
     folder: &'a Path,
+    started: SystemTime,
     version_before: Option<i64>,
     backend_before: Option<Backend>,
 }
@@ -19,16 +21,30 @@ pub struct Leftovers<'a> {
 impl<'a> Leftovers<'a> {
     pub fn before(invocation: &'a Invocation, status: &Status) -> Self {
         let backend_before = invocation.initialised_backend();
-        Self { folder: &invocation.folder, version_before: status.version, backend_before }
+        Self {
+            folder: &invocation.folder,
+            started: SystemTime::now(),
+            version_before: status.version,
+            backend_before,
+        }
     }
 
     pub fn report(&self, path: &StatePath, status: Option<&Status>) {
         let errored = self.folder.join(ERRORED);
         if errored.exists() {
             let file = errored.strip_prefix(".").unwrap_or(&errored).display();
-            say(format!(
-                "{file} holds a state that a client could not save. Store it with `statekeep recover {path} {file}`, then delete it."
-            ));
+            let is_new = errored
+                .metadata()
+                .and_then(|found| found.modified())
+                .is_ok_and(|time| time >= self.started);
+            say(match is_new {
+                true => format!(
+                    "{file} holds the state that the client could not save. Unless it is accepted from quarantine, store it with `statekeep recover {path} {file}`."
+                ),
+                false => format!(
+                    "{file} is left from an earlier run. Once it is recovered, delete it: it holds secrets."
+                ),
+            });
         }
         let migrated = status.and_then(|status| status.head.as_ref()).is_some_and(|head| {
             Some(head.version) != self.version_before

@@ -20,12 +20,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::invocation::Invocation;
+use super::processes::{clients_under, under_nohup};
 use super::say;
 use super::terminal::Terminal;
 
 /// `timeout`, for one, signals a process and then its group.
 const SAME_REQUEST: Duration = Duration::from_millis(250);
-const ORPHAN_POLL: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(50);
 
 struct Job {
     /// Also its process group.
@@ -35,6 +36,8 @@ struct Job {
     exit_code: Option<u8>,
     /// The child was a wrapper that a signal killed, and the client may still be saving.
     orphaned: bool,
+    /// A signal that the wrapper gets once these clients, which have had theirs, have ended.
+    held_back: Option<(Signal, Vec<Pid>)>,
 }
 
 /// Returns the command's exit code, or 128 plus the signal that killed it.
@@ -52,16 +55,19 @@ pub async fn run_to_end(
         format!("cannot run {}; is it installed and on PATH?", invocation.program.display())
     })?;
     let child = Pid::from_raw(child.id().try_into()?);
-    let mut job = Job { child, terminal, last_stop: None, exit_code: None, orphaned: false };
+    let mut job =
+        Job { child, terminal, last_stop: None, exit_code: None, orphaned: false, held_back: None };
     loop {
         job.reap();
-        if let Some(code) = job.exit_code.filter(|_| !job.orphaned || killpg(child, None).is_err())
-        {
+        job.release_held_signal();
+        let busy =
+            || job.orphaned && killpg(child, None).is_ok() || !clients_under(child).is_empty();
+        if let Some(code) = job.exit_code.filter(|_| !busy()) {
             return Ok(code);
         }
         tokio::select! {
             Some(signal) = signals.recv() => job.pass_on(signal),
-            () = tokio::time::sleep(ORPHAN_POLL), if job.orphaned => {}
+            () = tokio::time::sleep(POLL), if job.exit_code.is_some() || job.held_back.is_some() => {}
         }
     }
 }
@@ -76,15 +82,6 @@ fn listen() -> std::io::Result<mpsc::UnboundedReceiver<Signal>> {
         });
     }
     Ok(receiver)
-}
-
-/// Whether SIGHUP was ignored at the start, which a handler would undo. Only Linux tells.
-fn under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status
-        .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|mask| mask & (1 << (SIGHUP as u32 - 1)) != 0)
 }
 
 /// A closing terminal sends SIGHUP straight to whoever has it, so there the command starts with
@@ -122,15 +119,28 @@ impl Job {
             return;
         }
         let first = self.last_stop.replace(Instant::now()).is_none();
-        // Providers ignore SIGINT and leave stopping to the client, but SIGTERM would kill them.
-        if signal == SIGINT || self.orphaned {
-            self.signal_group(signal);
-        } else {
-            let _ = kill(self.child, signal);
+        // A wrapper may pass a signal on, sit on it or die of it, so its clients are told directly.
+        let clients = clients_under(self.child);
+        for client in &clients {
+            let _ = kill(*client, signal);
         }
+        self.held_back = Some((signal, clients));
         self.signal_group(SIGCONT);
         if first {
             say("Waiting for the command to save its state. Stopping it again may lose resources.");
+        }
+    }
+
+    fn release_held_signal(&mut self) {
+        let child = self.child;
+        let ended = |(_, told): &mut (Signal, Vec<Pid>)| {
+            !clients_under(child).iter().any(|client| told.contains(client))
+        };
+        match self.held_back.take_if(ended) {
+            // Providers ignore SIGINT and leave stopping to the client, but SIGTERM would kill them.
+            Some((SIGTERM, _)) if self.exit_code.is_none() => _ = kill(child, SIGTERM),
+            Some((signal, _)) => self.signal_group(signal),
+            None => {}
         }
     }
 
@@ -151,7 +161,7 @@ impl Job {
         self.exit_code = Some(128 + signal as u8);
         self.orphaned = matches!(signal, SIGINT | SIGTERM);
         // That SIGTERM went to the wrapper alone, so the client has heard nothing yet.
-        if signal == SIGTERM && self.last_stop.is_some() {
+        if signal == SIGTERM && self.last_stop.is_some() && self.held_back.is_none() {
             self.signal_group(SIGINT);
         }
     }

@@ -81,7 +81,9 @@ impl<'a> Watch<'a> {
                 Err(error) if error.is_outage() => return self.note_outage(&error),
                 Err(error) => {
                     self.note_answer();
-                    return self.say_once(format!("The server refuses this run: {error}"));
+                    return self.say_once(format!(
+                        "The server no longer accepts this run's token: {error}"
+                    ));
                 }
             };
         self.note_answer();

@@ -168,7 +168,11 @@ impl Objects {
             there.contains(&(address, id))
                 || id.as_ref().is_some_and(|id| moved.contains(&(&address.resource_type, id)))
         };
-        let is_sensitive = |id: &String| self.sensitive.contains(id) || next.sensitive.contains(id);
+        let is_sensitive = |id: &String| {
+            self.sensitive
+                .union(&next.sensitive)
+                .any(|secret| id == secret || secret.len() > 5 && id.contains(secret))
+        };
         let describe = |object: &Object| Forgotten {
             address: object.address.to_string(),
             address_taken: taken.contains(&object.address),
@@ -230,11 +234,11 @@ mod tests {
 
     #[test]
     fn an_id_that_may_be_a_secret_is_withheld() {
-        let marked = json!({"attributes": {"id": "user:pw1", "key": "pw1"},
+        let marked = json!({"attributes": {"id": "user:passw1", "key": "passw1"},
             "sensitive_attributes": [[{"type": "get_attr", "value": "key"}]]});
         let now = objects(&[
             ("marked", marked),
-            ("copy", with_id("pw1")),
+            ("copy", with_id("db://u:passw1@host")),
             ("unmarked", json!({"attributes": {"id": "pw2", "result": "pw2"}})),
             ("password", with_id("none")),
         ]);

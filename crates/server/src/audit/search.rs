@@ -2,6 +2,8 @@
 
 use statekeep_api::{Event, EventFilter, EventPage, Glob, Paging};
 
+use strum::VariantArray;
+
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
@@ -9,6 +11,7 @@ use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::store::{FromRow, Row, sql};
 
+const SERVER_ACTIONS: [&str; 2] = ["server.start", "policy.install"];
 const OUTCOMES: [&str; 4] = ["ok", "denied", "refused", "failed"];
 
 impl FromRow for Event {
@@ -28,9 +31,15 @@ impl Listed for Event {
 }
 
 fn check(filter: &EventFilter) -> Result<()> {
-    let is_action = |text: &String| text.chars().all(|c| c.is_ascii_lowercase() || c == '.');
+    let is_action = |text: &String| {
+        let mut actions = Operation::VARIANTS
+            .iter()
+            .map(|operation| operation.rule().action)
+            .chain(SERVER_ACTIONS);
+        actions.any(|action| action == text || action.split('.').any(|part| part == text))
+    };
     let problem = if !filter.action.as_ref().is_none_or(is_action) {
-        "an action looks like state.write, state or write"
+        "no action has that name; one looks like state.write, state or write"
     } else if !filter.outcome.as_ref().is_none_or(|outcome| OUTCOMES.contains(&outcome.as_str())) {
         "an outcome is ok, denied, refused or failed"
     } else if filter.actor.as_ref().is_some_and(|actor| actor.contains(char::is_control)) {

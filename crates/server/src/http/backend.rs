@@ -1,7 +1,7 @@
 //! Terraform's `backend "http"`. `docs/clients.md` says what the clients make of each reply.
 
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use statekeep_api::{StatePath, Time};
@@ -49,15 +49,19 @@ struct LockInfo {
     path: String,
 }
 
+/// Not percent-decoded: a path has one spelling.
+pub fn path_of(address: &Uri) -> Result<StatePath> {
+    let path = address.path().strip_prefix("/state/").unwrap_or_default();
+    path.parse().map_err(|cause| Error::invalid("bad_path", format!("{cause}")))
+}
+
 pub async fn handle(
     State(app): State<App>,
     Caller(actor): Caller,
     Params(query): Params<WriteQuery>,
     request: Request,
 ) -> Result<Response> {
-    // Not percent-decoded: a path has one spelling.
-    let path = request.uri().path().strip_prefix("/state/").unwrap_or_default();
-    let path = path.parse().map_err(|cause| Error::invalid("bad_path", format!("{cause}")))?;
+    let path = path_of(request.uri())?;
     let saved = StatusCode::OK.into_response();
     match request.method().as_str().parse().map_err(|_| wrong_method())? {
         Verb::Get => match read::current(&app, &actor, &path).await {

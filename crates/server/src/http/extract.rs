@@ -9,7 +9,7 @@ use statekeep_api::SESSION_USER_PREFIX;
 
 use super::listener::Peer;
 use super::observe::Authenticated;
-use super::upload;
+use super::{backend, upload};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::{self, Actor, Credentials};
@@ -38,7 +38,9 @@ impl FromRequestParts<App> for Caller {
             })
             .map(String::from);
         let source = parts.extensions.get::<Peer>().map(|Peer(address)| address.to_string());
-        let actor = identity::authenticate(app, Credentials { secret, source, session }).await?;
+        let state = backend::path_of(&parts.uri).ok();
+        let actor =
+            identity::authenticate(app, Credentials { secret, state, source, session }).await?;
         if let Some(Authenticated(slot)) = parts.extensions.get() {
             slot.get_or_init(|| actor.clone());
         }

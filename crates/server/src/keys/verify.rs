@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use statekeep_api::{CheckPage, Damage, Paging, StateCheck};
+use statekeep_api::{CheckPage, Damage, Paging, StateCheck, StatePath};
 use statekeep_formats::state::Header;
 use statekeep_seal::{ContentHash, Shelf};
 
@@ -50,17 +50,31 @@ async fn check_from(
 ) -> Result<CheckPage> {
     let mut checks = Vec::new();
     loop {
-        // The log knows of versions that a state's own row may have lost.
-        let query = sql("SELECT *, (SELECT max(version) FROM audit_events
-                                    WHERE path = states.path AND digest IS NOT NULL) AS value
-                         FROM states WHERE path >= $1 ORDER BY path LIMIT 1");
-        let found = query.bind(&from).optional(&mut app.store.read().await?).await?;
-        let Some((state, Single::<Option<i64>>(logged))) = found else {
+        // The log knows of states and versions whose own rows may be lost.
+        let mut db = app.store.read().await?;
+        let next = sql("SELECT min(path) AS value FROM (
+            SELECT min(path) AS path FROM states WHERE path >= $1 UNION ALL
+            SELECT min(path) FROM audit_events WHERE path >= $1 AND digest IS NOT NULL
+        ) AS firsts");
+        let Single::<Option<StatePath>>(Some(path)) = next.bind(&from).one(&mut db).await? else {
             return Ok(CheckPage { checks, next: None });
         };
-        let state: State = state;
-        let path = state.path.clone();
+        let latest = sql(
+            "SELECT max(version) AS value FROM audit_events WHERE path = $1 AND digest IS NOT NULL",
+        );
+        let Single::<Option<i64>>(logged) = latest.bind(&path).one(&mut db).await?;
+        let state = State::find(&mut db, &path).await?;
+        drop(db);
+        // `!` sorts before every character that a path may hold.
+        from = format!("{path}!");
+        let first = std::mem::replace(&mut first, 1);
         let mut check = StateCheck { path, versions: 0, quarantined: 0, damage: Vec::new() };
+        let Some(state) = state else {
+            let lost = Error::damaged(&check.path, "its record and key are missing");
+            note(&mut check, None, None, Err(lost))?;
+            checks.push(check);
+            continue;
+        };
         for number in first..=state.head.max(logged).unwrap_or(0) {
             if budget.versions == 0 || budget.started.elapsed() > PAGE_TIME {
                 checks.push(check);
@@ -72,8 +86,6 @@ async fn check_from(
         }
         check_quarantine(app, &state, &mut check).await?;
         checks.push(check);
-        // `!` sorts before every character that a path may hold.
-        (from, first) = (format!("{}!", state.path), 1);
     }
 }
 

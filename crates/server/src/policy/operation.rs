@@ -2,7 +2,7 @@
 
 use statekeep_api::Role::{self, Admin, Apply, Audit, Operate, Plan, Read, Write};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 pub enum Operation {
     ListStates,
     Status,

@@ -7,16 +7,20 @@ use super::holds::{self, Intent};
 use super::{State, quarantine, versions};
 use crate::app::App;
 use crate::audit::{self, NewEvent};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::policy::{Operation, Scope, perform};
+use crate::store::{Connection, Single, sql};
 
 /// `None` means that there is no state, on which a client plans to create everything.
 pub async fn current(app: &App, actor: &Actor, path: &StatePath) -> Result<Option<Bytes>> {
     perform(app, actor, Operation::ReadCurrent, Scope::Path(path), async {
         let mut db = app.store.read().await?;
-        let state = State::find(&mut db, path).await?;
+        let mut state = State::find(&mut db, path).await?;
         holds::check(app, &mut db, path, Intent::Read).await??;
+        if state.as_ref().and_then(State::current).is_none() {
+            state = confirm_absence(&mut db, path, state).await?;
+        }
         drop(db);
         let number = state.as_ref().and_then(State::current);
         let open = async {
@@ -31,6 +35,25 @@ pub async fn current(app: &App, actor: &Actor, path: &StatePath) -> Result<Optio
         recorded.and(content)
     })
     .await
+}
+
+/// Looks again before "no state" is said, since the row and its holds were read at two moments.
+async fn confirm_absence(
+    db: &mut Connection,
+    path: &StatePath,
+    seen: Option<State>,
+) -> Result<Option<State>> {
+    let query = sql("SELECT EXISTS (SELECT 1 FROM versions WHERE path = $1) AS value");
+    let Single(has_versions) = query.bind(path).one(db).await?;
+    let now = State::find(db, path).await?;
+    let deleted_at = |state: &Option<State>| state.as_ref().and_then(|state| state.deleted_at);
+    if has_versions && now.as_ref().is_none_or(|state| state.head.is_none()) {
+        return Err(Error::damaged(path, "it has versions, but no record of the current one"));
+    }
+    if deleted_at(&now).is_some() && deleted_at(&now) != deleted_at(&seen) {
+        return Err(Error::unavailable("the state was deleted while it was being read"));
+    }
+    Ok(now)
 }
 
 pub async fn version(app: &App, actor: &Actor, path: &StatePath, number: i64) -> Result<Bytes> {

@@ -21,6 +21,9 @@ use crate::keys::content::{Place, Sealed};
 use crate::policy::Operation;
 use crate::store::{Transaction, columns, insert, sql};
 
+/// No client counts this far. Were it to count as the highest, no restore could go above it.
+const ABSURD_SERIAL: i64 = 1 << 62;
+
 /// How a version came to be.
 struct Origin {
     operation: Operation,
@@ -66,7 +69,7 @@ async fn append(
     insert("versions", row).execute(tx).await?;
     sql("UPDATE states SET head = $1, top_serial = $2, deleted_at = NULL WHERE path = $3")
         .bind(number)
-        .bind(state.top_serial.max(Some(header.serial)))
+        .bind(state.top_serial.max(Some(header.serial).filter(|serial| *serial < ABSURD_SERIAL)))
         .bind(path)
         .execute(tx)
         .await?;

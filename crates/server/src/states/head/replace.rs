@@ -106,10 +106,5 @@ fn above(content: Bytes, top_serial: Option<i64>) -> Result<Bytes> {
     let Some(top) = top_serial.filter(|top| header.serial <= *top && !header.encrypted) else {
         return Ok(content);
     };
-    let serial = top.checked_add(1).ok_or_else(|| {
-        let message = "an earlier version has the highest possible serial; \
-                       use `statekeep state get` and `terraform state push -force` instead";
-        Error::conflict("serial_exhausted", message)
-    })?;
-    Ok(with_serial(&content, serial).map_err(Error::fault)?.into())
+    Ok(with_serial(&content, top + 1).map_err(Error::fault)?.into())
 }
