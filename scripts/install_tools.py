@@ -5,6 +5,7 @@ Each tool gets a prefix of its own, FOLDER/TOOL, and is installed once.
 """
 
 import asyncio
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -15,7 +16,19 @@ TOOLS: dict[str, list[str]] = {
     "terraform-1.5": ["terraform ==1.5.7"],
     "terraform-1.15": ["terraform ==1.15.5"],
     "opentofu": ["opentofu ==1.11.5"],
-    "providers": ["terraform-provider-random ==3.9.0"],
+    "providers": [
+        "terraform-provider-aws ==6.46.0",
+        "terraform-provider-local ==2.9.0",
+        "terraform-provider-random ==3.9.0",
+        "terraform-provider-tls ==4.3.0",
+    ],
+    "catalog-providers": [
+        "terraform-provider-azurerm ==4.74.0",
+        "terraform-provider-google ==7.33.0",
+        "terraform-provider-kubernetes ==3.1.0",
+    ],
+    "aws-cli": ["awscli 2.*"],
+    "trivy": ["trivy ==0.70.0"],
     "postgresql": ["postgresql 18.*"],
     "minio": ["minio-server ==2025.01.20.14.49.07"],
     "linters": ["ruff", "mypy", "shellcheck"],
@@ -25,7 +38,8 @@ TOOLS: dict[str, list[str]] = {
 def mirror_for_opentofu(prefix: Path) -> None:
     """OpenTofu looks under its own host name, and follows no link at that level."""
     plugins = prefix / "plugins"
-    shutil.copytree(plugins / "registry.terraform.io", plugins / "registry.opentofu.org")
+    source, mirror = plugins / "registry.terraform.io", plugins / "registry.opentofu.org"
+    shutil.copytree(source, mirror, copy_function=os.link)
 
 
 async def install_tool(folder: Path, tool: str) -> None:

@@ -13,12 +13,17 @@ if [ -z "${STATEKEEP_TOOLS:-}" ]; then
 fi
 export STATEKEEP_TOOLS
 
-need() {
-  local venv=$STATEKEEP_TOOLS/installer
-  if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
+# A Python environment, FOLDER/NAME, with the packages of scripts/requirements/NAME.txt.
+need_python() {
+  local venv=$STATEKEEP_TOOLS/$1 wanted=scripts/requirements/$1.txt
+  if ! cmp -s "$wanted" "$venv/requirements.txt"; then
     python3 -m venv --clear "$venv"
-    "$venv/bin/pip" install --quiet --requirement scripts/requirements.txt
-    cp scripts/requirements.txt "$venv/"
+    "$venv/bin/pip" install --quiet --requirement "$wanted"
+    cp "$wanted" "$venv/requirements.txt"
   fi
-  "$venv/bin/python" scripts/install_tools.py "$STATEKEEP_TOOLS" "$@"
+}
+
+need() {
+  need_python installer
+  "$STATEKEEP_TOOLS/installer/bin/python" scripts/install_tools.py "$STATEKEEP_TOOLS" "$@"
 }

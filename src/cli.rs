@@ -4,8 +4,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{audit, lock, quarantine, recover, run, serve, state, token, verify, whoami};
-use crate::output::Output;
+use crate::commands::{
+    audit, lock, quarantine, recover, run, scan, secrets, serve, state, token, verify, whoami,
+};
+use crate::output::{Format, Output};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -17,7 +19,7 @@ Environment:
   STATEKEEP_TOKEN    Your token [default: the admin token of the default local server]
   STATEKEEP_CA_FILE  A PEM file with the CA that signed the server's certificate
 
-Exit codes: 0 fine, 1 error or refusal, 2 failed verification.";
+Exit codes: 0 fine, 1 error or refusal, 2 findings or a failed verification.";
 
 /// An encrypted, versioned and audited state backend for Terraform and OpenTofu
 #[derive(Parser)]
@@ -40,6 +42,9 @@ enum Command {
     #[command(subcommand)]
     Quarantine(quarantine::Quarantine),
     Recover(recover::Recover),
+    Scan(scan::Scan),
+    #[command(subcommand)]
+    Secrets(secrets::Secrets),
     #[command(subcommand)]
     Token(token::Token),
     Whoami(whoami::Whoami),
@@ -61,8 +66,15 @@ impl Cli {
 
     async fn dispatch(self) -> anyhow::Result<ExitCode> {
         let output = &self.output;
+        let is_scan = matches!(self.command, Command::Scan(_));
+        anyhow::ensure!(
+            is_scan || output.format != Format::Sarif,
+            "only `scan` prints SARIF; use text or json"
+        );
         match self.command {
+            Command::Scan(command) => return command.execute(output),
             Command::Run(command) => return command.execute().await,
+            Command::Secrets(command) => return command.execute(output).await,
             Command::Audit(command) => return command.execute(output).await,
             Command::Verify(command) => return command.execute(output).await,
             Command::Serve(command) => command.execute(output).await?,
@@ -92,7 +104,8 @@ mod tests {
             "`{name}` has no example"
         );
         for example in examples {
-            let words = shlex::split(example.split(" > ").next().unwrap()).unwrap();
+            let words =
+                shlex::split(example.replace(" < ", " > ").split(" > ").next().unwrap()).unwrap();
             let parsed = Cli::try_parse_from([vec!["statekeep".into()], words].concat());
             assert!(parsed.is_ok(), "{example}");
         }

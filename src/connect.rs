@@ -1,6 +1,7 @@
 //! Finding the server and the caller's token.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use statekeep_api::Client;
@@ -37,6 +38,10 @@ pub fn read_text(file: &Path) -> anyhow::Result<String> {
 
 impl Connection {
     pub fn from_environment() -> anyhow::Result<Self> {
+        Self::with_patience(Duration::from_secs(300))
+    }
+
+    fn with_patience(patience: Duration) -> anyhow::Result<Self> {
         let url = variable("STATEKEEP_URL").unwrap_or_else(default_url);
         let token = match variable("STATEKEEP_TOKEN") {
             Some(token) => token,
@@ -48,7 +53,7 @@ impl Connection {
         };
         let ca_pem =
             variable("STATEKEEP_CA_FILE").map(|file| read_text(file.as_ref())).transpose()?;
-        let client = Client::new(&url, &token, ca_pem.as_deref()).context(
+        let client = Client::new(&url, &token, ca_pem.as_deref(), patience).context(
             "cannot use STATEKEEP_URL, STATEKEEP_TOKEN and STATEKEEP_CA_FILE as they are set",
         )?;
         if client.is_exposed() {
@@ -70,4 +75,9 @@ fn local_admin_token() -> anyhow::Result<String> {
 
 pub fn client() -> anyhow::Result<Client> {
     Ok(Connection::from_environment()?.client)
+}
+
+/// For requests that go through a state's whole history before they answer.
+pub fn patient_client() -> anyhow::Result<Client> {
+    Ok(Connection::with_patience(Duration::from_secs(6 * 3600))?.client)
 }

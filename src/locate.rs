@@ -9,7 +9,7 @@ use statekeep_check::project::{FILE_NAME, Project};
 
 use crate::output::note;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Which {
     /// The state, such as prod/network [default: this folder's, from .statekeep.hcl]
     path: Option<StatePath>,
@@ -25,6 +25,12 @@ impl Which {
             Self { path: Some(path), env: None } => Ok(path),
             _ => Ok(self.for_root(Path::new("."))?.0),
         }
+    }
+
+    /// The same choice, as arguments for `run`.
+    pub fn arguments(&self) -> Vec<String> {
+        let path = self.path.iter().map(ToString::to_string);
+        path.chain(self.env.iter().map(|name| format!("--env={name}"))).collect()
     }
 
     /// The state that `folder` may be run against, with its var-files.

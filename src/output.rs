@@ -13,6 +13,8 @@ use statekeep_seal::files::{IfExists, write_private};
 pub enum Format {
     Text,
     Json,
+    /// For `scan` only
+    Sarif,
 }
 
 #[derive(Args)]
@@ -80,6 +82,15 @@ pub fn size(bytes: i64) -> String {
     bytesize::ByteSize(bytes as u64).display().si().to_string()
 }
 
+/// `1-3, 7` for 1, 2, 3 and 7.
+pub fn ranges(numbers: &[i64]) -> String {
+    let range = |run: &[i64]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run.iter().map(i64::to_string).collect(),
+    };
+    numbers.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(", ")
+}
+
 /// `1 version`, `2 versions`.
 pub fn count(number: impl ToString, noun: &str) -> String {
     let number = number.to_string();
@@ -100,11 +111,14 @@ impl Output {
         value: &impl Serialize,
         text: impl FnOnce() -> String,
     ) -> anyhow::Result<()> {
-        let shown = match self.format {
-            Format::Json => serde_json::to_string_pretty(value)? + "\n",
-            Format::Text => printable(&text()),
-        };
-        Ok(raw(shown.as_bytes())?)
+        match self.format {
+            Format::Text => Ok(raw(printable(&text()).as_bytes())?),
+            _ => self.json(value),
+        }
+    }
+
+    pub fn json(&self, value: &impl Serialize) -> anyhow::Result<()> {
+        Ok(raw((serde_json::to_string_pretty(value)? + "\n").as_bytes())?)
     }
 
     /// A table, or `{key: […]}`. `none` is said when there is nothing to list.

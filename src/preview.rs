@@ -6,6 +6,11 @@ use statekeep_api::{ForgottenObject, Preview, Saved};
 use crate::output::{Output, count, note, one_line};
 
 pub fn show(preview: &Preview) {
+    if preview.purged {
+        note(
+            "warning: values are missing from it, since a purge cut secrets out. Check the next plan with care: a provider may try to set the placeholders, or to replace what held them.",
+        );
+    }
     let forgotten = match preview.forgotten.as_deref() {
         None => {
             return note(

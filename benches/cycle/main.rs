@@ -1,11 +1,12 @@
 //! Lock, read, write and unlock on statekeep and on MinIO, in one run. Start it with `scripts/bench`.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod minio;
 mod peer;
 mod statekeep;
 
 use std::io::Write;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -14,6 +15,7 @@ use bytes::Bytes;
 use md5::{Digest, Md5};
 use statekeep_formats::state::with_serial;
 
+use crate::common::make_state;
 use crate::minio::Minio;
 use crate::peer::{Peer, Upload};
 use crate::statekeep::Statekeep;
@@ -21,13 +23,6 @@ use crate::statekeep::Statekeep;
 /// Megabytes, and how many cycles to time.
 const SIZES: [(f64, i64); 3] = [(0.1, 200), (1.0, 100), (10.0, 40)];
 const WARM_UP: i64 = 3;
-
-fn make_state(megabytes: f64) -> Result<Vec<u8>> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/make_state.py");
-    let made = Command::new("python3").args([script, "--mb", &megabytes.to_string()]).output()?;
-    ensure!(made.status.success(), "make_state.py failed");
-    Ok(made.stdout)
-}
 
 fn upload(state: &[u8], serial: i64) -> Result<Upload> {
     let body = Bytes::from(with_serial(state, serial)?);

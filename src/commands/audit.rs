@@ -87,6 +87,20 @@ async fn servers_key() -> anyhow::Result<AuditKey> {
     Ok(connect::client()?.get("audit/public-key", &()).await?)
 }
 
+/// The key given, or the file that holds it, or else the server's own.
+pub async fn trusted_key(given_key: Option<String>) -> anyhow::Result<PublicKey> {
+    Ok(match given_key {
+        Some(key) if Path::new(&key).is_file() => connect::read_text(key.as_ref())?.parse()?,
+        Some(key) => key.parse().context("--public-key is neither a file nor a key")?,
+        None => {
+            let key =
+                servers_key().await.context("with no --public-key, the server must supply it")?;
+            note(format!("Using the server's own key, {}", key.public_key));
+            key.public_key.parse()?
+        }
+    })
+}
+
 async fn each_piece(mut take: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let client = connect::client()?;
     let mut export = client.download("audit/export", &()).await?;
@@ -126,17 +140,7 @@ async fn verify(
     file: Option<PathBuf>,
     given_key: Option<String>,
 ) -> anyhow::Result<ExitCode> {
-    let key: PublicKey = match given_key {
-        Some(key) if Path::new(&key).is_file() => connect::read_text(key.as_ref())?.parse()?,
-        Some(key) => key.parse().context("--public-key is neither a file nor a key")?,
-        None => {
-            let key =
-                servers_key().await.context("with no --public-key, the server must supply it")?;
-            note(format!("Using the server's own key, {}", key.public_key));
-            key.public_key.parse()?
-        }
-    };
-    let mut verifier = Verifier::new(key);
+    let mut verifier = Verifier::new(trusted_key(given_key).await?);
     match file {
         Some(file) if file == Path::new("-") => feed_saved(&mut verifier, io::stdin())?,
         Some(file) => File::open(&file)

@@ -1,8 +1,11 @@
 pub mod audit;
 pub mod lock;
+mod masked;
 pub mod quarantine;
 pub mod recover;
 pub mod run;
+pub mod scan;
+pub mod secrets;
 pub mod serve;
 pub mod state;
 pub mod token;

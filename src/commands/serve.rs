@@ -12,7 +12,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::connect::{default_data_folder, default_url, variable};
-use crate::output::{Format, Output};
+use crate::output::Output;
 
 /// Run the server
 #[derive(Args)]
@@ -44,7 +44,13 @@ pub struct Serve {
     new_admin_token: bool,
     /// Form of the log on stderr [default: text on a terminal, otherwise json]
     #[arg(long, value_enum, value_name = "FORMAT")]
-    log_format: Option<Format>,
+    log_format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 impl Serve {
@@ -92,7 +98,7 @@ impl Serve {
     }
 }
 
-fn start_log(format: Option<Format>) -> anyhow::Result<()> {
+fn start_log(format: Option<LogFormat>) -> anyhow::Result<()> {
     let level = variable("STATEKEEP_LOG").map_or(Ok(Level::INFO), |level| level.parse());
     let level = level.ok().context("STATEKEEP_LOG must be error, warn, info or debug")?;
     // Libraries stay at warnings: below that they may log what they carry.
@@ -103,9 +109,13 @@ fn start_log(format: Option<Format>) -> anyhow::Result<()> {
         .with_target(false)
         .log_internal_errors(false);
     let log = tracing_subscriber::registry().with(filter);
-    match format.unwrap_or(if io::stderr().is_terminal() { Format::Text } else { Format::Json }) {
-        Format::Text => log.with(layer).try_init()?,
-        Format::Json => log.with(layer.json().flatten_event(true)).try_init()?,
+    match format.unwrap_or(if io::stderr().is_terminal() {
+        LogFormat::Text
+    } else {
+        LogFormat::Json
+    }) {
+        LogFormat::Text => log.with(layer).try_init()?,
+        LogFormat::Json => log.with(layer.json().flatten_event(true)).try_init()?,
     }
     Ok(())
 }

@@ -6,11 +6,12 @@ use statekeep_api::{
     StatePath, Status, Undelete, Version, VersionPage, VersionQuery,
 };
 
+use super::masked;
 use crate::locate::Which;
 use crate::output::{self, Limit, Output, columns, count, note, or_dash, size};
 use crate::{connect, preview};
 
-/// List, read, restore and delete states
+/// List, read, compare, restore and delete states
 #[derive(Subcommand)]
 #[command(after_help = "Example:\n  statekeep state history prod/network")]
 pub enum State {
@@ -50,6 +51,8 @@ pub enum State {
     /// Show a state's current version, lock and holds
     #[command(after_help = "Example:\n  statekeep state status prod/network")]
     Status(Which),
+    Diff(masked::Diff),
+    Search(masked::Search),
     /// Make an earlier version the current one, after listing what that forgets
     #[command(
         after_help = "Example:\n  statekeep state restore prod/network --version 3 --reason 'undo a mistaken state rm'"
@@ -116,6 +119,8 @@ impl State {
                 let status = status(client, &which.path()?).await?;
                 output.result(&status, || describe(&status))
             }
+            Self::Diff(diff) => diff.execute(client, output).await,
+            Self::Search(search) => search.execute(client, output).await,
             Self::Restore { which, version, reason, dry_run } => {
                 let reason = reason.unwrap_or_default();
                 let request = Restore { path: which.path()?, version, reason, if_version: None };
@@ -199,6 +204,7 @@ fn how(version: &Version) -> String {
         "quarantine" => format!("quarantined write {number}"),
         other => other.into(),
     };
+    let deed = if version.purged_at.is_some() { deed + " (purged)" } else { deed };
     version.reason.as_ref().map_or(deed.clone(), |reason| format!("{deed}: {reason}"))
 }
 

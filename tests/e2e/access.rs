@@ -14,7 +14,7 @@ const ANY_ROLE: &str =
 /// Method, address, body, and the roles that may. Stated apart from the server's own table.
 #[rustfmt::skip]
 fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
-    let none = String::new;
+    let (none, retired) = (String::new, r#"{"path":"prod/a","retired":true}"#);
     let on_path = |more: &str| format!(r#"{{"path":"prod/a","reason":"r"{more}}}"#);
     vec![
         ("GET", "/state/prod/a", none(), "plan read write apply"),
@@ -42,6 +42,14 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("GET", "/api/v1/quarantine/accept/preview?path=prod/a&id=1", none(), "operate"),
         ("POST", "/api/v1/quarantine/accept", on_path(r#","id":1"#), "operate"),
         ("POST", "/api/v1/quarantine/discard", on_path(r#","id":1"#), "operate"),
+        ("GET", "/api/v1/states/diff?path=prod/a", none(), "read write audit operate"),
+        ("GET", "/api/v1/states/search?path=prod/a&text=a", none(), "read write audit operate"),
+        ("GET", "/api/v1/secrets?path=prod/a", none(), "audit operate"),
+        ("GET", "/api/v1/secrets/exposure?path=prod/a", none(), "audit operate"),
+        ("POST", "/api/v1/secrets/find", r#"{"value":"x"}"#.into(), "operate"),
+        ("POST", "/api/v1/secrets/eviction", r#"{"path":"prod/a","hold":false}"#.into(), "write"),
+        ("POST", "/api/v1/secrets/purge", format!(r#"{{"selection":{retired},"reason":"r"}}"#), "admin"),
+        ("POST", "/api/v1/secrets/prove", retired.into(), "audit operate admin"),
         ("GET", "/api/v1/tokens", none(), "admin"),
         ("POST", "/api/v1/tokens", r#"{"name":"new","grants":[{"role":"read","paths":"a"}]}"#.into(), "admin"),
         ("POST", "/api/v1/tokens/revoke", r#"{"name":"new"}"#.into(), "admin"),
@@ -92,7 +100,9 @@ fn every_role_meets_every_route() {
         }
         for (role, everywhere, elsewhere) in &holders {
             let may = allowed.split(' ').any(|name| name == role);
-            for (caller, may) in [(everywhere, may), (elsewhere, allowed == ANY_ROLE)] {
+            // These name no path, and answer for the caller's own.
+            let pathless = allowed == ANY_ROLE || address.ends_with("/find");
+            for (caller, may) in [(everywhere, may), (elsewhere, may && pathless)] {
                 let status = caller.send(method, address, &body).status;
                 let expected: &[u16] = if may { &[200, 409, 423] } else { &[403] };
                 assert!(expected.contains(&status), "{role} got {status} from {method} {address}");

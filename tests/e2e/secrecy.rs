@@ -1,38 +1,12 @@
 //! A copy of the database, the data folder or the log gives nothing away.
 
-use std::io::Read;
-
 use statekeep_server::store::sql;
 
 use crate::support::*;
 
-const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 const NAME: &str = "quokka_ledger_credential";
 
 on_both_databases!(an_applied_password_is_nowhere_at_rest);
-
-fn holds(bytes: &[u8], needle: &str) -> bool {
-    String::from_utf8_lossy(bytes).contains(needle)
-}
-
-/// Looks in the bytes, in what their hex runs decode to, and in every zstd frame of either.
-fn reveals(bytes: &[u8], needle: &str) -> bool {
-    let runs = bytes.split(|byte| !byte.is_ascii_hexdigit()).filter(|run| run.len() >= 32);
-    let decoded: Vec<Vec<u8>> = runs.filter_map(|run| hex::decode(run).ok()).collect();
-    decoded.iter().map(Vec::as_slice).chain([bytes]).any(|layer| {
-        let mut frames = (0..layer.len()).filter(|start| layer[*start..].starts_with(&ZSTD_MAGIC));
-        holds(layer, needle)
-            || frames.any(|start| {
-                let mut inflated = Vec::new();
-                // What came out before a break in the frame still counts.
-                let _ = zstd::Decoder::new(&layer[start..])
-                    .unwrap()
-                    .single_frame()
-                    .read_to_end(&mut inflated);
-                holds(&inflated, needle)
-            })
-    })
-}
 
 fn at_rest(server: &Server) -> Vec<Vec<u8>> {
     let files = std::fs::read_dir(server.data("")).unwrap();
@@ -78,6 +52,7 @@ fn an_applied_password_is_nowhere_at_rest(db: Db) {
             .ok();
         assert!(!restored.stderr.contains(&password));
     }
+    admin.cli("secrets list").ok().says(NAME);
     admin.cli("verify").ok();
 
     let mut copies = at_rest(&server);

@@ -32,7 +32,7 @@ fn a_failed_change_leaves_its_batch_alone(db: Db) {
         let change = |name: &'static str| {
             store.change(name, move |tx| {
                 Box::pin(async move {
-                    enqueue(tx, "test", name).await?;
+                    enqueue(tx, "test", name, Duration::ZERO).await?;
                     match name {
                         "fails" => sql("SELECT * FROM missing").execute(tx).await.map(drop),
                         "panics" => panic!("on purpose"),
@@ -53,7 +53,10 @@ fn a_failed_change_leaves_its_batch_alone(db: Db) {
 fn a_job_is_leased_to_one_worker(db: Db) {
     with_store(db, async |store| {
         for _ in 0..2 {
-            store.change("", |tx| Box::pin(enqueue(tx, "test", "a"))).await.unwrap();
+            store
+                .change("", |tx| Box::pin(enqueue(tx, "test", "a", Duration::ZERO)))
+                .await
+                .unwrap();
         }
         // The lease of a worker that died has run out; its late report counts for nothing.
         let abandoned = claim(store, Duration::ZERO).await.unwrap().unwrap();

@@ -10,7 +10,6 @@ use serde::de::DeserializeOwned;
 use crate::{ErrorReply, Page, Paging, Problem};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const READ_TIMEOUT: Duration = Duration::from_secs(300);
 const LARGEST_PAGE: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +47,13 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(url: &str, token: &str, ca_pem: Option<&str>) -> Result<Self, ClientError> {
+    /// `patience` is how long the server may stay silent.
+    pub fn new(
+        url: &str,
+        token: &str,
+        ca_pem: Option<&str>,
+        patience: Duration,
+    ) -> Result<Self, ClientError> {
         let plain = |url: &Url| {
             ["http", "https"].contains(&url.scheme())
                 && url.username().is_empty()
@@ -69,7 +74,7 @@ impl Client {
         let mut http = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT);
+            .read_timeout(patience);
         if loopback {
             http = http.no_proxy();
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use statekeep_formats::hcl::{self, Block};
 
+use crate::files::configuration_files;
 use crate::{FileError, read_hcl, read_text};
 
 /// The settings that say where a state is. Credentials are left unread.
@@ -47,26 +48,6 @@ pub fn declared(folder: &Path, tofu_files: bool) -> Result<Declared, FileError> 
         }
     }
     unreadable.map_or(Ok(Declared::NoBackend), Err)
-}
-
-/// Each file's name without its ending, and its path, in the order in which clients read them.
-fn configuration_files(
-    folder: &Path,
-    tofu_files: bool,
-) -> Result<Vec<(String, PathBuf)>, FileError> {
-    let entries = std::fs::read_dir(folder).map_err(|error| FileError::new(folder, error))?;
-    let mut names: Vec<String> =
-        entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.sort();
-    let stem = |name: &str| {
-        let (name, json) = name.strip_suffix(".json").map_or((name, ""), |name| (name, ".json"));
-        let shadowed =
-            |stem: &&str| tofu_files && names.binary_search(&format!("{stem}.tofu{json}")).is_ok();
-        let tofu = name.strip_suffix(".tofu").filter(|_| tofu_files);
-        tofu.or(name.strip_suffix(".tf").filter(|stem| !shadowed(stem))).map(String::from)
-    };
-    let visible = names.iter().filter(|name| !name.starts_with('.'));
-    Ok(visible.filter_map(|name| Some((stem(name)?, folder.join(name)))).collect())
 }
 
 fn declared_in(file: &Path) -> Result<Option<Backend>, FileError> {

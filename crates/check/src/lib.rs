@@ -1,6 +1,8 @@
-//! A team's source tree: the project file, and the backend that a root declares.
+//! A team's source tree: the project file, the backend that a root declares, and evict's edits.
 
 pub mod backend;
+pub mod evict;
+mod files;
 pub mod project;
 
 use std::path::{Path, PathBuf};

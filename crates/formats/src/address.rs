@@ -33,3 +33,67 @@ impl fmt::Display for Address {
         }
     }
 }
+
+/// The parts of a resource instance's address, without its own key.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Resource<'a> {
+    pub module: &'a str,
+    pub data: bool,
+    pub resource_type: &'a str,
+    pub name: &'a str,
+}
+
+/// The address's dotted names, each with its offset and without its key. Keys may hold dots.
+fn names(address: &str) -> Vec<(usize, &str)> {
+    let (mut starts, mut quoted, mut escaped) = (vec![0], false, false);
+    for (at, c) in address.char_indices() {
+        match c {
+            _ if escaped => escaped = false,
+            '\\' => escaped = quoted,
+            '"' => quoted = !quoted,
+            '.' if !quoted => starts.push(at + 1),
+            _ => {}
+        }
+    }
+    starts
+        .into_iter()
+        .map(|start| (start, address[start..].split(['.', '[']).next().unwrap_or_default()))
+        .collect()
+}
+
+/// `["a", "b"]` for `module.a["x"].module.b`.
+pub fn module_calls(module: &str) -> Vec<&str> {
+    names(module).into_iter().skip(1).step_by(2).map(|(_, name)| name).collect()
+}
+
+impl<'a> Resource<'a> {
+    pub fn of(address: &'a str) -> Self {
+        let names = names(address);
+        let mut rest = &names[..];
+        while let [(_, "module"), _, after @ ..] = rest {
+            rest = after;
+        }
+        let module = address[..rest.first().map_or(0, |(start, _)| *start)].trim_end_matches('.');
+        match *rest {
+            [(_, mode), (_, resource_type), (_, name)] => {
+                Self { module, data: mode == "data", resource_type, name }
+            }
+            [(_, resource_type), (_, name)] => Self { module, data: false, resource_type, name },
+            _ => Self { module, data: false, resource_type: "", name: "" },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dots_and_quotes_in_keys_do_not_split_an_address() {
+        let module = r#"module.a["x.\"y"].module.b[0]"#;
+        let expected = Resource { module, data: true, resource_type: "t", name: "n" };
+        assert_eq!(Resource::of(&format!(r#"{module}.data.t.n["k.l"]"#)), expected);
+        assert_eq!(module_calls(module), ["a", "b"]);
+        assert_eq!(Resource::of("t.n"), Resource { module: "", data: false, ..expected });
+    }
+}

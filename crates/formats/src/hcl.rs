@@ -3,9 +3,12 @@
 //! Readers take what they know out of a [`Block`] and then call [`Block::finish`], which turns
 //! whatever is left into an error.
 
+use std::ops::Range;
+
 use hcl_edit::Span;
-use hcl_edit::expr::Expression;
+use hcl_edit::expr::{Expression, Traversal, TraversalOperator};
 use hcl_edit::structure::Body;
+use hcl_edit::visit::{self, Visit};
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {message}")]
@@ -19,6 +22,8 @@ pub struct Block {
     pub kind: String,
     pub labels: Vec<String>,
     pub line: usize,
+    /// Its bytes in the file.
+    pub span: Range<usize>,
     attributes: Vec<Attribute>,
     blocks: Vec<Block>,
     asked: Vec<&'static str>,
@@ -66,14 +71,31 @@ impl Block {
         let blocks = body.blocks().map(|block| {
             let labels = block.labels.iter().map(|label| label.as_str().into()).collect();
             let line = line_of(&block.ident, newlines);
-            Self::new(block.ident.as_str().into(), labels, line, &block.body, newlines)
+            Self {
+                span: block.span().unwrap_or_default(),
+                ..Self::new(block.ident.as_str().into(), labels, line, &block.body, newlines)
+            }
         });
         let (attributes, blocks) = (attributes.collect(), blocks.collect());
-        Self { kind, labels, line, attributes, blocks, asked: Vec::new() }
+        Self { kind, labels, line, span: 0..0, attributes, blocks, asked: Vec::new() }
     }
 
     pub fn error(&self, message: impl Into<String>) -> Error {
         Error { line: self.line, message: message.into() }
+    }
+
+    pub fn blocks(&self) -> &[Block] {
+        &self.blocks
+    }
+
+    /// The first two names of each reference in it, such as `random_password.db`, with its line.
+    pub fn references(&self) -> Vec<(usize, String)> {
+        let own = self.attributes.iter().flat_map(|attribute| {
+            let mut found = References(Vec::new());
+            found.visit_expr(&attribute.value);
+            found.0.into_iter().map(|name| (attribute.line, name))
+        });
+        own.chain(self.blocks.iter().flat_map(Self::references)).collect()
     }
 
     pub fn peek(&self, name: &str) -> Option<&Attribute> {
@@ -126,6 +148,20 @@ impl Block {
             _ => format!("unknown {form} `{name}`; known here: {}", self.asked.join(", ")),
         };
         Err(Error { line, message })
+    }
+}
+
+struct References(Vec<String>);
+
+impl Visit for References {
+    fn visit_traversal(&mut self, traversal: &Traversal) {
+        if let (Some(first), Some(TraversalOperator::GetAttr(second))) = (
+            traversal.expr.as_variable(),
+            traversal.operators.first().map(|operator| operator.value()),
+        ) {
+            self.0.push(format!("{}.{}", first.as_str(), second.as_str()));
+        }
+        visit::visit_traversal(self, traversal);
     }
 }
 

@@ -68,10 +68,19 @@ pub(crate) fn aad(context: &str) -> Aad<String> {
 }
 
 /// Each shelf of a state numbers its content from 1.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Shelf {
     Version,
     Quarantined,
+}
+
+impl Shelf {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Version => "version",
+            Self::Quarantined => "quarantined",
+        }
+    }
 }
 
 /// Where a piece of content is filed.
@@ -84,11 +93,7 @@ pub struct Slot<'a> {
 
 impl Slot<'_> {
     fn context(self) -> String {
-        let shelf = match self.shelf {
-            Shelf::Version => "version",
-            Shelf::Quarantined => "quarantined",
-        };
-        format!("content-key/{shelf}/{}/{}", self.number, self.path)
+        format!("content-key/{}/{}/{}", self.shelf.name(), self.number, self.path)
     }
 }
 

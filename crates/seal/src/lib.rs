@@ -6,12 +6,14 @@
 mod digest;
 mod envelope;
 pub mod files;
+mod fingerprint;
 mod key;
 pub mod provider;
 mod signing;
 
 pub use digest::{ContentHash, sha256_hex};
 pub use envelope::{Envelope, Kind};
+pub use fingerprint::FingerprintKey;
 pub use key::{ContentKey, Shelf, Slot, StateKey, random_hex};
 pub use signing::{PublicKey, SigningKey};
 

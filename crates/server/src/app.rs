@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use statekeep_scan::Catalog;
+
 use crate::keys::Keys;
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
@@ -14,5 +16,8 @@ pub struct Services {
     pub keys: Keys,
     pub policy: CurrentPolicy,
     pub metrics: Metrics,
+    pub catalog: Catalog,
+    /// Held while a purge rewrites content and replaces keys.
+    pub purging: tokio::sync::Mutex<()>,
     pub max_state_size: u64,
 }

@@ -6,6 +6,7 @@ use anyhow::Context;
 use bytesize::ByteSize;
 use statekeep_formats::hcl::{self, Block};
 use statekeep_formats::text;
+use statekeep_scan::Catalog;
 
 use crate::policy::{Policy, Protection};
 
@@ -23,6 +24,8 @@ pub struct Config {
     pub behind_tls_proxy: bool,
     pub max_state_size: ByteSize,
     pub new_admin_token: bool,
+    /// Further providers' schemas, for the scanner.
+    schemas: Vec<PathBuf>,
     pub(crate) policy: Policy,
 }
 
@@ -48,6 +51,7 @@ impl Config {
             behind_tls_proxy: false,
             max_state_size: DEFAULT_MAX_STATE_SIZE,
             new_admin_token: false,
+            schemas: Vec::new(),
             policy: Policy::default(),
         }
     }
@@ -59,6 +63,15 @@ impl Config {
             Ok(self.apply(parsed, file.parent().unwrap_or(Path::new("")))?)
         };
         read().with_context(|| format!("configuration file {}", file.display()))
+    }
+
+    pub(crate) fn catalog(&self) -> anyhow::Result<Catalog> {
+        let mut catalog = Catalog::built_in();
+        for file in &self.schemas {
+            let mut add = || anyhow::Ok(catalog.add(&text::decode(&std::fs::read(file)?)?)?);
+            add().with_context(|| format!("cannot use the provider schema {}", file.display()))?;
+        }
+        Ok(catalog)
     }
 
     fn apply(&mut self, mut file: Block, folder: &Path) -> Result<(), hcl::Error> {
@@ -75,6 +88,9 @@ impl Config {
         if let Some(size) = file.take("max_state_size") {
             self.max_state_size =
                 parse_size(&size.text()?).map_err(|problem| size.error(problem))?;
+        }
+        if let Some(schemas) = file.take("provider_schemas") {
+            self.schemas = schemas.texts()?.iter().map(|name| folder.join(name)).collect();
         }
         if let Some(mut database) = file.take_block("database")? {
             self.database_url = Some(database.require("url")?.text()?);

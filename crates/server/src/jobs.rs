@@ -6,14 +6,17 @@ use std::time::Duration;
 use statekeep_api::Time;
 
 use crate::app::App;
-use crate::audit;
 use crate::error::{Error, Result};
 use crate::store::{Sql, Store, Transaction, change, columns, from_row, insert, sql};
+use crate::{audit, secrets};
 
-const LEASE: Duration = Duration::from_secs(300);
+/// A job that takes longer may be started again on another replica.
+const LEASE: Duration = Duration::from_secs(60);
 const LONGEST_BACKOFF_SECONDS: u64 = 3600;
 
 pub(crate) const CHECKPOINT: &str = "audit-checkpoint";
+pub(crate) const SCAN: &str = "scan";
+pub(crate) const PURGE: &str = "purge";
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -25,10 +28,21 @@ pub struct Job {
 
 from_row!(Job { kind, subject, attempts, run_at });
 
-/// Commits with the change that calls for it. A job that is queued already stays as it is.
-pub async fn enqueue(tx: &mut Transaction, kind: &str, subject: &str) -> Result<()> {
-    let row = columns! { kind: kind, subject: subject, run_at: Time::now(), attempts: 0 };
-    insert("jobs", row).push("ON CONFLICT DO NOTHING").execute(tx).await.map(drop)
+/// Commits with the change that calls for it, whose subject it must share. A job that is queued
+/// already is moved to the new time; one that is running will run again.
+pub async fn enqueue(
+    tx: &mut Transaction,
+    kind: &str,
+    subject: &str,
+    wait: Duration,
+) -> Result<()> {
+    let row =
+        columns! { kind: kind, subject: subject, run_at: Time::now().plus(wait), attempts: 0 };
+    insert("jobs", row)
+        .push("ON CONFLICT (kind, subject) DO UPDATE SET run_at = excluded.run_at")
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 /// Leases the job that has been due longest.
@@ -61,7 +75,7 @@ async fn reschedule(store: &Store, job: Job, next: &Job, error: Option<String>) 
 
 /// Changes the job's row only if no other server has leased it since it was read.
 async fn apply(store: &Store, job: Job, statement: Sql) -> Result<bool> {
-    let subject = format!("job:{}:{}", job.kind, job.subject);
+    let subject = job.subject.clone();
     let statement = statement
         .with("WHERE kind = ?", Some(job.kind))
         .with("AND subject = ?", Some(job.subject))
@@ -69,16 +83,21 @@ async fn apply(store: &Store, job: Job, statement: Sql) -> Result<bool> {
     change!(store, subject, [], |tx| Ok(statement.execute(tx).await? == 1)).await
 }
 
-pub(crate) async fn run_due(app: &App) -> Result<()> {
-    while let Some(job) = claim(&app.store, LEASE).await? {
-        let outcome = match job.kind.as_str() {
-            CHECKPOINT => audit::checkpoint(app).await.map(|()| Some(audit::CHECKPOINT_INTERVAL)),
-            _ => Err(Error::fault("this release does not know the job's kind")),
-        };
-        if let Err(error) = &outcome {
-            tracing::error!(kind = job.kind, attempts = job.attempts, %error, "a job failed");
-        }
-        settle(&app.store, job, outcome).await?;
+/// Runs one job, and returns whether there was one.
+pub(crate) async fn run_next(app: &App) -> Result<bool> {
+    let Some(job) = claim(&app.store, LEASE).await? else { return Ok(false) };
+    let outcome = match job.kind.as_str() {
+        CHECKPOINT => audit::checkpoint(app).await.map(|()| Some(audit::CHECKPOINT_INTERVAL)),
+        SCAN => secrets::scan_pending(app, &job.subject.parse().map_err(Error::fault)?)
+            .await
+            .map(|()| None),
+        PURGE => secrets::purge::resume(app, &job.subject.parse().map_err(Error::fault)?)
+            .await
+            .map(|_| None),
+        _ => Err(Error::fault("this release does not know the job's kind")),
+    };
+    if let Err(error) = &outcome {
+        tracing::error!(kind = job.kind, attempts = job.attempts, %error, "a job failed");
     }
-    Ok(())
+    settle(&app.store, job, outcome).await.map(|()| true)
 }

@@ -13,6 +13,7 @@ mod locks;
 mod metrics;
 mod paging;
 mod policy;
+mod secrets;
 mod server;
 mod startup;
 mod states;

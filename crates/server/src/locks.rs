@@ -6,13 +6,11 @@ use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
-use crate::paging::{self, Listed, OnPath};
+use crate::paging::{self, listed_by_path};
 use crate::policy::{Operation, Scope, perform};
 use crate::states::State;
 use crate::states::holds::{self, Intent};
 use crate::store::{Connection, Single, Transaction, change, columns, from_row, insert, sql};
-
-const PLAN: &str = "OperationTypePlan";
 
 from_row!(Lock {
     path,
@@ -27,17 +25,7 @@ from_row!(Lock {
     acquired_at
 });
 
-impl OnPath for Lock {
-    fn path(&self) -> &StatePath {
-        &self.path
-    }
-}
-
-impl Listed for Lock {
-    fn cursor(&self) -> String {
-        self.path.to_string()
-    }
-}
+listed_by_path!(Lock);
 
 /// What the client says of itself. None of it is verified.
 pub struct Request {
@@ -79,10 +67,9 @@ async fn was_used(db: &mut Connection, path: &StatePath, id: &str) -> Result<boo
 }
 
 pub async fn acquire(app: &App, actor: &Actor, path: &StatePath, request: Request) -> Result<()> {
-    let (operation, intent) = match request.operation.as_str() {
-        PLAN => (Operation::LockForPlan, Intent::Read),
-        _ => (Operation::LockForChange, Intent::Change),
-    };
+    let intent = Intent::of(&request.operation);
+    let operation =
+        if intent == Intent::Read { Operation::LockForPlan } else { Operation::LockForChange };
     perform(app, actor, operation, Scope::Path(path), async {
         change!(app.store, path, [app, actor, path], |tx| {
             State::lock_or_create(&app, tx, &path).await?;

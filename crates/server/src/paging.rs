@@ -6,10 +6,12 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::policy::{Operation, Scope, allows, perform};
-use crate::store::{FromRow, Sql, Store};
+use crate::states::State;
+use crate::store::{FromRow, Sql, Store, sql};
 
 const DEFAULT_LIMIT: usize = 200;
 const MAX_LIMIT: usize = 1000;
+const STATES_OPENED_PER_PAGE: usize = 25;
 
 pub trait Listed: FromRow {
     /// Its place in the list, from which the next page goes on.
@@ -50,6 +52,26 @@ pub trait OnPath: Listed {
     fn path(&self) -> &StatePath;
 }
 
+/// For what there is one of per path.
+macro_rules! listed_by_path {
+    ($item:ty) => {
+        impl $crate::paging::OnPath for $item {
+            fn path(&self) -> &statekeep_api::StatePath {
+                &self.path
+            }
+        }
+
+        impl $crate::paging::Listed for $item {
+            fn cursor(&self) -> String {
+                self.path.to_string()
+            }
+        }
+    };
+}
+pub(crate) use listed_by_path;
+
+listed_by_path!(State);
+
 /// A page of the items that match `glob` and on whose path the actor may do `operation`.
 pub async fn page_of_paths<P: Page<Item: OnPath>>(
     app: &App,
@@ -71,6 +93,37 @@ pub async fn page_of_paths<P: Page<Item: OnPath>>(
         page(&app.store, paging, query, keep),
     )
     .await
+}
+
+/// A page of the states that the actor may do `operation` on, for work that is done state by state.
+pub async fn page_of_states(
+    app: &App,
+    actor: &Actor,
+    operation: Operation,
+    glob: Option<&Glob>,
+    mut paging: Paging,
+) -> Result<StateRows> {
+    paging.limit = Some(paging.limit.unwrap_or(usize::MAX).min(STATES_OPENED_PER_PAGE));
+    let query = |after: Option<&str>| {
+        Ok(within(sql("SELECT * FROM states WHERE TRUE"), glob)
+            .with("AND path > ?", after)
+            .push("ORDER BY path"))
+    };
+    page_of_paths(app, actor, operation, glob, paging, query).await
+}
+
+pub struct StateRows(pub Vec<State>, pub Option<String>);
+
+impl Page for StateRows {
+    type Item = State;
+
+    fn new(states: Vec<State>, next: Option<String>) -> Self {
+        Self(states, next)
+    }
+
+    fn into_parts(self) -> (Vec<State>, Option<String>) {
+        (self.0, self.1)
+    }
 }
 
 pub fn bad_cursor() -> Error {

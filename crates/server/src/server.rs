@@ -3,8 +3,6 @@
 use std::path::Path;
 use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-
 use crate::app::App;
 use crate::config::Config;
 use crate::http::Listener;
@@ -42,12 +40,11 @@ impl Server {
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let app = &self.started.app;
         tracing::info!(url = self.url(), root_key = app.keys.root.id(), "listening");
-        let ended = CancellationToken::new();
-        let serve = async {
-            self.listener.serve(app, stop).await;
-            ended.cancel();
-        };
-        tokio::join!(serve, ended.run_until_cancelled(follow_policy(app)), work(app, &ended));
+        tokio::select! {
+            () = self.listener.serve(app, stop) => {}
+            () = follow_policy(app) => {}
+            () = work(app) => {}
+        }
         if let Err(error) = audit::checkpoint(app).await {
             tracing::error!(%error, "the closing audit checkpoint could not be stored");
         }
@@ -65,11 +62,15 @@ async fn follow_policy(app: &App) {
     }
 }
 
-/// Stops between jobs, since one that is dropped would wait out its lease.
-async fn work(app: &App, ended: &CancellationToken) {
-    while ended.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
-        if let Err(error) = jobs::run_due(app).await {
-            tracing::error!(%error, "jobs could not be run");
+/// A job that is dropped at shutdown runs again when its lease ends.
+async fn work(app: &App) {
+    loop {
+        let ran = jobs::run_next(app).await;
+        if !ran
+            .inspect_err(|error| tracing::error!(%error, "jobs could not be run"))
+            .unwrap_or(false)
+        {
+            tokio::time::sleep(TICK).await;
         }
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use statekeep_api::Time;
@@ -40,6 +41,7 @@ pub struct Started {
 
 pub async fn start(config: &Config) -> anyhow::Result<Started> {
     let data = &config.data;
+    let catalog = config.catalog()?;
     let (store, _folder_lock) = open_store(config).await?;
     let mut db = store.read().await?;
     let check_value = keys::check_value(&mut db).await?;
@@ -66,7 +68,7 @@ pub async fn start(config: &Config) -> anyhow::Result<Started> {
         tx.record(event.with("root_key", root.id()));
         let keys = Keys::load(tx, root).await?;
         policy::install(tx, &policy).await?;
-        jobs::enqueue(tx, jobs::CHECKPOINT, "").await?;
+        jobs::enqueue(tx, jobs::CHECKPOINT, "", Duration::ZERO).await?;
         if first_start || new_admin_token {
             // Before the commit, so that a crash cannot leave a token that nobody has.
             save(&data.join(ADMIN_TOKEN_FILE), &tokens::mint_admin(tx).await?.token)?;
@@ -80,7 +82,15 @@ pub async fn start(config: &Config) -> anyhow::Result<Started> {
 
     let policy = CurrentPolicy::new(config.policy.clone());
     let max_state_size = config.max_state_size.as_u64();
-    let app = Arc::new(Services { store, keys, policy, metrics: Metrics::new(), max_state_size });
+    let app = Arc::new(Services {
+        store,
+        keys,
+        policy,
+        metrics: Metrics::new(),
+        catalog,
+        purging: Default::default(),
+        max_state_size,
+    });
     Ok(Started { app, key_file, first_start, _folder_lock })
 }
 

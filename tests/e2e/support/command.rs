@@ -29,6 +29,12 @@ pub fn finish(command: &mut Command) -> Finished {
     Running::start(command).finish()
 }
 
+pub fn finish_with_input(command: &mut Command, input: &[u8]) -> Finished {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, input).unwrap();
+    finish(command.stdin(file.reopen().unwrap()))
+}
+
 pub struct Finished {
     /// -1 if a signal ended it.
     pub code: i32,

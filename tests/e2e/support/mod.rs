@@ -1,7 +1,9 @@
 mod caller;
 mod command;
 mod database;
+mod moto;
 mod root;
+mod search;
 mod server;
 
 use std::path::PathBuf;
@@ -10,9 +12,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub use self::caller::{APPLY, Caller, PLAN, Reply, lock_info};
-pub use self::command::{Finished, Running, finish, isolated, statekeep};
+pub use self::command::{Finished, Running, finish, finish_with_input, isolated, statekeep};
 pub use self::database::{Database, Db};
+pub use self::moto::Moto;
 pub use self::root::{Client, Root, Via};
+pub use self::search::{assert_free_of, holds, reveals, unfolded};
 pub use self::server::Server;
 
 /// Makes `NAME::sqlite` and `NAME::postgres` of each `fn NAME(db: Db)`.
@@ -64,7 +68,7 @@ pub fn tool(path: &str) -> PathBuf {
 
 #[track_caller]
 pub fn wait_for(what: &str, mut happened: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(90);
+    let deadline = Instant::now() + Duration::from_secs(300);
     while !happened() {
         assert!(Instant::now() < deadline, "waited in vain for {what}");
         std::thread::sleep(Duration::from_millis(20));
@@ -96,6 +100,21 @@ pub fn noisy_state(serial: i64, noise: usize) -> String {
     let noise: String =
         (0..noise / 1000).map(|_| statekeep_seal::random_hex::<1000>().unwrap()).collect();
     state_of("one", serial, &["a"]).replace("id-a", &noise)
+}
+
+/// A state with one resource per type and attributes, each named `n`.
+pub fn state_with(serial: i64, resources: &[(&str, Value)]) -> String {
+    let resource = |(kind, attributes): &(&str, Value)| json!({"mode": "managed", "type": kind, "name": "n", "instances": [{"attributes": attributes}]});
+    let resources: Value = resources.iter().map(resource).collect();
+    format!(
+        "{:#}\n",
+        json!({"version": 4, "serial": serial, "lineage": "one", "resources": resources})
+    )
+}
+
+/// A fresh secret, with characters that JSON, URLs and XML each escape.
+pub fn password() -> String {
+    format!("P<{}&w%", statekeep_seal::random_hex::<8>().unwrap())
 }
 
 /// One key of each item of a list.

@@ -27,6 +27,7 @@ pub struct Root {
     pub via: Via,
     pub caller: Caller,
     pub path: String,
+    pub variables: Vec<(&'static str, String)>,
 }
 
 impl Client {
@@ -57,7 +58,14 @@ impl Root {
     /// With no backend, and not initialised.
     pub fn bare(client: Client, via: Via, caller: &Caller, main: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let root = Self { folder, client, via, caller: caller.clone(), path: Self::PATH.into() };
+        let root = Self {
+            folder,
+            client,
+            via,
+            caller: caller.clone(),
+            path: Self::PATH.into(),
+            variables: Vec::new(),
+        };
         let mirror = tool("providers/plugins");
         let settings = format!(
             "provider_installation {{\n filesystem_mirror {{ path = \"{}\" }}\n}}",
@@ -96,6 +104,7 @@ impl Root {
     pub fn inside(&self, mut command: Command) -> Command {
         command.current_dir(&self.folder).env("HOME", self.folder.path());
         command.env("TF_CLI_CONFIG_FILE", self.file("client.tfrc")).env("TF_CLI_ARGS", "-no-color");
+        command.env("STATEKEEP_TF", self.client.program()).envs(self.variables.clone());
         command
     }
 

@@ -2,6 +2,7 @@
 
 mod audit;
 mod identity;
+mod secrets;
 mod states;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 pub use self::audit::*;
 pub use self::identity::*;
+pub use self::secrets::*;
 pub use self::states::*;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -71,5 +73,7 @@ pages! {
     QuarantinePage { writes: QuarantinedWrite }
     TokenPage { tokens: Token }
     EventPage { events: Event }
+    SecretsPage { states: StateSecrets }
+    SearchPage { states: StateMatches }
     CheckPage { checks: StateCheck }
 }

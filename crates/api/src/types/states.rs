@@ -67,6 +67,8 @@ pub struct Version {
     pub principal: String,
     pub authored_at: Time,
     pub stored_at: Time,
+    /// When a purge last cut secrets out of it; it is then not the bytes that were written.
+    pub purged_at: Option<Time>,
     /// Salted; the same as in the version's audit event.
     pub digest: String,
 }
@@ -185,6 +187,8 @@ pub struct Preview {
     pub current_version: i64,
     /// Objects that would no longer be tracked; null when either side cannot be read.
     pub forgotten: Option<Vec<ForgottenObject>>,
+    /// A purge has cut values out of the content.
+    pub purged: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -37,13 +37,19 @@ struct ResourceOutline {
     instances: Option<Vec<IgnoredAny>>,
 }
 
+/// serde would take a list for a struct too.
+pub(super) fn require_object(document: &[u8]) -> Result<(), NotAState> {
+    match document.trim_ascii_start().first() {
+        None => Err(NotAState::Empty),
+        Some(b'{') => Ok(()),
+        Some(_) => Err(NotAState::NotAnObject),
+    }
+}
+
 impl<'a> Outline<'a> {
     fn read(state: &'a [u8]) -> Result<Self, NotAState> {
-        match state.trim_ascii_start().first() {
-            None => Err(NotAState::Empty),
-            Some(b'{') => Ok(serde_json::from_slice(state)?),
-            Some(_) => Err(NotAState::NotAnObject),
-        }
+        require_object(state)?;
+        Ok(serde_json::from_slice(state)?)
     }
 
     fn serial_text(&self) -> Result<&'a str, NotAState> {

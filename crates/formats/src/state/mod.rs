@@ -1,10 +1,13 @@
 //! State files.
 
+mod entries;
 mod header;
+mod legacy;
 mod objects;
 
+pub use entries::entries;
 pub use header::{Header, with_lineage, with_serial};
-pub use objects::{Forgotten, ForgottenId, Objects};
+pub use objects::{Forgotten, forgotten};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotAState {
@@ -24,6 +27,10 @@ pub enum NotAState {
     Serial,
     #[error("its `{0}` is not plain text of at most {MAX_LABEL} bytes")]
     Label(&'static str),
+    #[error("OpenTofu encrypted it; `tofu state pull` prints a state in clear")]
+    Encrypted,
+    #[error("it is in format {0}, and this release reads 1 to 4")]
+    Format(u64),
 }
 
 /// Lineage and client version are stored in clear and shown, so they are kept short.

@@ -11,7 +11,8 @@ use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::store::{FromRow, Row, sql};
 
-const SERVER_ACTIONS: [&str; 2] = ["server.start", "policy.install"];
+const SERVER_ACTIONS: [&str; 4] =
+    ["secrets.rewrite", "secrets.purged", "server.start", "policy.install"];
 const OUTCOMES: [&str; 4] = ["ok", "denied", "refused", "failed"];
 
 impl FromRow for Event {

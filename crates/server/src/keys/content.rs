@@ -104,8 +104,29 @@ impl Filed {
     }
 }
 
-impl Place<'_> {
-    fn slot(&self) -> Slot<'_> {
+impl<'a> Place<'a> {
+    /// Every version of the state, oldest first, and then every write that waits in quarantine.
+    pub async fn all(db: &mut Connection, state: &'a State) -> Result<Vec<Self>> {
+        let pending = sql(
+            "SELECT id AS value FROM quarantine WHERE path = $1 AND status = 'pending' ORDER BY id",
+        );
+        let pending = pending
+            .bind(&state.path)
+            .all(db)
+            .await?
+            .into_iter()
+            .map(|Single(id)| (Shelf::Quarantined, id));
+        let versions = (1..=state.head.unwrap_or(0)).map(|number| (Shelf::Version, number));
+        Ok(versions.chain(pending).map(|(shelf, number)| Self { state, shelf, number }).collect())
+    }
+
+    /// Its number as a version, or else as a quarantined write.
+    pub fn numbers(&self) -> (Option<i64>, Option<i64>) {
+        let on = |shelf| Some(self.number).filter(|_| self.shelf == shelf);
+        (on(Shelf::Version), on(Shelf::Quarantined))
+    }
+
+    pub(super) fn slot(&self) -> Slot<'_> {
         Slot { shelf: self.shelf, path: self.state.path.as_str(), number: self.number }
     }
 
@@ -130,6 +151,48 @@ impl Place<'_> {
 
     /// The bytes that were written.
     pub async fn open(&self, app: &App, filed: &Filed) -> Result<Bytes> {
+        let error = match self.open_as_seen(app, filed).await {
+            Err(error) if error.is_damage() => error,
+            other => return other,
+        };
+        // A purge may have replaced the content or the keys since their rows were read.
+        let mut db = app.store.read().await?;
+        let state = &State::require(&mut db, &self.state.path).await?;
+        let Some(filed) = self.find(&mut db).await? else { return Err(error) };
+        drop(db);
+        Place { state, ..*self }.open_as_seen(app, &filed).await
+    }
+
+    /// `None` once a quarantined write is resolved.
+    pub async fn find(&self, db: &mut Connection) -> Result<Option<Filed>> {
+        let query = sql(match self.shelf {
+            Shelf::Version => "SELECT * FROM versions WHERE path = $1 AND version = $2",
+            Shelf::Quarantined => {
+                "SELECT * FROM quarantine WHERE path = $1 AND id = $2 AND status = 'pending'"
+            }
+        });
+        query.bind(&self.state.path).bind(self.number).optional(db).await
+    }
+
+    /// Points the version or write at other content, or at its own under another key.
+    pub async fn update(&self, tx: &mut Transaction, filed: Filed) -> Result<()> {
+        let (update, by_number) = match self.shelf {
+            Shelf::Version => ("UPDATE versions", "AND version = ?"),
+            Shelf::Quarantined => ("UPDATE quarantine", "AND id = ?"),
+        };
+        let Filed { content_id, wrapped_key, digest, size } = filed;
+        let update = sql(update)
+            .push("SET content_id = $1, wrapped_key = $2, digest = $3, size = $4 WHERE path = $5");
+        let update = update
+            .bind(content_id)
+            .bind(wrapped_key)
+            .bind(digest)
+            .bind(size)
+            .bind(&self.state.path);
+        update.with(by_number, Some(self.number)).execute(tx).await.map(drop)
+    }
+
+    async fn open_as_seen(&self, app: &App, filed: &Filed) -> Result<Bytes> {
         let key = self.key(app, filed).await?;
         let query = sql("SELECT data AS value FROM chunks WHERE content_id = $1 ORDER BY number");
         let rows = query.bind(&filed.content_id).all(&mut app.store.read().await?).await?;

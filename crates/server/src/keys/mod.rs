@@ -1,20 +1,23 @@
 //! The server's keys, and content sealed under them.
 
 pub mod content;
+pub mod replace;
 pub mod verify;
 
 use statekeep_api::Time;
-use statekeep_seal::SigningKey;
 use statekeep_seal::provider::{RootKey, RootWrapped};
+use statekeep_seal::{FingerprintKey, SigningKey};
 
 use crate::error::Result;
 use crate::store::{Connection, FromRow, Row, Transaction, columns, insert, sql};
 
 const SIGNING: &str = "audit-signing";
+const FINGERPRINTS: &str = "fingerprints";
 
 pub struct Keys {
     pub root: RootKey,
     pub signing: SigningKey,
+    pub fingerprints: FingerprintKey,
 }
 
 impl FromRow for RootWrapped {
@@ -33,15 +36,21 @@ pub async fn initialise(tx: &mut Transaction, root: &RootKey) -> Result<()> {
     let row = columns! { id: check.key_id, check_value: check.bytes, created_at: Time::now() };
     insert("root_keys", row).execute(tx).await?;
     let signing = SigningKey::generate_under(root).await?;
-    let row =
-        columns! { purpose: SIGNING, root_key_id: signing.key_id, wrapped_key: signing.bytes };
-    insert("server_keys", row).execute(tx).await.map(drop)
+    for (purpose, key) in
+        [(SIGNING, signing), (FINGERPRINTS, FingerprintKey::generate_under(root).await?)]
+    {
+        let row = columns! { purpose: purpose, root_key_id: key.key_id, wrapped_key: key.bytes };
+        insert("server_keys", row).execute(tx).await?;
+    }
+    Ok(())
 }
 
 impl Keys {
     pub async fn load(db: &mut Connection, root: RootKey) -> Result<Self> {
-        let wrapped =
-            sql("SELECT * FROM server_keys WHERE purpose = $1").bind(SIGNING).one(db).await?;
-        Ok(Self { signing: SigningKey::open(&root, &wrapped).await?, root })
+        let wrapped = |purpose| sql("SELECT * FROM server_keys WHERE purpose = $1").bind(purpose);
+        let signing = SigningKey::open(&root, &wrapped(SIGNING).one(db).await?).await?;
+        let fingerprints =
+            FingerprintKey::open(&root, &wrapped(FINGERPRINTS).one(db).await?).await?;
+        Ok(Self { root, signing, fingerprints })
     }
 }

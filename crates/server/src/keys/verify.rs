@@ -22,6 +22,7 @@ const PAGE_TIME: Duration = Duration::from_secs(5);
 /// number of versions on a page.
 pub async fn verify(app: &App, actor: &Actor, paging: Paging) -> Result<CheckPage> {
     perform(app, actor, Operation::Verify, Scope::Everywhere, async {
+        let _undisturbed = app.purging.lock().await;
         let (path, first) = paging::text_and_number(paging.after.as_deref())?;
         let budget =
             Budget { started: Instant::now(), versions: paging.limit.unwrap_or(usize::MAX).max(1) };

@@ -11,6 +11,8 @@ from_row!(Hold { kind, message, placed_by, placed_at });
 
 /// On a deleted state that still tracked resources, which "no state" would have clients create again.
 pub const DELETED: &str = "deleted";
+/// While code that would create evicted resources again may still be about.
+pub const EVICTING: &str = "evicting";
 pub const FROZEN: &str = "frozen";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,8 +21,21 @@ pub enum Intent {
     Read,
     /// A client's write, or any other lock.
     Change,
+    /// The same, under the lock of `state rm`.
+    Removal,
     /// An operator's restore or accept.
     Repair,
+}
+
+impl Intent {
+    /// What a lock's operation declares.
+    pub fn of(operation: &str) -> Self {
+        match operation {
+            "OperationTypePlan" => Self::Read,
+            "state-rm" => Self::Removal,
+            _ => Self::Change,
+        }
+    }
 }
 
 pub async fn on(db: &mut Connection, path: &StatePath) -> Result<Vec<Hold>> {
@@ -38,11 +53,11 @@ pub async fn check(
         if hold.kind == DELETED {
             return Ok(Err(Error::new(Kind::Gone, DELETED, hold.message)));
         }
-        if intent == Intent::Change {
+        if intent == Intent::Change || intent == Intent::Removal && hold.kind != EVICTING {
             return Ok(Err(Error::new(Kind::Locked, "held", hold.message)));
         }
     }
-    if intent == Intent::Change && app.policy.get().protects(path) {
+    if matches!(intent, Intent::Change | Intent::Removal) && app.policy.get().protects(path) {
         let message = format!(
             "{path} is protected, so clients may plan against it but not change it. \
              The `protect` block is in the server's configuration"

@@ -2,6 +2,7 @@
 
 pub mod head;
 pub mod holds;
+pub mod masked;
 pub mod overview;
 pub mod preview;
 pub mod quarantine;
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 
 const MAX_REASON: usize = 1000;
 
-fn check_reason(reason: &str) -> Result<()> {
+pub fn check_reason(reason: &str) -> Result<()> {
     if reason.trim().is_empty() || reason.chars().count() > MAX_REASON || reason.contains('\0') {
         let message =
             format!("give a reason of 1 to {MAX_REASON} characters; it goes into the audit log");

@@ -7,7 +7,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::identity::Actor;
 use crate::locks;
-use crate::paging::{self, Listed, OnPath};
+use crate::paging::{self, listed_by_path};
 use crate::policy::{Operation, Scope, perform};
 use crate::store::{Connection, Single, from_row, sql};
 
@@ -23,17 +23,7 @@ from_row!(StateSummary {
     deleted_at
 });
 
-impl OnPath for StateSummary {
-    fn path(&self) -> &StatePath {
-        &self.path
-    }
-}
-
-impl Listed for StateSummary {
-    fn cursor(&self) -> String {
-        self.path.to_string()
-    }
-}
+listed_by_path!(StateSummary);
 
 pub async fn list(
     app: &App,
@@ -62,7 +52,7 @@ pub async fn status(app: &App, actor: &Actor, path: &StatePath) -> Result<Status
     .await
 }
 
-pub(super) async fn describe(app: &App, db: &mut Connection, path: &StatePath) -> Result<Status> {
+pub async fn describe(app: &App, db: &mut Connection, path: &StatePath) -> Result<Status> {
     let state = State::find(db, path).await?;
     let head = match &state {
         Some(state) => versions::current(db, state).await?.map(|(version, _)| version),

@@ -3,7 +3,10 @@
 use bytes::Bytes;
 use statekeep_api::{ForgottenObject, Preview, StatePath};
 use statekeep_formats::hcl::quote;
-use statekeep_formats::state::{Forgotten, ForgottenId, Header, Objects};
+use statekeep_formats::state::{self, Forgotten, Header};
+use statekeep_scan::Scanner;
+use statekeep_scan::mask::Masker;
+use statekeep_scan::redact::PLACEHOLDER;
 use tokio::task::spawn_blocking;
 
 use super::{State, quarantine, versions};
@@ -62,12 +65,16 @@ async fn preview(
 ) -> Result<Preview> {
     perform(app, actor, operation, Scope::Path(path), async {
         let next = next.await?;
+        let purged = std::str::from_utf8(&next).is_ok_and(|text| text.contains(PLACEHOLDER));
         let state = State::find(&mut app.store.read().await?, path).await?;
         let number = state.as_ref().and_then(State::current);
         let forgotten = match state.as_ref().zip(number) {
             None => Some(Vec::new()),
             Some((state, number)) => match versions::open(app, state, number).await {
-                Ok(current) => spawn_blocking(move || forgotten(&current, &next)).await?,
+                Ok(current) => {
+                    let app = app.clone();
+                    spawn_blocking(move || forgotten(&app, &current, &next)).await?
+                }
                 // A damaged head is a good reason to restore.
                 Err(error) if error.is_damage() => None,
                 Err(error) => return Err(error),
@@ -75,24 +82,28 @@ async fn preview(
         };
         audit::record(app, NewEvent::new(actor, Operation::Preview).path(path).version(number))
             .await?;
-        Ok(Preview { current_version: state.and_then(|state| state.head).unwrap_or(0), forgotten })
+        Ok(Preview {
+            current_version: state.and_then(|state| state.head).unwrap_or(0),
+            forgotten,
+            purged,
+        })
     })
     .await
 }
 
-fn forgotten(current: &[u8], next: &[u8]) -> Option<Vec<ForgottenObject>> {
-    let (current, next) = (Objects::read(current).ok()??, Objects::read(next).ok()??);
-    Some(current.forgotten_by(&next).into_iter().map(with_import_block).collect())
-}
-
-fn with_import_block(Forgotten { address, id, address_taken }: Forgotten) -> ForgottenObject {
-    let (literal, id) = match id {
-        ForgottenId::Known(id) => (quote(&id), Some(id)),
-        ForgottenId::Withheld => {
-            ("\"\" # fill in: the id may be a secret, so it is not shown".into(), None)
-        }
-        ForgottenId::Absent => ("\"\" # fill in: the state records no id".into(), None),
+fn forgotten(app: &App, current: &[u8], next: &[u8]) -> Option<Vec<ForgottenObject>> {
+    let entries = |content| state::entries(std::str::from_utf8(content).ok()?).ok();
+    let (current, next) = (entries(current)?, entries(next)?);
+    let masker = Masker::new(&Scanner::new(&app.catalog), &[&current, &next]);
+    let describe = |Forgotten { address, id, address_taken }| {
+        let (address, id) = (masker.name(&address), id.filter(|id| !masker.is_secret(id)));
+        let blank =
+            || "\"\" # fill in: the state has no id for it, or one that may be a secret".into();
+        let import_block = format!(
+            "import {{\n  to = {address}\n  id = {}\n}}\n",
+            id.as_deref().map_or_else(blank, quote)
+        );
+        ForgottenObject { address, id, address_taken, import_block }
     };
-    let import_block = format!("import {{\n  to = {address}\n  id = {literal}\n}}\n");
-    ForgottenObject { address, id, address_taken, import_block }
+    Some(state::forgotten(&current, &next).ok()?.into_iter().map(describe).collect())
 }

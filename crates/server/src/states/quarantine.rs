@@ -14,6 +14,7 @@ use crate::identity::Actor;
 use crate::keys::content::{Filed, Place, Sealed};
 use crate::paging::{self, Listed, OnPath};
 use crate::policy::{Operation, Scope, perform};
+use crate::secrets;
 use crate::store::{Connection, Single, Transaction, change, columns, from_row, insert, sql};
 
 const PENDING: &str = "pending";
@@ -143,6 +144,7 @@ pub(super) async fn keep(
         wrapped_key: filed.wrapped_key,
     };
     insert("quarantine", row).execute(tx).await?;
+    secrets::scan_soon(tx, &state.path).await?;
     Ok(id)
 }
 

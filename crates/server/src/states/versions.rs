@@ -29,6 +29,7 @@ from_row!(Version {
     principal,
     authored_at,
     stored_at,
+    purged_at,
     digest,
 });
 

@@ -3,6 +3,7 @@
 mod migrate;
 mod pool;
 mod row;
+mod scrub;
 mod sql;
 mod transaction;
 mod writer;

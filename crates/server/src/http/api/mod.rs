@@ -3,6 +3,7 @@
 mod audit;
 mod identity;
 mod quarantine;
+mod secrets;
 mod states;
 
 use axum::Json;
@@ -28,6 +29,7 @@ pub fn routes() -> OpenApiRouter<App> {
     let api = states::routes()
         .merge(quarantine::routes())
         .merge(identity::routes())
+        .merge(secrets::routes())
         .merge(audit::routes());
     OpenApiRouter::with_openapi(Description::openapi())
         .routes(routes!(probes::health))

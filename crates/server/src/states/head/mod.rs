@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::keys::content::{Place, Sealed};
 use crate::policy::Operation;
+use crate::secrets;
 use crate::store::{Transaction, columns, insert, sql};
 
 /// No client counts this far. Were it to count as the highest, no restore could go above it.
@@ -67,6 +68,7 @@ async fn append(
         wrapped_key: filed.wrapped_key,
     };
     insert("versions", row).execute(tx).await?;
+    secrets::scan_soon(tx, path).await?;
     sql("UPDATE states SET head = $1, top_serial = $2, deleted_at = NULL WHERE path = $3")
         .bind(number)
         .bind(state.top_serial.max(Some(header.serial).filter(|serial| *serial < ABSURD_SERIAL)))
@@ -90,7 +92,7 @@ async fn append(
 }
 
 /// Keeps a change that was previewed against one version from landing on another.
-fn require_unmoved(state: &State, expected: Option<i64>) -> Result<()> {
+pub fn require_unmoved(state: &State, expected: Option<i64>) -> Result<()> {
     let head = state.head.unwrap_or(0);
     match expected.filter(|expected| *expected != head) {
         None => Ok(()),

@@ -80,7 +80,9 @@ async fn carry_out(
     let path = &state.path;
     let current = versions::current(tx, state).await?;
     let lock = locks::held(tx, path).await?;
-    let hold = holds::check(app, tx, path, Intent::Change).await?.err();
+    let declared = lock.as_ref().map(|lock| Intent::of(&lock.operation));
+    let intent = declared.filter(|intent| *intent == Intent::Removal).unwrap_or(Intent::Change);
+    let hold = holds::check(app, tx, path, intent).await?.err();
     let identical = match &current {
         Some((head, filed)) => {
             sealed

@@ -45,6 +45,7 @@ CREATE TABLE versions (
     principal TEXT NOT NULL,
     authored_at BIGINT NOT NULL,
     stored_at BIGINT NOT NULL,
+    purged_at BIGINT,
     digest TEXT NOT NULL,
     content_id TEXT NOT NULL,
     wrapped_key BYTEA NOT NULL,
@@ -114,6 +115,34 @@ CREATE TABLE holds (
     placed_by TEXT NOT NULL,
     placed_at BIGINT NOT NULL,
     PRIMARY KEY (path, kind)
+);
+
+-- Each secret that a path has held, by its keyed fingerprint.
+CREATE TABLE secrets (
+    path TEXT COLLATE "C" NOT NULL REFERENCES states,
+    fingerprint TEXT NOT NULL,
+    -- Sealed: its length and a keyed tag of its start, with which text is searched for it.
+    needle BYTEA NOT NULL,
+    -- When the latest purge of it began.
+    purged_at BIGINT,
+    PRIMARY KEY (path, fingerprint)
+);
+CREATE INDEX secrets_by_fingerprint ON secrets (fingerprint);
+
+-- What was found in a version or a quarantined write. The report is sealed.
+CREATE TABLE scans (
+    path TEXT COLLATE "C" NOT NULL REFERENCES states,
+    shelf TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    complete BOOLEAN NOT NULL,
+    report BYTEA NOT NULL,
+    PRIMARY KEY (path, shelf, number)
+);
+
+-- Purges that have begun and not finished.
+CREATE TABLE purges (
+    path TEXT COLLATE "C" PRIMARY KEY REFERENCES states,
+    started_at BIGINT NOT NULL
 );
 
 CREATE TABLE tokens (

@@ -45,6 +45,7 @@ CREATE TABLE versions (
     principal TEXT NOT NULL,
     authored_at INTEGER NOT NULL,
     stored_at INTEGER NOT NULL,
+    purged_at INTEGER,
     digest TEXT NOT NULL,
     content_id TEXT NOT NULL,
     wrapped_key BLOB NOT NULL,
@@ -112,6 +113,34 @@ CREATE TABLE holds (
     placed_by TEXT NOT NULL,
     placed_at INTEGER NOT NULL,
     PRIMARY KEY (path, kind)
+) STRICT;
+
+-- Each secret that a path has held, by its keyed fingerprint.
+CREATE TABLE secrets (
+    path TEXT NOT NULL REFERENCES states,
+    fingerprint TEXT NOT NULL,
+    -- Sealed: its length and a keyed tag of its start, with which text is searched for it.
+    needle BLOB NOT NULL,
+    -- When the latest purge of it began.
+    purged_at INTEGER,
+    PRIMARY KEY (path, fingerprint)
+) STRICT;
+CREATE INDEX secrets_by_fingerprint ON secrets (fingerprint);
+
+-- What was found in a version or a quarantined write. The report is sealed.
+CREATE TABLE scans (
+    path TEXT NOT NULL REFERENCES states,
+    shelf TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    complete INTEGER NOT NULL,
+    report BLOB NOT NULL,
+    PRIMARY KEY (path, shelf, number)
+) STRICT;
+
+-- Purges that have begun and not finished.
+CREATE TABLE purges (
+    path TEXT PRIMARY KEY REFERENCES states,
+    started_at INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE tokens (

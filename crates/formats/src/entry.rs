@@ -1,0 +1,138 @@
+//! One addressed thing in a state, plan or stack export, in a form that they all share.
+
+use std::borrow::Cow;
+
+use crate::state::NotAState;
+use crate::tree::{Node, Step};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Managed,
+    Data,
+    /// An output or a variable; its one attribute is `value`.
+    Value,
+    /// A backend's settings, and whatever else is no resource.
+    Settings,
+}
+
+pub struct Entry<'a> {
+    pub address: String,
+    pub kind: Kind,
+    /// Such as `module.a["x"]`; empty in the root module.
+    pub module: String,
+    pub resource_type: String,
+    pub name: String,
+    /// Which member of a saved plan it comes from.
+    pub part: Option<&'static str>,
+    pub(crate) body: Body<'a>,
+    /// Further members, such as `private`, that are not attributes but can hold a copy of one.
+    pub(crate) extras: Vec<(&'static str, Node<'a>)>,
+    pub marks: Marks,
+}
+
+pub(crate) enum Body<'a> {
+    /// Parsed on demand, so that a large state never becomes a large tree.
+    Json(&'a str),
+    /// An object whose keys are dotted paths, as before Terraform 0.12.
+    Flat(&'a str),
+    /// The JSON of the one attribute, `value`.
+    Value(&'a str),
+    Tree(Node<'a>),
+}
+
+/// The paths that a state marks as sensitive. List indices are steps like any other.
+#[derive(Default)]
+pub struct Marks(pub Vec<Vec<String>>);
+
+impl Marks {
+    pub fn whole_value(sensitive: bool) -> Self {
+        Self(sensitive.then(|| vec!["value".into()]).into_iter().collect())
+    }
+
+    pub fn cover(&self, path: &[Step]) -> bool {
+        let same = |(mark, step): (&String, &Step)| match step {
+            Step::Key(key) => mark == key,
+            Step::Index(index) => mark.parse() == Ok(*index),
+        };
+        // A state wraps a value of dynamic type in `{"value": …}`, which its marks leave out.
+        let unwrapped =
+            path.iter().enumerate().filter(|(n, step)| *n == 0 || **step != Step::Key("value"));
+        self.0.iter().any(|mark| {
+            let matched = |steps: &mut dyn Iterator<Item = &Step>| {
+                mark.iter().zip(steps).take_while(|pair| same(*pair)).count()
+            };
+            matched(&mut path.iter()) == mark.len()
+                || matched(&mut unwrapped.clone().map(|(_, step)| step)) == mark.len()
+        })
+    }
+}
+
+impl<'a> Entry<'a> {
+    pub(crate) fn new(address: String, kind: Kind, name: &str, body: Body<'a>) -> Self {
+        let (module, resource_type, extras, marks) = Default::default();
+        Self {
+            address,
+            kind,
+            module,
+            resource_type,
+            name: name.into(),
+            part: None,
+            body,
+            extras,
+            marks,
+        }
+    }
+
+    /// The address without the note that marks a deposed object.
+    pub fn instance_address(&self) -> &str {
+        let deposed = self.address.rsplit_once(" (deposed ").filter(|(_, key)| !key.ends_with(']'));
+        deposed.map_or(&self.address, |(address, _)| address)
+    }
+
+    /// Its JSON, as a slice of the document that it was read from.
+    pub fn source(&self) -> Option<&'a str> {
+        match self.body {
+            Body::Json(text) | Body::Flat(text) | Body::Value(text) => Some(text),
+            Body::Tree(_) => None,
+        }
+    }
+
+    /// A map of the attributes. It fails on nesting deeper than 128.
+    pub fn attributes(&self) -> Result<Node<'a>, NotAState> {
+        let value = |node| Node::Map(vec![("value".into(), node)]);
+        let node = match &self.body {
+            Body::Json(text) => serde_json::from_str(text)?,
+            Body::Flat(text) => unflatten(serde_json::from_str::<Node>(text)?.members()),
+            Body::Value(text) => value(serde_json::from_str(text)?),
+            Body::Tree(node) if self.kind == Kind::Value => value(node.clone()),
+            Body::Tree(node) => node.clone(),
+        };
+        let mut members = match node {
+            Node::Map(members) => members,
+            other => vec![("value".into(), other)],
+        };
+        members.extend(self.extras.iter().map(|(name, node)| (Cow::from(*name), node.clone())));
+        Ok(Node::Map(members))
+    }
+}
+
+fn unflatten<'a>(flat: &[(Cow<str>, Node<'a>)]) -> Node<'a> {
+    fn nest<'a>(leaves: &[(Vec<&str>, &Node<'a>)], level: usize) -> Node<'a> {
+        let member = |group: &[(Vec<&str>, &Node<'a>)]| {
+            let (path, node) = &group[0];
+            let value =
+                if path.len() == level + 1 { (*node).clone() } else { nest(group, level + 1) };
+            (path[level].to_owned().into(), value)
+        };
+        Node::Map(
+            leaves
+                .chunk_by(|(a, _), (b, _)| a[level] == b[level] && a.len() > level + 1)
+                .map(member)
+                .collect(),
+        )
+    }
+    let mut leaves: Vec<(Vec<&str>, &Node)> =
+        flat.iter().map(|(key, node)| (key.splitn(16, '.').collect(), node)).collect();
+    leaves.sort_by(|(a, _), (b, _)| a.cmp(b));
+    nest(&leaves, 0)
+}

@@ -1,0 +1,204 @@
+//! A scan: the detector over every value, then a search for copies of what it found.
+
+use std::collections::{BTreeMap, HashSet};
+
+use rayon::prelude::*;
+use statekeep_formats::entry::Entry;
+use statekeep_formats::tree::{Node, Step, path_text};
+
+use crate::decode::LIMIT_REACHED;
+use crate::detect::{Context, Inspection, each_value};
+use crate::needles::{Needles, Values, search};
+use crate::{Catalog, Finding, Remedy, Rule, mask};
+
+/// The spellings of one `random_id`.
+const RANDOM_ID_FORMS: [&str; 5] = ["hex", "b64_std", "b64_url", "dec", "id"];
+
+#[derive(Clone, Copy)]
+pub struct Scanner<'s> {
+    pub catalog: &'s Catalog,
+    /// Secrets from other versions, whose copies count too.
+    pub known: Option<&'s dyn Needles>,
+    pub use_all_cores: bool,
+}
+
+/// One secret in one place.
+pub struct Hit {
+    /// The index of its entry.
+    pub entry: usize,
+    pub attribute: String,
+    pub rule: Rule,
+    pub remedy: Remedy,
+    pub secret: String,
+    /// The whole value in which it lies.
+    pub(crate) carrier: String,
+}
+
+/// A place that could not be looked at in full.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Unread {
+    pub address: String,
+    pub cause: String,
+}
+
+pub struct Scan<'s> {
+    pub hits: Vec<Hit>,
+    pub unread: Vec<Unread>,
+    pub(crate) needles: Values<'s>,
+}
+
+/// What one pass found in one entry.
+#[derive(Default)]
+struct Found {
+    hits: Vec<Hit>,
+    unread: Option<&'static str>,
+}
+
+impl<'s> Scanner<'s> {
+    pub fn new(catalog: &'s Catalog) -> Self {
+        Self { catalog, known: None, use_all_cores: false }
+    }
+
+    pub fn scan(&self, entries: &[Entry]) -> Scan<'s> {
+        let mut found = self.pass(entries, |index, attributes, found| {
+            self.detect(entries, index, attributes, found)
+        });
+        let needles = Values::new(
+            found.iter().flat_map(|(_, found)| &found.hits).map(|hit| &*hit.secret),
+            self.known,
+        );
+        if !needles.is_empty() {
+            found.extend(self.pass(entries, |index, attributes, found| {
+                self.copies(entries, index, attributes, &needles, found)
+            }));
+        }
+        let unread: BTreeMap<usize, &str> =
+            found.iter().filter_map(|(index, found)| Some((*index, found.unread?))).collect();
+        let mut hits: Vec<Hit> = found.into_iter().flat_map(|(_, found)| found.hits).collect();
+        // The detector's hits come first, so a place keeps its own rule.
+        let mut seen = HashSet::new();
+        hits.retain(|hit| seen.insert((hit.entry, hit.attribute.clone(), hit.secret.clone())));
+        hits.sort_by(|a, b| (a.entry, &a.attribute, a.rule).cmp(&(b.entry, &b.attribute, b.rule)));
+        let describe = |(index, cause): (usize, &str)| Unread {
+            address: mask::name(&entries[index].address, &needles),
+            cause: cause.into(),
+        };
+        Scan { unread: unread.into_iter().map(describe).collect(), hits, needles }
+    }
+
+    /// The secrets in a value that has no place, such as one pasted from a leak.
+    pub fn secrets_in(text: &str) -> Vec<String> {
+        Inspection::of(text, Context::BARE).secrets.into_iter().map(|(_, secret)| secret).collect()
+    }
+
+    fn pass(
+        &self,
+        entries: &[Entry],
+        look: impl Fn(usize, &Node, &mut Found) + Sync,
+    ) -> Vec<(usize, Found)> {
+        let one = |(index, entry): (usize, &Entry)| {
+            let mut found = Found::default();
+            match entry.attributes() {
+                Ok(attributes) => look(index, &attributes, &mut found),
+                Err(_) => {
+                    found.unread = Some("its JSON is nested more than 128 deep, or is not Unicode")
+                }
+            }
+            (!found.hits.is_empty() || found.unread.is_some()).then_some((index, found))
+        };
+        match self.use_all_cores {
+            true => entries.par_iter().enumerate().filter_map(one).collect(),
+            false => entries.iter().enumerate().filter_map(one).collect(),
+        }
+    }
+
+    fn hit(
+        &self,
+        entries: &[Entry],
+        entry: usize,
+        path: &[Step],
+        carrier: &str,
+        (rule, secret): (Rule, String),
+    ) -> Hit {
+        let remedy = self.catalog.remedy(&entries[entry], path);
+        Hit { entry, attribute: path_text(path), rule, remedy, secret, carrier: carrier.into() }
+    }
+
+    fn detect(&self, entries: &[Entry], index: usize, attributes: &Node, found: &mut Found) {
+        each_value(self.catalog, &entries[index], attributes, &mut |path, text, context| {
+            let inspection = Inspection::of(text, context);
+            found.unread = found.unread.or((!inspection.is_complete()).then_some(LIMIT_REACHED));
+            found.hits.extend(
+                inspection
+                    .secrets
+                    .into_iter()
+                    .map(|secret| self.hit(entries, index, path, text, secret)),
+            );
+        });
+    }
+
+    fn copies(
+        &self,
+        entries: &[Entry],
+        index: usize,
+        attributes: &Node,
+        needles: &Values,
+        found: &mut Found,
+    ) {
+        attributes.leaves(&mut Vec::new(), &mut |path, leaf| {
+            for text in path.last().and_then(|step| step.key()).into_iter().chain(leaf.text()) {
+                let mut copy = |secret: &str| {
+                    found.hits.push(self.hit(
+                        entries,
+                        index,
+                        path,
+                        text,
+                        (Rule::Copy, secret.into()),
+                    ))
+                };
+                if !search(text, needles, &mut copy) {
+                    found.unread = Some(LIMIT_REACHED);
+                }
+            }
+        });
+        let is_a_form = |hit: &Hit| RANDOM_ID_FORMS.contains(&&*hit.attribute);
+        if entries[index].resource_type == "random_id" && found.hits.iter().any(is_a_form) {
+            for (form, text) in RANDOM_ID_FORMS
+                .into_iter()
+                .filter_map(|form| Some((form, attributes.text_at(form)?)))
+            {
+                found.hits.push(self.hit(
+                    entries,
+                    index,
+                    &[Step::Key(form)],
+                    text,
+                    (Rule::Copy, text.into()),
+                ));
+            }
+        }
+    }
+}
+
+impl Scan<'_> {
+    /// What may be shown of a hit. `entries` are the ones that were scanned.
+    pub fn finding(&self, entries: &[Entry], hit: &Hit) -> Finding {
+        let entry = &entries[hit.entry];
+        Finding {
+            file: None,
+            line: None,
+            part: entry.part.map(String::from),
+            address: mask::name(&entry.address, &self.needles),
+            attribute: mask::name(&hit.attribute, &self.needles),
+            rule: hit.rule,
+            confidence: hit.rule.confidence(),
+            remedy: hit.remedy,
+        }
+    }
+
+    /// One hit per place, that with the most telling rule.
+    pub fn places(&self) -> impl Iterator<Item = &Hit> {
+        self.hits
+            .chunk_by(|a, b| (a.entry, &a.attribute) == (b.entry, &b.attribute))
+            .map(|place| &place[0])
+    }
+}

@@ -1,0 +1,119 @@
+//! Who has had which secret: the scans joined to the audit log.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+
+use statekeep_api::{
+    Event, ExposureFilter, Paging, Reader, SecretsPage, StatePath, StateSecrets, Time,
+};
+use statekeep_seal::Shelf;
+
+use super::inventory::Inventory;
+use crate::app::App;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::paging::{self, StateRows};
+use crate::policy::Operation;
+use crate::states::State;
+use crate::store::{Single, from_row, sql};
+
+from_row!(Reader { actor, principal, reads, writes, first, last });
+
+type Readers = HashMap<(Shelf, i64), Vec<Reader>>;
+
+/// Who had each version and quarantined write, up to `until`.
+async fn readers(
+    app: &App,
+    path: &StatePath,
+    filter: &ExposureFilter,
+    until: Option<Time>,
+) -> Result<Readers> {
+    let events = |select| {
+        let events = sql(select).push("FROM audit_events WHERE path = $1").bind(path);
+        let who = filter.actor.as_ref().map(|who| who.replace('\0', ""));
+        events
+            .with("AND ? IN (actor, principal)", who)
+            .with("AND time >= ?", filter.since)
+            .with("AND time < ?", until)
+    };
+    let mut db = app.store.read().await?;
+    let of_versions = events(
+        "SELECT version AS value, actor, principal, min(time) AS first, max(time) AS last,
+                count(*) FILTER (WHERE action = 'state.read') AS reads,
+                count(*) FILTER (WHERE action <> 'state.read') AS writes",
+    )
+    .push("AND outcome = 'ok' AND version IS NOT NULL AND action IN ('state.read', 'state.write', 'state.recover')")
+    .push("GROUP BY version, actor, principal");
+    let mut readers = Readers::new();
+    for (reader, Single(version)) in of_versions.all(&mut db).await? {
+        readers.entry((Shelf::Version, version)).or_default().push(reader);
+    }
+    let of_quarantine = events("SELECT seq, body").push(
+        "AND (action = 'quarantine.read' AND outcome = 'ok' OR action IN ('state.write', 'state.recover') AND outcome = 'refused')",
+    );
+    for Event { actor, principal, time, action, details, .. } in of_quarantine.all(&mut db).await? {
+        let Some(id) = details.get("quarantine_id").and_then(|id| id.as_i64()) else { continue };
+        let reads = i64::from(action == "quarantine.read");
+        let reader = Reader { actor, principal, reads, writes: 1 - reads, first: time, last: time };
+        readers.entry((Shelf::Quarantined, id)).or_default().push(reader);
+    }
+    Ok(readers)
+}
+
+fn merged<'r>(readers: impl Iterator<Item = &'r Reader>) -> Vec<Reader> {
+    let mut by_principal: BTreeMap<(&str, &str), Reader> = BTreeMap::new();
+    for one in readers {
+        let all = by_principal.entry((&one.actor, &one.principal)).or_insert_with(|| Reader {
+            reads: 0,
+            writes: 0,
+            ..one.clone()
+        });
+        (all.reads, all.writes) = (all.reads + one.reads, all.writes + one.writes);
+        (all.first, all.last) = (all.first.min(one.first), all.last.max(one.last));
+    }
+    by_principal.into_values().collect()
+}
+
+async fn of_state(app: &App, path: StatePath, filter: &ExposureFilter) -> Result<StateSecrets> {
+    let mut inventory = Inventory::take(app, &path).await?;
+    let (ever, mut before_purges) = (readers(app, &path, filter, None).await?, BTreeMap::new());
+    for gathered in inventory.secrets.values_mut() {
+        let mut had = Vec::new();
+        for &(shelf, number, purged_at) in &gathered.seen {
+            let mut all = ever.get(&(shelf, number));
+            // Reading a version after the secret was cut out of it exposes nothing.
+            if let Some(time) = purged_at
+                .filter(|time| all.into_iter().flatten().any(|reader| reader.last >= *time))
+            {
+                all = match before_purges.entry(time) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(slot) => {
+                        slot.insert(readers(app, &path, filter, purged_at).await?)
+                    }
+                }
+                .get(&(shelf, number));
+            }
+            had.extend(all.into_iter().flatten().cloned());
+        }
+        gathered.secret.readers = Some(merged(had.iter()));
+    }
+    let secrets = inventory
+        .describe(|_, secret| secret.readers.as_ref().is_some_and(|readers| !readers.is_empty()));
+    Ok(StateSecrets { path, secrets, unscanned: inventory.unscanned })
+}
+
+pub async fn report(
+    app: &App,
+    actor: &Actor,
+    filter: ExposureFilter,
+    paging: Paging,
+) -> Result<SecretsPage> {
+    let StateRows(rows, next) =
+        paging::page_of_states(app, actor, Operation::Exposure, filter.path.as_ref(), paging)
+            .await?;
+    let mut states = Vec::new();
+    for State { path, .. } in rows {
+        states.push(of_state(app, path, &filter).await?);
+    }
+    Ok(SecretsPage { states, next })
+}

@@ -1,0 +1,220 @@
+//! One path's secrets, gathered from all its scans.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use statekeep_api::{
+    GlobQuery, Paging, Secret, SecretPlace, SecretsPage, Selection, StatePath, StateSecrets, Time,
+    Unscanned,
+};
+use statekeep_formats::entry::Entry;
+use statekeep_scan::search_json;
+use statekeep_seal::Shelf;
+
+use super::known::{Known, id_of};
+use super::report::{Report, Sighting, unscanned};
+use super::{read, scan_pending};
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::keys::content::Place;
+use crate::paging::{self, StateRows};
+use crate::policy::Operation;
+use crate::states::State;
+
+pub const LIVE: &str = "live";
+pub const PURGED: &str = "purged";
+const RETIRED: &str = "retired";
+const UNKNOWN: &str = "unknown";
+
+pub struct Inventory {
+    pub state: State,
+    /// By fingerprint.
+    pub secrets: BTreeMap<String, Gathered>,
+    pub unscanned: Vec<Unscanned>,
+}
+
+pub struct Gathered {
+    pub secret: Secret,
+    /// Where it was seen, and until when it was there.
+    pub seen: Vec<(Shelf, i64, Option<Time>)>,
+}
+
+impl Inventory {
+    /// Scans what is pending first.
+    pub async fn take(app: &App, path: &StatePath) -> Result<Self> {
+        // Read before the scan, so that its head has been scanned.
+        let state = State::require(&mut app.store.read().await?, path).await?;
+        scan_pending(app, path).await?;
+        let places = Place::all(&mut app.store.read().await?, &state).await?;
+        let stored: HashSet<(Shelf, i64)> =
+            places.iter().map(|place| (place.shelf, place.number)).collect();
+        let (mut secrets, mut gaps, mut head_is_read) = (BTreeMap::new(), Vec::new(), true);
+        for report in Report::all(app, path).await? {
+            let (shelf, number, report) = report?;
+            let is_head = (shelf, Some(number)) == (Shelf::Version, state.head);
+            head_is_read &= !is_head || report.unread.is_empty() || !report.sightings.is_empty();
+            let is_stored = stored.contains(&(shelf, number));
+            let place = Place { state: &state, shelf, number };
+            gaps.extend(
+                report
+                    .unread
+                    .into_iter()
+                    .filter(|_| is_stored)
+                    .map(|cause| unscanned(place, cause)),
+            );
+            for (fingerprint, sighting) in report.sightings {
+                let id = id_of(&fingerprint).to_owned();
+                let gathered: &mut Gathered =
+                    secrets.entry(fingerprint).or_insert_with(|| Gathered::new(id, path));
+                if is_stored && sighting.purged_at.is_none() && gathered.secret.status != LIVE {
+                    gathered.secret.status = if is_head { LIVE } else { RETIRED }.into();
+                }
+                gathered.add(shelf, number, sighting);
+            }
+        }
+        for Gathered { secret, .. } in
+            secrets.values_mut().filter(|it| !head_is_read && it.secret.status == RETIRED)
+        {
+            secret.status = UNKNOWN.into();
+        }
+        Ok(Self { state, secrets, unscanned: gaps })
+    }
+
+    /// The fingerprints in the current version, by its scan and by a fresh search: a secret may
+    /// have become known since.
+    pub async fn live(&self, app: &App) -> Result<BTreeSet<String>> {
+        let Some(number) = self.state.head else { return Ok(BTreeSet::new()) };
+        let known = Known::on(app, &self.state.path).await?;
+        let search = move |text: &str, _: &[Entry]| {
+            let mut found = BTreeSet::new();
+            search_json(text, &known, &mut |secret| found.extend(known.recognise(secret)));
+            found
+        };
+        let place = Place { state: &self.state, shelf: Shelf::Version, number };
+        let mut live = read(app, place, search).await?.map_err(|cause| {
+            let message = format!("the current version of {} cannot be read, so no secret is known to have left it: {cause}", self.state.path);
+            Error::conflict("unreadable", message)
+        })?;
+        live.extend(
+            self.secrets
+                .iter()
+                .filter(|(_, it)| it.secret.status == LIVE)
+                .map(|(fingerprint, _)| fingerprint.clone()),
+        );
+        Ok(live)
+    }
+
+    /// The fingerprints that a request names.
+    pub fn select(
+        &self,
+        selection: &Selection,
+        live: &BTreeSet<String>,
+    ) -> Result<BTreeSet<String>> {
+        if selection.retired != selection.secrets.is_empty() {
+            return Err(Error::invalid(
+                "bad_selection",
+                "choose either the retired secrets, or some by id",
+            ));
+        }
+        if selection.retired {
+            return Ok(self
+                .secrets
+                .keys()
+                .filter(|fingerprint| !live.contains(*fingerprint))
+                .cloned()
+                .collect());
+        }
+        let by_id = |(position, id): (usize, &String)| {
+            // Not quoted, in case the secret itself was typed in its place.
+            let absent = || {
+                Error::not_found(format!(
+                    "id {} of those given is not in `statekeep secrets list {}`",
+                    position + 1,
+                    selection.path
+                ))
+            };
+            self.secrets
+                .range(id.clone()..)
+                .next()
+                .filter(|(_, it)| it.secret.id == *id)
+                .map(|(fingerprint, _)| fingerprint.clone())
+                .ok_or_else(absent)
+        };
+        selection.secrets.iter().enumerate().map(by_id).collect()
+    }
+
+    /// In the order of their first places.
+    pub fn describe(&self, keep: impl Fn(&String, &Secret) -> bool) -> Vec<Secret> {
+        let kept = self.secrets.iter().filter(|(fingerprint, it)| keep(fingerprint, &it.secret));
+        let mut secrets: Vec<Secret> = kept.map(|(_, it)| it.secret.clone()).collect();
+        secrets.sort_by_cached_key(|secret| {
+            secret.places.first().map(|place| (place.address.clone(), place.attribute.clone()))
+        });
+        secrets
+    }
+}
+
+impl Gathered {
+    fn new(id: String, path: &StatePath) -> Self {
+        let (places, versions, quarantined) = Default::default();
+        let secret = Secret {
+            id,
+            path: path.clone(),
+            status: PURGED.into(),
+            places,
+            versions,
+            quarantined,
+            readers: None,
+        };
+        Self { secret, seen: Vec::new() }
+    }
+
+    fn add(&mut self, shelf: Shelf, number: i64, sighting: Sighting) {
+        let note = |versions: &mut Vec<i64>, quarantined: &mut Vec<i64>| {
+            if shelf == Shelf::Version { versions } else { quarantined }.push(number);
+        };
+        let Secret { places, versions, quarantined, .. } = &mut self.secret;
+        note(versions, quarantined);
+        self.seen.push((shelf, number, sighting.purged_at));
+        let mut by_place: BTreeMap<_, _> = places
+            .drain(..)
+            .map(|place| ((place.address.clone(), place.attribute.clone()), place))
+            .collect();
+        for found in sighting.places {
+            let place = by_place
+                .entry((found.address.clone(), found.attribute.clone()))
+                .or_insert_with(|| SecretPlace {
+                    address: found.address,
+                    attribute: found.attribute,
+                    rule: found.rule.to_string(),
+                    confidence: found.confidence.to_string(),
+                    remedy: found.remedy.to_string(),
+                    versions: Vec::new(),
+                    quarantined: Vec::new(),
+                });
+            note(&mut place.versions, &mut place.quarantined);
+        }
+        *places = by_place.into_values().collect();
+    }
+}
+
+pub async fn list(
+    app: &App,
+    actor: &Actor,
+    filter: GlobQuery,
+    paging: Paging,
+) -> Result<SecretsPage> {
+    let StateRows(rows, next) =
+        paging::page_of_states(app, actor, Operation::ListSecrets, filter.path.as_ref(), paging)
+            .await?;
+    let mut states = Vec::new();
+    for State { path, .. } in rows {
+        let inventory = Inventory::take(app, &path).await?;
+        states.push(StateSecrets {
+            path,
+            secrets: inventory.describe(|_, _| true),
+            unscanned: inventory.unscanned,
+        });
+    }
+    Ok(SecretsPage { states, next })
+}

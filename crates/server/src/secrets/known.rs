@@ -1,0 +1,142 @@
+//! Searching text for secrets of which only the fingerprints are left.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use statekeep_api::{StatePath, Time};
+use statekeep_scan::redact::Doomed;
+use statekeep_scan::{Needles, is_distinctive};
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::store::{Sql, columns, from_row, insert, sql};
+
+const ID_LENGTH: usize = 12;
+
+pub fn id_of(fingerprint: &str) -> &str {
+    fingerprint.get(..ID_LENGTH).unwrap_or(fingerprint)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Needle {
+    tag: u16,
+    length: usize,
+}
+
+struct Row {
+    fingerprint: String,
+    needle: Vec<u8>,
+}
+
+from_row!(Row { fingerprint, needle });
+
+pub struct Known {
+    app: App,
+    fingerprints: HashSet<String>,
+    has_tag: Vec<bool>,
+    lengths: HashMap<u16, BTreeSet<usize>>,
+}
+
+fn context(fingerprint: &str) -> String {
+    format!("needle/{fingerprint}")
+}
+
+/// The statement that makes a secret known on a path.
+pub(super) fn remember(
+    app: &App,
+    path: &StatePath,
+    fingerprint: &str,
+    secret: &str,
+) -> Result<Sql> {
+    let key = &app.keys.fingerprints;
+    // A plain word is recognised where the detector finds it, but not looked for elsewhere.
+    let start = secret.as_bytes().first_chunk().filter(|_| is_distinctive(secret));
+    let needle = start.map(|start| Needle { tag: key.tag(*start), length: secret.len() });
+    let sealed = key.seal(&serde_json::to_vec(&needle)?, &context(fingerprint))?;
+    Ok(insert("secrets", columns! { path: path, fingerprint: fingerprint, needle: sealed })
+        .push("ON CONFLICT DO NOTHING"))
+}
+
+impl Known {
+    pub async fn on(app: &App, path: &StatePath) -> Result<Self> {
+        Self::load(app, path, None, |_| true).await
+    }
+
+    pub(super) async fn among(
+        app: &App,
+        path: &StatePath,
+        wanted: &BTreeSet<String>,
+    ) -> Result<Self> {
+        Self::load(app, path, None, |fingerprint| wanted.contains(fingerprint)).await
+    }
+
+    pub(super) async fn being_purged(app: &App, path: &StatePath, since: Time) -> Result<Self> {
+        Self::load(app, path, Some(since), |_| true).await
+    }
+
+    async fn load(
+        app: &App,
+        path: &StatePath,
+        purged_since: Option<Time>,
+        keep: impl Fn(&String) -> bool,
+    ) -> Result<Self> {
+        let query = sql("SELECT * FROM secrets WHERE path = $1")
+            .bind(path)
+            .with("AND purged_at >= ?", purged_since);
+        let rows: Vec<Row> = query.all(&mut app.store.read().await?).await?;
+        let (fingerprints, lengths) = Default::default();
+        let mut known =
+            Self { app: app.clone(), fingerprints, has_tag: vec![false; 1 << 16], lengths };
+        for Row { fingerprint, needle } in rows.into_iter().filter(|row| keep(&row.fingerprint)) {
+            let needle = app.keys.fingerprints.unseal(&needle, &context(&fingerprint));
+            let needle = needle.map_err(|cause| {
+                Error::damaged(format!("the record of a secret of {path}"), cause)
+            })?;
+            if let Some(Needle { tag, length }) = serde_json::from_slice(&needle)? {
+                known.has_tag[usize::from(tag)] = true;
+                known.lengths.entry(tag).or_default().insert(length);
+            }
+            known.fingerprints.insert(fingerprint);
+        }
+        Ok(known)
+    }
+
+    pub fn contains(&self, fingerprint: &str) -> bool {
+        self.fingerprints.contains(fingerprint)
+    }
+
+    /// The fingerprint of `secret`, if it is one of these.
+    pub fn recognise(&self, secret: &str) -> Option<String> {
+        Some(self.app.keys.fingerprints.fingerprint(secret.as_bytes()))
+            .filter(|fingerprint| self.contains(fingerprint))
+    }
+}
+
+impl Needles for Known {
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        for (at, start) in text.as_bytes().array_windows().enumerate() {
+            let tag = self.app.keys.fingerprints.tag(*start);
+            if self.has_tag[usize::from(tag)] {
+                let ranges = self
+                    .lengths
+                    .get(&tag)
+                    .into_iter()
+                    .flatten()
+                    .rev()
+                    .map(|length| at..at + length);
+                found.extend(ranges.filter(|range| {
+                    text.get(range.clone()).and_then(|it| self.recognise(it)).is_some()
+                }));
+            }
+        }
+        found
+    }
+}
+
+impl Doomed for Known {
+    fn label(&self, secret: &str) -> Option<String> {
+        self.recognise(secret).map(|fingerprint| id_of(&fingerprint).into())
+    }
+}

@@ -1,0 +1,126 @@
+//! Showing that secrets are gone, by opening everything again and searching for the values
+//! themselves. It relies on no stored scan.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use statekeep_api::{Proof, Selection, StatePath, Survivor, Time};
+use statekeep_formats::entry::Entry;
+use statekeep_scan::{Scanner, search_json};
+
+use super::find::{paths_holding, permitted};
+use super::inventory::{Inventory, PURGED};
+use super::known::{Known, id_of};
+use super::report::unscanned;
+use super::{purge, read};
+use crate::app::App;
+use crate::audit::{self, NewEvent};
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::keys::content::Place;
+use crate::policy::{Operation, Scope, perform};
+use crate::store::{Single, sql};
+
+const OUT_OF_REACH: [&str; 3] = [
+    "Backups and snapshots of the database made before the purge",
+    "Earlier downloads, saved plans and local copies; `statekeep secrets exposure` lists who had them",
+    "Blocks that the file system or the disk has freed but not overwritten",
+];
+const OUT_OF_REACH_ON_POSTGRES: &str = "PostgreSQL's WAL, its archives, its replicas and its freed pages, until the root key that they were written under is destroyed";
+
+pub async fn prove(app: &App, actor: &Actor, selection: Selection) -> Result<Proof> {
+    let path = &selection.path;
+    perform(app, actor, Operation::Prove, Scope::Path(path), async {
+        let _undisturbed = app.purging.lock().await;
+        let inventory = Inventory::take(app, path).await?;
+        let live = match inventory.live(app).await {
+            // The search below names it.
+            Err(error) if error.code == "unreadable" => BTreeSet::new(),
+            other => other?,
+        };
+        let mut wanted = inventory.select(&selection, &live)?;
+        if selection.retired {
+            // One that was purged and has come back must fail the proof, not drop out of it.
+            let purged = sql("SELECT fingerprint AS value FROM secrets WHERE path = $1 AND purged_at IS NOT NULL").bind(path);
+            wanted.extend(purged.all(&mut app.store.read().await?).await?.into_iter().map(|Single(fingerprint)| fingerprint));
+        }
+        let mut proof = Proof {
+            path: path.clone(),
+            passed: false,
+            time: Time::now(),
+            requested_by: actor.name.clone(),
+            searched_for: wanted.iter().map(|fingerprint| id_of(fingerprint).into()).collect(),
+            versions: inventory.state.head.unwrap_or(0),
+            quarantined: 0,
+            found: Vec::new(),
+            unscanned: Vec::new(),
+            purge_unfinished: purge::started(&mut app.store.read().await?, path).await?.is_some(),
+            remaining: inventory.describe(|fingerprint, secret| !wanted.contains(fingerprint) && secret.status != PURGED),
+            elsewhere: elsewhere(app, actor, path, &wanted).await?,
+            out_of_reach: OUT_OF_REACH.into_iter().chain((!app.store.is_sqlite()).then_some(OUT_OF_REACH_ON_POSTGRES)).map(String::from).collect(),
+            public_key: String::new(),
+            signature: String::new(),
+        };
+        let known = Arc::new(Known::among(app, path, &wanted).await?);
+        let places = Place::all(&mut app.store.read().await?, &inventory.state).await?;
+        for place in places {
+            search(app, place, &known, &mut proof).await?;
+        }
+        proof.passed = proof.found.is_empty() && proof.unscanned.is_empty() && !proof.purge_unfinished;
+        proof.sign(&app.keys.signing)?;
+        let event = NewEvent::new(actor, Operation::Prove).path(path).with("passed", proof.passed);
+        audit::record(app, event.with("secrets", wanted.len()).with("signature", proof.signature.as_str())).await?;
+        Ok(proof)
+    })
+    .await
+}
+
+async fn search(app: &App, place: Place<'_>, known: &Arc<Known>, proof: &mut Proof) -> Result<()> {
+    let (shared, known) = (app.clone(), known.clone());
+    let look = move |text: &str, entries: &[Entry]| {
+        let mut found = BTreeSet::new();
+        let complete =
+            search_json(text, &*known, &mut |secret| found.extend(known.recognise(secret)));
+        // The detector reaches what a search cannot: plain words, and keys indented into YAML.
+        let scan = Scanner::new(&shared.catalog).scan(entries);
+        found.extend(scan.hits.iter().filter_map(|hit| known.recognise(&hit.secret)));
+        (found, complete && scan.unread.is_empty())
+    };
+    let (version, quarantine_id) = place.numbers();
+    proof.quarantined += i64::from(quarantine_id.is_some());
+    let gap = match read(app, place, look).await? {
+        Ok((found, complete)) => {
+            proof.found.extend(found.iter().map(|it| Survivor {
+                secret: id_of(it).into(),
+                version,
+                quarantine_id,
+            }));
+            (!complete).then(|| "a value in it is past the limits of decoding".into())
+        }
+        Err(cause) => Some(cause),
+    };
+    proof.unscanned.extend(gap.map(|cause| unscanned(place, cause)));
+    Ok(())
+}
+
+async fn elsewhere(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    wanted: &BTreeSet<String>,
+) -> Result<Vec<StatePath>> {
+    let mut paths = BTreeSet::new();
+    for fingerprint in wanted {
+        paths.extend(
+            permitted(
+                app,
+                actor,
+                Operation::Prove,
+                paths_holding(fingerprint).push("AND purged_at IS NULL"),
+            )
+            .await?,
+        );
+    }
+    paths.remove(path);
+    Ok(paths.into_iter().collect())
+}

@@ -1,0 +1,92 @@
+//! What a scan found in one version or quarantined write, as it is stored.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use statekeep_api::{StatePath, Time, Unscanned};
+use statekeep_scan::Finding;
+use statekeep_seal::Shelf;
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::keys::content::Place;
+use crate::store::{Connection, Sql, columns, from_row, insert, sql};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Report {
+    /// By fingerprint.
+    pub sightings: BTreeMap<String, Sighting>,
+    /// Why some or all of it was not looked at.
+    pub unread: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Sighting {
+    pub places: Vec<Finding>,
+    /// It is kept after a purge, so that earlier readers are still known to have had the secret.
+    pub purged_at: Option<Time>,
+}
+
+struct Row {
+    shelf: String,
+    number: i64,
+    report: Vec<u8>,
+}
+
+from_row!(Row { shelf, number, report });
+
+fn context(path: &StatePath, shelf: Shelf, number: i64) -> String {
+    format!("scan/{}/{number}/{path}", shelf.name())
+}
+
+pub fn unscanned(place: Place, cause: String) -> Unscanned {
+    let (version, quarantine_id) = place.numbers();
+    Unscanned { path: place.state.path.clone(), version, quarantine_id, cause }
+}
+
+impl Row {
+    fn open(self, app: &App, path: &StatePath) -> Result<(Shelf, i64, Report)> {
+        let shelf =
+            if self.shelf == Shelf::Version.name() { Shelf::Version } else { Shelf::Quarantined };
+        let json = app.keys.fingerprints.unseal(&self.report, &context(path, shelf, self.number));
+        let json = json.map_err(|cause| Error::damaged(format!("a scan of {path}"), cause))?;
+        Ok((shelf, self.number, serde_json::from_slice(&json)?))
+    }
+}
+
+impl Report {
+    /// Versions first, oldest first. Each is opened only when it is reached.
+    pub async fn all(
+        app: &App,
+        path: &StatePath,
+    ) -> Result<impl Iterator<Item = Result<(Shelf, i64, Self)>>> {
+        let query =
+            sql("SELECT * FROM scans WHERE path = $1 ORDER BY shelf DESC, number").bind(path);
+        let rows: Vec<Row> = query.all(&mut app.store.read().await?).await?;
+        Ok(rows.into_iter().map(move |row| row.open(app, path)))
+    }
+
+    pub async fn of(
+        app: &App,
+        db: &mut Connection,
+        Place { state, shelf, number }: Place<'_>,
+    ) -> Result<Option<Self>> {
+        let query = sql("SELECT * FROM scans WHERE path = $1 AND shelf = $2 AND number = $3");
+        let row: Option<Row> =
+            query.bind(&state.path).bind(shelf.name()).bind(number).optional(db).await?;
+        row.map(|row| Ok(row.open(app, &state.path)?.2)).transpose()
+    }
+
+    /// An `INSERT`, for the caller to say what happens on a conflict.
+    pub fn insert(&self, app: &App, Place { state, shelf, number }: Place) -> Result<Sql> {
+        let sealed = app
+            .keys
+            .fingerprints
+            .seal(&serde_json::to_vec(self)?, &context(&state.path, shelf, number))?;
+        let complete = self.unread.is_empty();
+        Ok(insert(
+            "scans",
+            columns! { path: &state.path, shelf: shelf.name(), number: number, complete: complete, report: sealed },
+        ))
+    }
+}

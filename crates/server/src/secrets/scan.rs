@@ -1,0 +1,103 @@
+//! Scanning what has been written, after the writer has had its answer.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use statekeep_api::StatePath;
+use statekeep_formats::entry::Entry;
+use statekeep_formats::state;
+use statekeep_scan::Scanner;
+
+use super::known::{Known, remember};
+use super::report::Report;
+use crate::app::App;
+use crate::error::Result;
+use crate::jobs;
+use crate::keys::content::Place;
+use crate::states::State;
+use crate::store::{Single, Sql, Transaction, change, sql};
+
+/// Lets a run finish its writes first, so that scanning does not compete with it.
+const QUIET_TIME: Duration = Duration::from_secs(5);
+
+pub async fn scan_soon(tx: &mut Transaction, path: &StatePath) -> Result<()> {
+    jobs::enqueue(tx, jobs::SCAN, path.as_str(), QUIET_TIME).await
+}
+
+/// Oldest first, so that each scan knows the secrets of those before it.
+pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
+    let mut db = app.store.read().await?;
+    let Some(state) = State::find(&mut db, path).await? else { return Ok(()) };
+    let done = sql("SELECT shelf || number AS value FROM scans WHERE path = $1")
+        .bind(path)
+        .all(&mut db)
+        .await?;
+    let done: HashSet<String> = done.into_iter().map(|Single(place)| place).collect();
+    let places = Place::all(&mut db, &state).await?;
+    drop(db);
+    for place in places
+        .into_iter()
+        .filter(|place| !done.contains(&format!("{}{}", place.shelf.name(), place.number)))
+    {
+        let known = Known::on(app, path).await?;
+        let (shared, owned_path) = (app.clone(), path.clone());
+        let scanned =
+            read(app, place, move |_, entries| scan(&shared, &owned_path, &known, entries)).await?;
+        let (report, mut statements) = match scanned {
+            Ok(scanned) => scanned?,
+            Err(cause) => (Report { unread: vec![cause], ..Report::default() }, Vec::new()),
+        };
+        statements.push(report.insert(app, place)?.push("ON CONFLICT DO NOTHING"));
+        change!(app.store, path, [path], |tx| {
+            State::lock(tx, &path).await?;
+            for statement in statements {
+                statement.execute(tx).await?;
+            }
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(())
+}
+
+/// Opens content and gives its text and entries to `work`, off the async threads. The inner error
+/// says why it cannot be read.
+pub async fn read<T: Send + 'static>(
+    app: &App,
+    place: Place<'_>,
+    work: impl FnOnce(&str, &[Entry]) -> T + Send + 'static,
+) -> Result<Result<T, String>> {
+    let Some(filed) = place.find(&mut app.store.read().await?).await? else {
+        return Ok(Err("it is no longer stored".into()));
+    };
+    let content = match place.open(app, &filed).await {
+        Err(error) if error.is_damage() => return Ok(Err(error.message)),
+        other => other?,
+    };
+    let parse_and_work = move || {
+        let text = std::str::from_utf8(&content).map_err(|_| "it is not UTF-8")?;
+        Ok(work(text, &state::entries(text).map_err(|cause| cause.to_string())?))
+    };
+    Ok(tokio::task::spawn_blocking(parse_and_work).await?)
+}
+
+/// The report, and the statements that record the secrets that are new.
+fn scan(
+    app: &App,
+    path: &StatePath,
+    known: &Known,
+    entries: &[Entry],
+) -> Result<(Report, Vec<Sql>)> {
+    let scan = Scanner { known: Some(known), ..Scanner::new(&app.catalog) }.scan(entries);
+    let (mut report, mut statements) = (Report::default(), Vec::new());
+    for hit in &scan.hits {
+        let fingerprint = app.keys.fingerprints.fingerprint(hit.secret.as_bytes());
+        if !known.contains(&fingerprint) && !report.sightings.contains_key(&fingerprint) {
+            statements.push(remember(app, path, &fingerprint, &hit.secret)?);
+        }
+        report.sightings.entry(fingerprint).or_default().places.push(scan.finding(entries, hit));
+    }
+    report.unread =
+        scan.unread.iter().map(|unread| format!("{}: {}", unread.address, unread.cause)).collect();
+    Ok((report, statements))
+}

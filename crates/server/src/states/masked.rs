@@ -1,0 +1,171 @@
+//! Looking into states without downloading them: differences and searches, with secrets masked.
+
+use bytes::Bytes;
+use statekeep_api::{
+    AttributeChange, Change, Diff, DiffQuery, Match, Paging, SearchPage, SearchQuery, StateMatches,
+    StatePath, Unscanned,
+};
+use statekeep_formats::entry::{Entry, Kind};
+use statekeep_formats::state::{self, NotAState};
+use statekeep_formats::tree::Step;
+use statekeep_scan::Scanner;
+use statekeep_scan::mask::{self, Masker};
+use statekeep_seal::Shelf;
+
+use super::{State, versions};
+use crate::app::App;
+use crate::audit::{self, NewEvent};
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::keys::content::Place;
+use crate::paging::{self, StateRows};
+use crate::policy::{Operation, Scope, perform};
+use crate::secrets::{self, known::Known};
+
+const EMPTY_STATE: &[u8] = br#"{"version":4}"#;
+
+/// What other versions have shown to be secret is masked too.
+async fn known_secrets(app: &App, path: &StatePath) -> Result<Known> {
+    secrets::scan_pending(app, path).await?;
+    Known::on(app, path).await
+}
+
+pub async fn diff(
+    app: &App,
+    actor: &Actor,
+    DiffQuery { path, from, to }: DiffQuery,
+) -> Result<Diff> {
+    perform(app, actor, Operation::Diff, Scope::Path(&path), async {
+        let state = State::require(&mut app.store.read().await?, &path).await?;
+        let to = to.or(state.head).ok_or_else(|| State::absent(&path))?;
+        let after = versions::open(app, &state, to).await?;
+        let from = from.unwrap_or(to - 1);
+        let before = if from == 0 {
+            Bytes::from(EMPTY_STATE)
+        } else {
+            versions::open(app, &state, from).await?
+        };
+        let (shared, known) = (app.clone(), known_secrets(app, &path).await?);
+        let compare = move || {
+            let entries = |content| {
+                state::entries(std::str::from_utf8(content).map_err(|_| NotAState::NotAnObject)?)
+            };
+            mask::diff(
+                &Scanner { known: Some(&known), ..Scanner::new(&shared.catalog) },
+                &entries(&before)?,
+                &entries(&after)?,
+            )
+        };
+        let changes = tokio::task::spawn_blocking(compare).await?.map_err(|cause| {
+            Error::conflict(
+                "unreadable",
+                format!("version {from} or {to} cannot be compared: {cause}"),
+            )
+        })?;
+        audit::record(
+            app,
+            NewEvent::new(actor, Operation::Diff).path(&path).version(Some(to)).with("from", from),
+        )
+        .await?;
+        let attribute =
+            |mask::AttributeChange { path, before, after }| AttributeChange { path, before, after };
+        let change = |mask::Change { address, action, attributes }| Change {
+            address,
+            action: action.into(),
+            attributes: attributes.into_iter().map(attribute).collect(),
+        };
+        Ok(Diff {
+            path: path.clone(),
+            from,
+            to,
+            changes: changes.into_iter().map(change).collect(),
+        })
+    })
+    .await
+}
+
+fn fits(query: &SearchQuery, found: &Match) -> bool {
+    let has = |text: &str, part: &String| text.to_lowercase().contains(&part.to_lowercase());
+    let in_id = |part| found.id.as_ref().is_some_and(|id| has(id, part));
+    query.resource_type.as_ref().is_none_or(|wanted| *wanted == found.resource_type)
+        && query.address.as_ref().is_none_or(|part| has(&found.address, part))
+        && query.id.as_ref().is_none_or(in_id)
+        && query.text.as_ref().is_none_or(|part| has(&found.address, part) || in_id(part))
+}
+
+fn search_in(
+    scanner: &Scanner,
+    path: &StatePath,
+    query: &SearchQuery,
+    entries: &[Entry],
+) -> Vec<Match> {
+    let describe = |entry: &Entry| {
+        let id = entry
+            .attributes()
+            .ok()
+            .and_then(|attributes| attributes.text_at("id").map(String::from));
+        let id = id.filter(|_| !entry.marks.cover(&[Step::Key("id")]));
+        Match {
+            path: path.clone(),
+            address: entry.address.clone(),
+            resource_type: entry.resource_type.clone(),
+            id,
+        }
+    };
+    let resources = entries.iter().filter(|entry| matches!(entry.kind, Kind::Managed | Kind::Data));
+    let mut matches: Vec<Match> =
+        resources.map(describe).filter(|found| fits(query, found)).collect();
+    if !matches.is_empty() {
+        let masker = Masker::new(scanner, &[entries]);
+        for found in &mut matches {
+            found.address = masker.name(&found.address);
+            found.id.take_if(|id| masker.is_secret(id));
+        }
+        // What matched only inside a secret must not show that it did.
+        matches.retain(|found| fits(query, found));
+    }
+    matches
+}
+
+/// Searches current versions. The query is kept out of the audit log, since it may be a secret.
+pub async fn search(
+    app: &App,
+    actor: &Actor,
+    query: SearchQuery,
+    paging: Paging,
+) -> Result<SearchPage> {
+    let StateRows(rows, next) =
+        paging::page_of_states(app, actor, Operation::Search, query.path.as_ref(), paging).await?;
+    let mut states = Vec::new();
+    for state in &rows {
+        let Some(number) = state.current() else { continue };
+        let (shared, known) = (app.clone(), known_secrets(app, &state.path).await?);
+        let (path, query) = (state.path.clone(), query.clone());
+        let search = move |_: &str, entries: &[Entry]| {
+            search_in(
+                &Scanner { known: Some(&known), ..Scanner::new(&shared.catalog) },
+                &path,
+                &query,
+                entries,
+            )
+        };
+        states.push(
+            match secrets::read(app, Place { state, shelf: Shelf::Version, number }, search).await?
+            {
+                Ok(matches) => StateMatches { matches, unscanned: None },
+                Err(cause) => {
+                    let unscanned = Unscanned {
+                        path: state.path.clone(),
+                        version: Some(number),
+                        quarantine_id: None,
+                        cause,
+                    };
+                    StateMatches { matches: Vec::new(), unscanned: Some(unscanned) }
+                }
+            },
+        );
+    }
+    let paths: Vec<&str> = rows.iter().map(|state| state.path.as_str()).collect();
+    audit::record(app, NewEvent::new(actor, Operation::Search).with("paths", paths)).await?;
+    Ok(SearchPage { states, next })
+}

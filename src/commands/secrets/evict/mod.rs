@@ -1,0 +1,261 @@
+mod choose;
+mod client;
+mod procedure;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use clap::Args;
+use statekeep_api::{ContentQuery, StatePath, Status};
+use statekeep_check::evict::{Edit, removed_block};
+use statekeep_formats::plan::Action;
+use statekeep_formats::state;
+use statekeep_scan::mask::Masker;
+use statekeep_scan::{Finding, Scanner};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::choose::{Eviction, choose, shown};
+use self::client::Client;
+use crate::commands::scan::{self, Schemas};
+use crate::connect;
+use crate::locate::Which;
+use crate::output::{Output, count, note, one_line};
+
+/// Stop keeping secrets in a state, without touching the real ones; run it in the root's folder
+#[derive(Args)]
+#[command(after_help = "Examples:
+  statekeep secrets evict prod/app
+  statekeep secrets evict prod/app --resource random_password.db -- -var-file=prod.tfvars
+
+It edits the code, so commit the result. STATEKEEP_TF names the client [default: terraform, then tofu].")]
+pub struct Evict {
+    #[command(flatten)]
+    which: Which,
+    /// Forget this resource [default: all that only make or deliver a secret]
+    #[arg(long, value_name = "ADDRESS")]
+    resource: Vec<String>,
+    /// Where to add the steps for setting the values again
+    #[arg(long, value_name = "FILE", default_value = "restore-secrets.md")]
+    procedure: PathBuf,
+    /// Only show the edit
+    #[arg(long)]
+    dry_run: bool,
+    /// Let applies through again, once a plan in this checkout changes nothing
+    #[arg(long, conflicts_with_all = ["resource", "dry_run"])]
+    finish: bool,
+    #[command(flatten)]
+    schemas: Schemas,
+    /// Arguments for `plan`
+    #[arg(last = true, value_name = "ARGS")]
+    plan_arguments: Vec<OsString>,
+}
+
+struct Server {
+    api: statekeep_api::Client,
+    path: StatePath,
+}
+
+impl Server {
+    async fn state(&self) -> anyhow::Result<String> {
+        let query = ContentQuery { path: self.path.clone(), version: None };
+        Ok(String::from_utf8(
+            self.api.download("states/content", &query).await?.whole().await?.into(),
+        )?)
+    }
+
+    async fn hold(&self, hold: bool) -> anyhow::Result<Status> {
+        Ok(self
+            .api
+            .post("secrets/eviction", &statekeep_api::Eviction { path: self.path.clone(), hold })
+            .await?)
+    }
+}
+
+impl Evict {
+    pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
+        let server = Server {
+            path: self.which.clone().for_root(Path::new("."))?.0,
+            api: connect::client()?,
+        };
+        let (path, catalog, text) = (&server.path, self.schemas.catalog()?, server.state().await?);
+        let scanner = Scanner::new(&catalog);
+        let entries = state::entries(&text).with_context(|| format!("cannot read {path}"))?;
+        let masker = Masker::new(&scanner, &[&entries]);
+        let client = Client::find(&self.which, &self.plan_arguments, &masker)?;
+        if self.finish {
+            require_only(&client.plan()?, &BTreeSet::new(), &masker)?;
+            return output.result(&server.hold(false).await?, || {
+                format!("The plan changes nothing, so {path} takes applies again.")
+            });
+        }
+
+        let eviction = choose(&client, &entries, &scanner.scan(&entries), &self.resource)?;
+        let evicted: Vec<String> =
+            eviction.instances.iter().map(|entry| masker.name(&entry.address)).collect();
+        show(&eviction.edits, &client);
+        let done = !evicted.is_empty() && !self.dry_run;
+        if done {
+            output.confirm(&format!(
+                "Make this edit, and forget {} in {path}?",
+                count(evicted.len(), "instance")
+            ))?;
+            let procedure = procedure::write(&eviction.instances, &entries, &masker);
+            self.carry_out(&server, &client, &eviction, &masker, &procedure).await?;
+        }
+
+        let after = server.state().await?;
+        let entries = state::entries(&after)?;
+        let scan = scanner.scan(&entries);
+        let left = scan.places().map(|hit| scan.finding(&entries, hit));
+        let remaining: Vec<Finding> =
+            left.filter(|finding| done || !evicted.contains(&finding.address)).collect();
+        let held = done && !client.has_removed_blocks;
+        let facts = serde_json::json!({"evicted": evicted, "done": done, "held": held, "remaining": remaining});
+        output.result(&facts, || self.summary(path, evicted.len(), held, &remaining))
+    }
+
+    async fn carry_out(
+        &self,
+        server: &Server,
+        client: &Client<'_>,
+        eviction: &Eviction<'_, '_>,
+        masker: &Masker<'_>,
+        procedure: &str,
+    ) -> anyhow::Result<()> {
+        // The client gets an interrupt too, and fails; this must then still tidy up.
+        let _interrupts = signal(SignalKind::interrupt())?;
+        let originals = eviction
+            .edits
+            .iter()
+            .map(|edit| fs::read(&edit.file))
+            .collect::<Result<Vec<_>, _>>()?;
+        // Before the edit: without its block and with no `removed` one, an apply destroys a resource.
+        let was_held =
+            !crate::commands::state::status(&server.api, &server.path).await?.holds.is_empty();
+        let holds = !client.has_removed_blocks && !was_held;
+        if holds {
+            server.hold(true).await?;
+        }
+        if let Err(error) = self.edit_and_check(client, eviction, masker, procedure) {
+            for (edit, original) in eviction.edits.iter().zip(originals) {
+                fs::write(&edit.file, original)
+                    .with_context(|| format!("cannot put {} back", shown(&edit.file)))?;
+            }
+            if holds {
+                server.hold(false).await?;
+            }
+            return Err(error.context("the edit was undone, and the state is as it was"));
+        }
+        let forgotten = match client.has_removed_blocks {
+            true => client.apply_last_plan(),
+            false => client.remove_from_state(
+                eviction.instances.iter().map(|entry| entry.instance_address().into()),
+            ),
+        };
+        forgotten.context("the code is edited, but the state may still hold the resources; run this command again")
+    }
+
+    fn edit_and_check(
+        &self,
+        client: &Client,
+        eviction: &Eviction,
+        masker: &Masker,
+        procedure: &str,
+    ) -> anyhow::Result<()> {
+        for Edit { file, text, .. } in &eviction.edits {
+            fs::write(file, text).with_context(|| format!("cannot write {}", shown(file)))?;
+        }
+        note("Planning, to check that nothing real changes…");
+        // With no `removed` block the plan destroys them, which is why that one is never applied.
+        let action = if client.has_removed_blocks { Action::Forget } else { Action::Delete };
+        let expected = eviction
+            .instances
+            .iter()
+            .map(|entry| (entry.instance_address().into(), action))
+            .collect();
+        require_only(&client.plan()?, &expected, masker)?;
+        let file = fs::File::options().create(true).append(true).open(&self.procedure);
+        file.and_then(|mut file| file.write_all(procedure.as_bytes()))
+            .with_context(|| format!("cannot write {}", self.procedure.display()))
+    }
+
+    fn summary(
+        &self,
+        path: &StatePath,
+        instances: usize,
+        held: bool,
+        remaining: &[Finding],
+    ) -> String {
+        let mut parts = vec![match (instances, self.dry_run) {
+            (0, _) => {
+                format!("{path} has no resource that only carries a secret; nothing was changed.")
+            }
+            (_, true) => {
+                format!("That would forget {}; nothing was changed.", count(instances, "instance"))
+            }
+            _ => format!(
+                "Forgot {}; the real secrets are untouched.\n\
+                 - Commit and merge the edit now. An apply of the old code would overwrite the secrets.\n\
+                 - Rehearse {}, which says how to set the values again.\n\
+                 - Old versions still hold the values, until `statekeep secrets purge {path} --retired`.",
+                count(instances, "instance"),
+                self.procedure.display()
+            ),
+        }];
+        if held {
+            parts[0] += &format!(
+                "\n- Applies are held off. After the merge, run `statekeep secrets evict {path} --finish`.\n\
+                 - Evict in every other state that uses this code before its next apply, which would destroy them."
+            );
+        }
+        if !remaining.is_empty() {
+            parts.push(format!("Still in the state:\n{}", scan::table(remaining)));
+        }
+        parts.push(
+            "`ignore_changes` is no way to keep a value out: it comes back with the next refresh."
+                .into(),
+        );
+        parts.join("\n\n")
+    }
+}
+
+/// Names the blocks and leaves out their bodies, which may hold a literal secret.
+fn show(edits: &[Edit], client: &Client) {
+    for edit in edits {
+        note(shown(&edit.file));
+        for (resource, line) in &edit.resources {
+            note(format!(
+                "- resource \"{}\" {{ … }}  (line {line})",
+                one_line(resource).replace('.', "\" \"")
+            ));
+            if client.has_removed_blocks {
+                note(format!("+ {}", removed_block(resource).replace('\n', "\n+ ")));
+            }
+        }
+    }
+}
+
+fn require_only(
+    planned: &[(String, Action)],
+    expected: &BTreeSet<(String, Action)>,
+    masker: &Masker,
+) -> anyhow::Result<()> {
+    let planned: BTreeSet<_> = planned.iter().cloned().collect();
+    let line = |(address, action): &(String, Action), verb| {
+        format!("\n  {} {verb} {action}", one_line(&masker.name(address)))
+    };
+    let extra = planned.difference(expected).map(|change| line(change, "would get:"));
+    let problems: String = extra
+        .chain(expected.difference(&planned).map(|change| line(change, "would not get:")))
+        .collect();
+    if !problems.is_empty() {
+        bail!(
+            "the plan must change nothing real, but:{problems}\nApply or undo those changes first"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+use clap::Args;
+use statekeep_api::Purged;
+
+use super::{Choice, table, warn_unscanned};
+use crate::connect;
+use crate::output::{Output, count, note};
+
+/// Cut secrets out of a state's old versions and quarantined writes, for good
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  statekeep secrets purge prod/app --retired --reason 'moved to Secrets Manager'"
+)]
+pub struct Purge {
+    #[command(flatten)]
+    choice: Choice,
+    /// Why, for the audit log
+    #[arg(long)]
+    reason: String,
+    /// Only list what would be cut out
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Purge {
+    pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
+        let client = connect::patient_client()?;
+        let mut request = statekeep_api::Purge {
+            selection: self.choice.into(),
+            reason: self.reason,
+            dry_run: true,
+        };
+        let preview: Purged = client.post("secrets/purge", &request).await?;
+        let (path, secrets) = (&preview.path, count(preview.secrets.len(), "secret"));
+        warn_unscanned(&preview.unscanned);
+        if preview.secrets.is_empty() {
+            return output.result(&preview, || {
+                format!("{path} has no retired secret; nothing was changed.")
+            });
+        }
+        if self.dry_run {
+            return output.result(&preview, || table(&preview.secrets));
+        }
+        note(table(&preview.secrets));
+        output.confirm(&format!(
+            "Cut {secrets} out of the history of {path}? No restore will bring them back."
+        ))?;
+        // Just what was shown, whatever has been retired since.
+        (request.selection.retired, request.dry_run) = (false, false);
+        request.selection.secrets =
+            preview.secrets.iter().map(|secret| secret.id.clone()).collect();
+        let purged: Purged = client.post("secrets/purge", &request).await?;
+        output.result(&purged, || {
+            format!(
+                "Cut {secrets} out of {} of its versions and writes, and replaced its key.\n\
+                 `statekeep secrets prove {path} --retired` checks that they are gone.",
+                purged.rewritten
+            )
+        })
+    }
+}
