@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    audit, lock, quarantine, recover, run, scan, secrets, serve, state, token, verify, whoami,
+    access, audit, break_glass, lock, login, quarantine, recover, run, scan, secrets, serve, state,
+    token, verify, whoami,
 };
 use crate::output::{Format, Output};
 
@@ -15,9 +16,10 @@ Examples:
   statekeep run prod/network -- terraform apply
 
 Environment:
-  STATEKEEP_URL      The server [default: http://127.0.0.1:8420]
-  STATEKEEP_TOKEN    Your token [default: the admin token of the default local server]
-  STATEKEEP_CA_FILE  A PEM file with the CA that signed the server's certificate
+  STATEKEEP_URL       The server [default: http://127.0.0.1:8420]
+  STATEKEEP_TOKEN     A token or a JWT [default: your login, the local server's admin token, or the CI job's identity]
+  STATEKEEP_AUDIENCE  The audience to ask the CI system for [default: statekeep]
+  STATEKEEP_CA_FILE   A PEM file with the CA that signed the server's certificate
 
 Exit codes: 0 fine, 1 error or refusal, 2 findings or a failed verification.";
 
@@ -39,6 +41,7 @@ enum Command {
     State(state::State),
     #[command(subcommand)]
     Lock(lock::Lock),
+    BreakGlass(break_glass::BreakGlass),
     #[command(subcommand)]
     Quarantine(quarantine::Quarantine),
     Recover(recover::Recover),
@@ -47,7 +50,10 @@ enum Command {
     Secrets(secrets::Secrets),
     #[command(subcommand)]
     Token(token::Token),
+    Login(login::Login),
+    Logout(login::Logout),
     Whoami(whoami::Whoami),
+    Access(access::Access),
     #[command(subcommand)]
     Audit(audit::Audit),
     Verify(verify::Verify),
@@ -83,6 +89,10 @@ impl Cli {
             Command::Quarantine(command) => command.execute(output).await?,
             Command::Recover(command) => command.execute(output).await?,
             Command::Token(command) => command.execute(output).await?,
+            Command::BreakGlass(command) => command.execute(output).await?,
+            Command::Login(command) => command.execute(output).await?,
+            Command::Logout(command) => command.execute(output).await?,
+            Command::Access(command) => command.execute(output).await?,
             Command::Whoami(command) => command.execute(output).await?,
         }
         Ok(ExitCode::SUCCESS)

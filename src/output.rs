@@ -82,6 +82,11 @@ pub fn size(bytes: i64) -> String {
     bytesize::ByteSize(bytes as u64).display().si().to_string()
 }
 
+/// How long ago, to the second.
+pub fn age(time: statekeep_api::Time) -> String {
+    humantime::format_duration(std::time::Duration::from_secs(time.age().as_secs())).to_string()
+}
+
 /// `1-3, 7` for 1, 2, 3 and 7.
 pub fn ranges(numbers: &[i64]) -> String {
     let range = |run: &[i64]| match run {

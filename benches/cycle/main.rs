@@ -6,6 +6,17 @@ mod minio;
 mod peer;
 mod statekeep;
 
+/// The tests' mock issuer.
+#[allow(dead_code, clippy::unwrap_used)]
+#[path = "../../tests/e2e/support"]
+mod support {
+    mod issuer;
+    pub mod platforms;
+    mod signer;
+
+    pub use self::issuer::{Issuer, grant, now};
+}
+
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -38,7 +49,7 @@ fn measure<const N: usize>(peers: [&dyn Peer; N], megabytes: f64, cycles: i64) -
         let next = upload(&state, serial)?;
         for (number, (peer, times)) in peers.iter().zip(&mut times).enumerate() {
             let started = Instant::now();
-            let read = peer.cycle(&format!("bench/{number}/{megabytes}"), serial, &next)?;
+            let read = peer.cycle(&format!("prod/{number}/{megabytes}/{N}"), serial, &next)?;
             times.extend((serial > WARM_UP).then(|| started.elapsed()));
             ensure!(read == previous, "a read did not return the last write");
         }
@@ -73,6 +84,11 @@ fn main() -> Result<()> {
             "| {megabytes} MB | {gzip:.1} ms | {minio:.1} ms | {ratio:.2} | {plain_ratio:.2} |"
         )?;
     }
+
+    let ([token, jwt], (megabytes, _)) = ([&ours.caller, &ours.with_jwt()], SIZES[0]);
+    let [token, jwt] = measure([token, jwt], megabytes, 1000)?;
+    writeln!(out, "\n| State | With a token | With a JWT | Time ratio |\n|---|---|---|---|")?;
+    writeln!(out, "| {megabytes} MB | {token:.2} ms | {jwt:.2} ms | {:.2} |", jwt / token)?;
 
     settle();
     writeln!(out, "\n| Resident memory | statekeep | MinIO | Ratio |\n|---|---|---|---|")?;

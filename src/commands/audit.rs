@@ -84,7 +84,7 @@ impl Audit {
 }
 
 async fn servers_key() -> anyhow::Result<AuditKey> {
-    Ok(connect::client()?.get("audit/public-key", &()).await?)
+    Ok(connect::client().await?.get("audit/public-key", &()).await?)
 }
 
 /// The key given, or the file that holds it, or else the server's own.
@@ -102,7 +102,7 @@ pub async fn trusted_key(given_key: Option<String>) -> anyhow::Result<PublicKey>
 }
 
 async fn each_piece(mut take: impl FnMut(&[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let client = connect::client()?;
+    let client = connect::client().await?;
     let mut export = client.download("audit/export", &()).await?;
     while let Some(piece) = export.next().await? {
         take(&piece)?;
@@ -114,17 +114,18 @@ async fn list(output: &Output, search: Search) -> anyhow::Result<()> {
     let Search { path, actor, action, outcome, since, until, limit } = search;
     let filter = EventFilter { path, actor, action, outcome, since, until };
     let mut events =
-        connect::client()?.list::<EventPage>("audit/events", &filter, limit.limit).await?;
+        connect::client().await?.list::<EventPage>("audit/events", &filter, limit.limit).await?;
     events.reverse();
     let heading = ["SEQ", "TIME", "ACTOR", "FROM", "ACTION", "OUTCOME", "PATH", "VERSION", "NOTE"];
     output.list(("events", &events), "No event matches.", heading, |event: &Event| {
+        let mark = if event.details.contains_key("break_glass") { " (break-glass)" } else { "" };
         let telling = ["message", "reason", "name", "operation"]
             .iter()
             .find_map(|key| event.details.get(*key)?.as_str());
         [
             event.seq.to_string(),
             event.time.to_string(),
-            event.actor.clone(),
+            event.actor.clone() + mark,
             or_dash(event.source.as_ref()),
             event.action.clone(),
             event.outcome.clone(),

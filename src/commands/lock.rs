@@ -1,43 +1,100 @@
-use std::time::Duration;
-
 use clap::Subcommand;
-use statekeep_api::{Glob, GlobQuery, LockPage};
+use statekeep_api::{BreakLock, BrokenLock, Glob, GlobQuery, LockPage};
 
 use crate::connect;
-use crate::output::{Limit, Output};
+use crate::locate::Which;
+use crate::output::{Limit, Output, age, or_dash};
 
-/// See who holds locks
+/// See who holds locks, and break one that is stuck
 #[derive(Subcommand)]
 #[command(after_help = "Example:\n  statekeep lock list")]
 pub enum Lock {
     /// List the locks held now
-    #[command(after_help = "Example:\n  statekeep lock list 'prod/**'")]
+    #[command(after_help = "Example:
+  statekeep lock list 'prod/**'
+
+ALIVE is yes only after a recent heartbeat from `statekeep run`. A stock client sends none.")]
     List {
         /// Only this path, or those that match this glob
         path: Option<Glob>,
         #[command(flatten)]
         limit: Limit,
     },
+    /// End a lock whose holder is dead
+    #[command(after_help = "Example:
+  statekeep lock break prod/network --id 3f0c9a52 --reason 'INC-12: the runner was lost'
+
+docs/stuck-lock.md has the whole procedure.")]
+    Break {
+        #[command(flatten)]
+        which: Which,
+        /// The lock's whole id, from `statekeep lock list`
+        #[arg(long)]
+        id: String,
+        /// Why; it goes into the audit log
+        #[arg(long)]
+        reason: String,
+        /// Break it though its holder still sends heartbeats, and may still change things
+        #[arg(long)]
+        even_if_alive: bool,
+    },
+}
+
+fn row(lock: &statekeep_api::Lock) -> [String; 9] {
+    let alive = match (lock.alive, &lock.session) {
+        (true, _) => "yes",
+        (false, Some(_)) => "no",
+        (false, None) => "unknown",
+    };
+    [
+        lock.path.to_string(),
+        lock.id.clone(),
+        lock.holder.clone(),
+        lock.operation.clone(),
+        age(lock.acquired_at),
+        format!("{} ago", age(lock.last_activity)),
+        alive.into(),
+        or_dash(lock.provenance.run_url.as_ref()),
+        lock.who.clone(),
+    ]
+}
+
+fn outcome(BrokenLock { lock, broken, needs_plan }: &BrokenLock) -> String {
+    let mut text = match broken {
+        true => format!("Broke lock {} on {}, {}.", lock.id, lock.path, lock.holding()),
+        false => format!("Lock {} on {} had ended already.", lock.id, lock.path),
+    };
+    if *needs_plan {
+        text += "\nNo apply starts until a plan has run. Read that plan: the state may lack what the apply did.";
+    }
+    text
 }
 
 impl Lock {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let Self::List { path, limit } = self;
-        let locks =
-            connect::client()?.list::<LockPage>("locks", &GlobQuery { path }, limit.limit).await?;
-        let heading = ["PATH", "ID", "HOLDER", "OPERATION", "AGE", "CLIENT SAYS"];
-        output.list(("locks", &locks), "No lock is held.", heading, |lock| {
-            let age =
-                humantime::format_duration(Duration::from_secs(lock.acquired_at.age().as_secs()));
-            let (id, holder) = (lock.id.clone(), lock.holder.clone());
-            [
-                lock.path.to_string(),
-                id,
-                holder,
-                lock.operation.clone(),
-                age.to_string(),
-                lock.who.clone(),
-            ]
-        })
+        let client = connect::client().await?;
+        match self {
+            Self::List { path, limit } => {
+                let locks =
+                    client.list::<LockPage>("locks", &GlobQuery { path }, limit.limit).await?;
+                let heading = [
+                    "PATH",
+                    "ID",
+                    "HOLDER",
+                    "OPERATION",
+                    "AGE",
+                    "LAST ACTIVITY",
+                    "ALIVE",
+                    "RUN",
+                    "CLIENT SAYS",
+                ];
+                output.list(("locks", &locks), "No lock is held.", heading, row)
+            }
+            Self::Break { which, id, reason, even_if_alive } => {
+                let request = BreakLock { path: which.path()?, id, reason, even_if_alive };
+                let broken = client.post("locks/break", &request).await?;
+                output.result(&broken, || outcome(&broken))
+            }
+        }
     }
 }

@@ -1,5 +1,8 @@
+pub mod access;
 pub mod audit;
+pub mod break_glass;
 pub mod lock;
+pub mod login;
 mod masked;
 pub mod quarantine;
 pub mod recover;

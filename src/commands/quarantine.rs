@@ -91,7 +91,7 @@ impl WhichWrite {
 
 impl Quarantine {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let client = &connect::client()?;
+        let client = &connect::client().await?;
         match self {
             Self::List { path, all, limit } => {
                 list(client, output, QuarantineFilter { path, all }, limit).await

@@ -28,7 +28,7 @@ impl Recover {
         let (name, content) = (file.display().to_string(), connect::read_text(&file)?);
         let header = Header::read(content.as_bytes())
             .with_context(|| format!("{name} is not a state that a client left"))?;
-        let client = connect::client()?;
+        let client = connect::client().await?;
         let head = status(&client, &path).await?.head;
         let content = bytes::Bytes::from(begun(content.into(), &header, head.as_ref())?);
 

@@ -2,11 +2,12 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use statekeep_api::{
-    Client, ContentQuery, Delete, Glob, PathQuery, Preview, Restore, StateFilter, StatePage,
-    StatePath, Status, Undelete, Version, VersionPage, VersionQuery,
+    BreakGlass, Client, ContentQuery, Delete, Glob, PathQuery, Preview, Restore, StateFilter,
+    StatePage, StatePath, Status, Undelete, Version, VersionPage, VersionQuery,
 };
 
 use super::masked;
+use super::whoami::provenance_rows;
 use crate::locate::Which;
 use crate::output::{self, Limit, Output, columns, count, note, or_dash, size};
 use crate::{connect, preview};
@@ -102,7 +103,7 @@ pub async fn status(
 
 impl State {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let client = &connect::client()?;
+        let client = &connect::client().await?;
         match self {
             Self::List { path, deleted, limit } => {
                 list(client, output, StateFilter { path, deleted }, limit).await
@@ -204,6 +205,8 @@ fn how(version: &Version) -> String {
         "quarantine" => format!("quarantined write {number}"),
         other => other.into(),
     };
+    let deed =
+        if version.provenance.break_glass.is_some() { deed + " (break-glass)" } else { deed };
     let deed = if version.purged_at.is_some() { deed + " (purged)" } else { deed };
     version.reason.as_ref().map_or(deed.clone(), |reason| format!("{deed}: {reason}"))
 }
@@ -236,12 +239,18 @@ fn describe(status: &Status) -> String {
         (None, Some(time)) => rows.push(("Deleted", time.to_string())),
         (None, None) => rows.push(("Version", "none: this path has no state yet".into())),
     }
+    rows.extend(status.head.iter().flat_map(|head| provenance_rows(&head.provenance)));
     let lock = status.lock.as_ref().map(|lock| format!("{} {}", lock.id, lock.holding()));
     rows.push(("Lock", lock.unwrap_or_else(|| "free".into())));
     if status.protected {
         rows.push(("Protected", "yes".into()));
     }
     rows.extend(status.holds.iter().map(|hold| ("Hold", hold.message.clone())));
+    rows.extend(status.break_glass.iter().map(
+        |BreakGlass { holder, expires_at, reason, .. }| {
+            ("Emergency", format!("{holder} may write until {expires_at}: {reason}"))
+        },
+    ));
     if status.quarantined > 0 {
         let waiting = count(status.quarantined, "refused write");
         rows.push((

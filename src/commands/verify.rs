@@ -14,7 +14,7 @@ pub struct Verify {}
 
 impl Verify {
     pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
-        let client = connect::client()?;
+        let client = connect::client().await?;
         note("Reopening everything that the server stores…");
         let checks = client.list::<CheckPage>("verify", &(), None).await?;
         let with_versions = checks.iter().filter(|check| check.versions > 0);

@@ -7,7 +7,8 @@ use statekeep_api::Role;
 
 use crate::support::*;
 
-const PUBLIC: [&str; 4] = ["/healthz", "/readyz", "/metrics", "/api/v1/openapi.json"];
+const PUBLIC: [&str; 5] =
+    ["/api/v1/login", "/healthz", "/readyz", "/metrics", "/api/v1/openapi.json"];
 const ANY_ROLE: &str =
     "outputs sensitive-outputs plan read write approve apply audit operate admin";
 
@@ -25,6 +26,7 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("LOCK", "/state/prod/a", lock_info("rm", "state-rm"), "write"),
         ("UNLOCK", "/state/prod/a", lock_info("plan", PLAN), "plan write"),
         ("UNLOCK", "/state/prod/a", none(), "operate"),
+        ("GET", "/outputs/prod/a", none(), "outputs sensitive-outputs plan read write apply"),
         ("GET", "/api/v1/states?path=prod/a", none(), "plan read write apply audit operate admin"),
         ("GET", "/api/v1/states/status?path=prod/a", none(), "plan read write apply audit operate admin"),
         ("GET", "/api/v1/states/versions?path=prod/a", none(), "read write audit operate"),
@@ -37,6 +39,10 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("POST", "/api/v1/states/delete", on_path(""), "admin"),
         ("POST", "/api/v1/states/undelete", on_path(""), "admin"),
         ("GET", "/api/v1/locks?path=prod/a", none(), "audit operate"),
+        ("POST", "/api/v1/locks/break", on_path(r#","id":"plan""#), "operate"),
+        ("POST", "/api/v1/break-glass", on_path(""), "operate"),
+        ("POST", "/api/v1/break-glass/end", r#"{"path":"prod/a"}"#.into(), "operate"),
+        ("GET", "/api/v1/access?path=prod/a", none(), "audit operate admin"),
         ("GET", "/api/v1/quarantine?path=prod/a", none(), "audit operate"),
         ("GET", "/api/v1/quarantine/content?path=prod/a&id=1", none(), "read write"),
         ("GET", "/api/v1/quarantine/accept/preview?path=prod/a&id=1", none(), "operate"),
@@ -53,6 +59,10 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("GET", "/api/v1/tokens", none(), "admin"),
         ("POST", "/api/v1/tokens", r#"{"name":"new","grants":[{"role":"read","paths":"a"}]}"#.into(), "admin"),
         ("POST", "/api/v1/tokens/revoke", r#"{"name":"new"}"#.into(), "admin"),
+        ("POST", "/api/v1/principals/revoke", r#"{"principal":"none"}"#.into(), "admin"),
+        ("POST", "/api/v1/credentials", r#"{"purpose":"run"}"#.into(), ANY_ROLE),
+        ("POST", "/api/v1/credentials/end", none(), ANY_ROLE),
+        ("POST", "/api/v1/heartbeat", r#"{"session":"x"}"#.into(), ANY_ROLE),
         ("GET", "/api/v1/audit/events?path=prod/a", none(), "audit operate"),
         ("GET", "/api/v1/audit/export", none(), "audit operate"),
         ("GET", "/api/v1/verify", none(), "admin"),
@@ -64,9 +74,8 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
 
 #[test]
 fn every_route_has_a_denial_test() {
-    let route_of = |address: &str| {
-        address.split('?').next().unwrap().replace("/state/prod/a", "/state/{*path}")
-    };
+    let route_of =
+        |address: &str| address.split('?').next().unwrap().replace("/prod/a", "/{*path}");
     let mut tested: BTreeSet<_> =
         expectations().iter().map(|(method, address, ..)| (*method, route_of(address))).collect();
     tested.extend(PUBLIC.map(|route| ("GET", route.into())));
@@ -93,18 +102,30 @@ fn every_role_meets_every_route() {
     let strangers =
         [Caller::new(&server.url, ""), Caller::new(&server.url, "statekeep_0123"), revoked];
 
+    // Side by side, since repeated failures are slowed.
+    std::thread::scope(|threads| {
+        for (method, address, body, _) in expectations() {
+            let strangers = &strangers;
+            threads.spawn(move || {
+                strangers.each_ref().map(|it| it.send(method, address, &body).is(401))
+            });
+        }
+    });
     let mut denials = 0;
     for (method, address, body, allowed) in expectations() {
-        for stranger in &strangers {
-            stranger.send(method, address, &body).is(401);
-        }
+        // A token is no issuer's principal, so these refuse whoever may ask.
+        let is_for_issuers = address.contains("/credentials") || address.contains("/principals");
         for (role, everywhere, elsewhere) in &holders {
             let may = allowed.split(' ').any(|name| name == role);
             // These name no path, and answer for the caller's own.
             let pathless = allowed == ANY_ROLE || address.ends_with("/find");
             for (caller, may) in [(everywhere, may), (elsewhere, may && pathless)] {
                 let status = caller.send(method, address, &body).status;
-                let expected: &[u16] = if may { &[200, 409, 423] } else { &[403] };
+                let expected: &[u16] = match may {
+                    true if is_for_issuers => &[400],
+                    true => &[200, 409, 423],
+                    false => &[403],
+                };
                 assert!(expected.contains(&status), "{role} got {status} from {method} {address}");
                 denials += usize::from(!may);
             }
@@ -180,7 +201,7 @@ fn a_token_lives_from_creation_to_expiry_or_revocation() {
     ));
     brief.cli("whoami").fails("token brief expired");
     brief.read("a").is(401);
-    brief.force_unlock("b").is(403);
+    brief.force_unlock("b").is(401);
     brief.read("b").is(404);
     brief.write("b?ID=long", &state(1)).is(200);
     brief.unlock("b", "long").is(200);

@@ -72,6 +72,8 @@ fn every_command(client: Client, via: Via, db: Db) {
     root.caller = server.token("on-call", "write:prod/** operate:prod/**");
     root.tf("force-unlock -force dead-run").ok();
 
+    root.tf("destroy -auto-approve").fails("needs a plan");
+    root.tf("plan").ok();
     root.tf("destroy -auto-approve").ok().says("4 destroyed");
     let status = admin.json(&format!("state status {PATH}"));
     assert_eq!((&status["head"]["resources"], &status["lock"]), (&json!(0), &json!(null)));
@@ -151,7 +153,7 @@ fn lose_the_last_write(server: &mut Server, root: &Root) {
         .fails("still unavailable")
         .says(&format!("statekeep recover {PATH} errored.tfstate"));
     server.up();
-    root.tf(&format!("force-unlock -force {}", server.admin().lock_id(PATH).unwrap())).ok();
+    server.admin().break_lock(PATH);
 }
 
 fn an_errored_state_is_recovered(client: Client) {

@@ -149,7 +149,7 @@ fn a_refusal_that_the_client_hides_is_explained() {
 
     let applying = Running::start(&mut root.command(Root::APPLY));
     root.wait_at_gate();
-    admin.force_unlock(PATH).is(200);
+    admin.break_lock(PATH);
     root.open_gate();
     applying
         .finish()

@@ -186,7 +186,7 @@ fn a_replica_installs_its_policy_for_all() {
     admin.lock("prod/a", "id", APPLY).is(423).says("protected");
     admin.lock("dev/a", "id", APPLY).is(200);
     let installs = &admin.json("audit list --action policy.install")["events"];
-    assert_eq!(installs[1]["details"]["policy"], json!({"protect": [{"paths": "prod/**"}]}));
+    assert_eq!(installs[1]["details"]["policy"]["protect"][0]["paths"], "prod/**");
 }
 
 #[test]

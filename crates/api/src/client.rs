@@ -1,15 +1,13 @@
 //! A client for `/api/v1/`.
 
-use std::error::Error as _;
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder, Response, Url};
+use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{ErrorReply, Page, Paging, Problem};
+use crate::{ErrorReply, Page, Paging, Problem, web};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_PAGE: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +23,13 @@ pub enum ClientError {
 }
 
 impl ClientError {
+    pub fn code(&self) -> Option<&str> {
+        match self {
+            Self::Refused { problem, .. } => Some(&problem.code),
+            _ => None,
+        }
+    }
+
     /// Whether waiting may help.
     pub fn is_outage(&self) -> bool {
         match self {
@@ -47,55 +52,30 @@ pub struct Client {
 }
 
 impl Client {
-    /// `patience` is how long the server may stay silent.
-    pub fn new(
-        url: &str,
-        token: &str,
-        ca_pem: Option<&str>,
-        patience: Duration,
-    ) -> Result<Self, ClientError> {
-        let plain = |url: &Url| {
-            ["http", "https"].contains(&url.scheme())
-                && url.username().is_empty()
-                && url.password().or(url.query()).or(url.fragment()).is_none()
-        };
-        let url = Url::parse(url).ok().filter(plain).ok_or(ClientError::Setup(
+    /// It has no token yet. `patience` is how long the server may stay silent.
+    pub fn new(url: &str, ca_pem: Option<&str>, patience: Duration) -> Result<Self, ClientError> {
+        let url = web::plain_url(url).ok_or(ClientError::Setup(
             "the server's URL must look like https://host:port, with no credentials or query",
         ))?;
+        Ok(Self {
+            http: web::client(&url, ca_pem, patience).map_err(ClientError::Setup)?,
+            exposed: !web::is_private(&url),
+            url: url.as_str().trim_end_matches('/').into(),
+            token: String::new(),
+        })
+    }
+
+    pub fn with_token(&self, token: &str) -> Result<Self, ClientError> {
         if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(ClientError::Setup(
                 "the token holds a space or a character that no token has",
             ));
         }
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let loopback =
-            host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-        // A redirect would turn a POST into a GET that reports success.
-        let mut http = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(patience);
-        if loopback {
-            http = http.no_proxy();
-        }
-        if let Some(pem) = ca_pem {
-            let bundle = reqwest::Certificate::from_pem_bundle(pem.as_bytes());
-            let authorities = bundle.ok().filter(|bundle| !bundle.is_empty());
-            http = http.tls_certs_only(
-                authorities.ok_or(ClientError::Setup("the CA file holds no PEM certificate"))?,
-            );
-        } else if url.scheme() == "http" {
-            // Spares loading the system's certificates, which a small container may lack.
-            http = http.tls_certs_only([]);
-        }
-        Ok(Self {
-            http: http
-                .build()
-                .map_err(|_| ClientError::Setup("no CA certificate could be loaded"))?,
-            exposed: url.scheme() == "http" && !loopback,
-            url: url.as_str().trim_end_matches('/').into(),
-            token: token.into(),
-        })
+        Ok(Self { token: token.into(), ..self.clone() })
+    }
+
+    pub fn token(&self) -> &str {
+        &self.token
     }
 
     pub fn url(&self) -> &str {
@@ -164,11 +144,12 @@ impl Client {
     }
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/api/v1/{route}", self.url)).bearer_auth(&self.token)
+        let request = self.http.request(method, format!("{}/api/v1/{route}", self.url));
+        if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
-        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+        let response = request.send().await.map_err(|error| self.unreachable(error))?;
         let status = response.status().as_u16();
         if response.status().is_success() {
             return Ok(response);
@@ -183,15 +164,13 @@ impl Client {
 
     async fn decode<T: DeserializeOwned>(&self, response: Response) -> Result<T, ClientError> {
         let status = response.status().as_u16();
-        let body = response.bytes().await.map_err(|error| self.unreachable(&error))?;
+        let body = response.bytes().await.map_err(|error| self.unreachable(error))?;
         serde_json::from_slice(&body)
             .map_err(|_| ClientError::Foreign { url: self.url.clone(), status })
     }
 
-    fn unreachable(&self, error: &reqwest::Error) -> ClientError {
-        let root_cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-        let cause = root_cause.map_or_else(|| error.to_string(), ToString::to_string);
-        ClientError::Unreachable { url: self.url.clone(), cause }
+    fn unreachable(&self, error: reqwest::Error) -> ClientError {
+        ClientError::Unreachable { url: self.url.clone(), cause: web::root_cause(error) }
     }
 }
 
@@ -203,10 +182,10 @@ pub struct Download<'a> {
 
 impl Download<'_> {
     pub async fn next(&mut self) -> Result<Option<bytes::Bytes>, ClientError> {
-        self.response.chunk().await.map_err(|error| self.client.unreachable(&error))
+        self.response.chunk().await.map_err(|error| self.client.unreachable(error))
     }
 
     pub async fn whole(self) -> Result<bytes::Bytes, ClientError> {
-        self.response.bytes().await.map_err(|error| self.client.unreachable(&error))
+        self.response.bytes().await.map_err(|error| self.client.unreachable(error))
     }
 }

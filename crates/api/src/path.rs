@@ -76,6 +76,12 @@ checked_text!(
     "not a path glob: {}. Write one like prod/network, prod/* or prod/**"
 );
 
+impl From<&StatePath> for Glob {
+    fn from(path: &StatePath) -> Self {
+        Self(path.0.clone())
+    }
+}
+
 impl Glob {
     pub fn everything() -> Self {
         Self("**".into())

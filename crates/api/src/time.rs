@@ -28,6 +28,15 @@ impl Time {
         Self(self.0.checked_add(duration).unwrap_or(Timestamp::MAX))
     }
 
+    pub fn minus(self, duration: Duration) -> Self {
+        Self(self.0.checked_sub(duration).unwrap_or(Timestamp::MIN))
+    }
+
+    /// Zero for a time in the past.
+    pub fn remaining(self) -> Duration {
+        self.0.duration_since(Timestamp::now()).try_into().unwrap_or_default()
+    }
+
     /// Zero for a time in the future.
     pub fn age(self) -> Duration {
         Timestamp::now().duration_since(self.0).try_into().unwrap_or_default()

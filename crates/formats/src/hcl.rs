@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use hcl_edit::Span;
-use hcl_edit::expr::{Expression, Traversal, TraversalOperator};
+use hcl_edit::expr::{Expression, ObjectKey, ObjectValue, Traversal, TraversalOperator};
 use hcl_edit::structure::Body;
 use hcl_edit::visit::{self, Visit};
 
@@ -107,6 +107,15 @@ impl Block {
         self.attributes.extract_if(.., |attribute| attribute.name == name).next()
     }
 
+    /// Reads a key that may be absent.
+    pub fn take_with<T>(
+        &mut self,
+        name: &'static str,
+        read: impl FnOnce(&Attribute) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        self.take(name).as_ref().map(read).transpose()
+    }
+
     pub fn require(&mut self, name: &'static str) -> Result<Attribute, Error> {
         self.take(name).ok_or_else(|| self.error(format!("`{}` needs `{name}`", self.kind)))
     }
@@ -188,6 +197,56 @@ impl Attribute {
             .as_array()
             .and_then(|items| items.iter().map(|item| item.as_str().map(String::from)).collect())
             .ok_or_else(|| self.error("expected a list of quoted strings"))
+    }
+
+    pub fn number(&self) -> Result<u64, Error> {
+        let number = self.value.as_number().and_then(|number| number.as_u64());
+        number.ok_or_else(|| self.error("expected a whole number"))
+    }
+
+    /// A string, number or boolean, or a list of them that is not empty, as text.
+    pub fn one_or_more(&self) -> Result<Vec<String>, Error> {
+        let literal = |value: &Expression| match value {
+            Expression::String(text) => Some(text.value().clone()),
+            Expression::Number(number) => Some(number.value().to_string()),
+            Expression::Bool(flag) => Some(flag.value().to_string()),
+            _ => None,
+        };
+        let values: Option<Vec<String>> = match self.value.as_array() {
+            Some(items) => items.iter().map(literal).collect(),
+            None => literal(&self.value).map(|value| vec![value]),
+        };
+        values
+            .filter(|values| !values.is_empty())
+            .ok_or_else(|| self.error("expected a quoted string, or a list of one or more"))
+    }
+
+    pub fn parse_each<T: std::str::FromStr<Err: std::fmt::Display>>(
+        &self,
+    ) -> Result<Vec<T>, Error> {
+        let parse = |text: &String| text.parse().map_err(|error| self.error(error));
+        self.one_or_more()?.iter().map(parse).collect()
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn is_object(&self) -> bool {
+        self.value.is_object()
+    }
+
+    /// The members of `{ a = …, "b.c" = … }`.
+    pub fn members(&self) -> Result<Vec<Self>, Error> {
+        let wrong = || self.error("expected { key = value, … }, with a dotted key in quotes");
+        let member = |(key, value): (&ObjectKey, &ObjectValue)| {
+            let name = match key {
+                ObjectKey::Ident(name) => name.as_str(),
+                ObjectKey::Expression(name) => name.as_str().ok_or_else(wrong)?,
+            };
+            Ok(Self { name: name.into(), line: self.line, value: value.expr().clone() })
+        };
+        self.value.as_object().ok_or_else(wrong)?.iter().map(member).collect()
     }
 }
 

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use bytesize::ByteSize;
-use statekeep_formats::hcl::{self, Block};
+use statekeep_api::Network;
+use statekeep_formats::hcl::{self, Attribute, Block};
 use statekeep_formats::text;
 use statekeep_scan::Catalog;
 
-use crate::policy::{Policy, Protection};
+use crate::policy::Policy;
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:8420";
 const DEFAULT_MAX_STATE_SIZE: ByteSize = ByteSize::mb(256);
@@ -22,6 +23,8 @@ pub struct Config {
     pub key_file: Option<PathBuf>,
     pub tls: Option<Tls>,
     pub behind_tls_proxy: bool,
+    /// Whose `X-Forwarded-For` is believed.
+    pub(crate) trusted_proxies: Vec<Network>,
     pub max_state_size: ByteSize,
     pub new_admin_token: bool,
     /// Further providers' schemas, for the scanner.
@@ -49,6 +52,7 @@ impl Config {
             key_file: None,
             tls: None,
             behind_tls_proxy: false,
+            trusted_proxies: Vec::new(),
             max_state_size: DEFAULT_MAX_STATE_SIZE,
             new_admin_token: false,
             schemas: Vec::new(),
@@ -63,6 +67,17 @@ impl Config {
             Ok(self.apply(parsed, file.parent().unwrap_or(Path::new("")))?)
         };
         read().with_context(|| format!("configuration file {}", file.display()))
+    }
+
+    /// What is allowed, but likely a mistake.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.policy.warnings();
+        let has_networks = self.policy.grants.iter().any(|grant| !grant.networks.is_empty());
+        if has_networks && self.behind_tls_proxy && self.trusted_proxies.is_empty() {
+            let warning = "`networks` will be held against the proxy's own address. Name the proxy in `trusted_proxies`";
+            warnings.push(warning.into());
+        }
+        warnings
     }
 
     pub(crate) fn catalog(&self) -> anyhow::Result<Catalog> {
@@ -108,11 +123,9 @@ impl Config {
             self.tls = Some(Tls { certificate, private_key: path_in(&mut tls, "private_key")? });
             tls.finish()?;
         }
-        for mut protect in file.take_blocks("protect") {
-            let paths = protect.take_label()?.parse().map_err(|e| protect.error(format!("{e}")))?;
-            self.policy.protect.push(Protection { paths });
-            protect.finish()?;
-        }
+        self.trusted_proxies =
+            file.take_with("trusted_proxies", Attribute::parse_each)?.unwrap_or_default();
+        self.policy = Policy::read(&mut file, folder)?;
         file.finish()
     }
 }
@@ -163,6 +176,20 @@ mod tests {
             ("tls { certificate = \"c\" }", "line 1: `tls` needs `private_key`"),
             ("max_state_size = \"256\"", "line 1: `max_state_size`: write a size"),
             ("protect \"prod*\" {}", "line 1: not a path glob"),
+            ("trusted_proxies = []", "line 1: `trusted_proxies`: expected a quoted string, or"),
+            ("max_break_glass = \"4\"", "line 1: `max_break_glass`: write a duration"),
+            ("issuer \"a\" { url = \"http://id.example\" }", "line 1: `url`: write an https URL"),
+            ("issuer \"a\" { url = \"https://id.example\" }", "line 1: `issuer` needs `audience`"),
+            ("issuer \"a\" {}\nissuer \"a\" {}", "line 2: a second `issuer`"),
+            ("grant \"g\" { issuer = \"a\" }", "line 1: `issuer`: there is no `issuer \"a\"`"),
+            (
+                "grant \"g\" {\n issuer = \"a\"\n claims = { a = { b = 1 }, \"a.b\" = 2 }\n}",
+                "line 3: `a.b`: the claim is given twice",
+            ),
+            (
+                "person \"a\" { tokens = \"t\" }\nperson \"b\" { tokens = \"t\" }",
+                "line 2: an identity here is also a's",
+            ),
             ("listen = var.address", "line 1: `listen`: expected a quoted string"),
         ] {
             let error = read(text).err().unwrap();

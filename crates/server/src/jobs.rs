@@ -7,6 +7,7 @@ use statekeep_api::Time;
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::identity::{break_glass, credentials};
 use crate::store::{Sql, Store, Transaction, change, columns, from_row, insert, sql};
 use crate::{audit, secrets};
 
@@ -17,6 +18,8 @@ const LONGEST_BACKOFF_SECONDS: u64 = 3600;
 pub(crate) const CHECKPOINT: &str = "audit-checkpoint";
 pub(crate) const SCAN: &str = "scan";
 pub(crate) const PURGE: &str = "purge";
+pub(crate) const CLOSE_BREAK_GLASS: &str = "close-break-glass";
+pub(crate) const SWEEP_CREDENTIALS: &str = "sweep-credentials";
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -86,18 +89,22 @@ async fn apply(store: &Store, job: Job, statement: Sql) -> Result<bool> {
 /// Runs one job, and returns whether there was one.
 pub(crate) async fn run_next(app: &App) -> Result<bool> {
     let Some(job) = claim(&app.store, LEASE).await? else { return Ok(false) };
-    let outcome = match job.kind.as_str() {
-        CHECKPOINT => audit::checkpoint(app).await.map(|()| Some(audit::CHECKPOINT_INTERVAL)),
-        SCAN => secrets::scan_pending(app, &job.subject.parse().map_err(Error::fault)?)
-            .await
-            .map(|()| None),
-        PURGE => secrets::purge::resume(app, &job.subject.parse().map_err(Error::fault)?)
-            .await
-            .map(|_| None),
-        _ => Err(Error::fault("this release does not know the job's kind")),
-    };
+    let outcome = run(app, &job).await;
     if let Err(error) = &outcome {
         tracing::error!(kind = job.kind, attempts = job.attempts, %error, "a job failed");
     }
     settle(&app.store, job, outcome).await.map(|()| true)
+}
+
+/// Returns how long until the job is to run again, if it is.
+async fn run(app: &App, job: &Job) -> Result<Option<Duration>> {
+    let path = || job.subject.parse().map_err(Error::fault);
+    match job.kind.as_str() {
+        CHECKPOINT => audit::checkpoint(app).await.map(|()| Some(audit::CHECKPOINT_INTERVAL)),
+        SCAN => secrets::scan_pending(app, &path()?).await.map(|()| None),
+        PURGE => secrets::purge::resume(app, &path()?).await.map(|_| None),
+        CLOSE_BREAK_GLASS => break_glass::close_expired(app, &path()?).await,
+        SWEEP_CREDENTIALS => credentials::sweep(app).await.map(Some),
+        _ => Err(Error::fault("this release does not know the job's kind")),
+    }
 }

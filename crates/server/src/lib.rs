@@ -18,6 +18,7 @@ mod server;
 mod startup;
 mod states;
 pub mod store;
+mod text;
 
 pub use error::{Error, Result};
 pub use http::route_list;

@@ -21,6 +21,9 @@ impl Server {
     pub async fn start(config: &Config) -> anyhow::Result<Self> {
         // First, so that a bad address or certificate leaves no files behind.
         let listener = Listener::bind(config).await?;
+        for warning in config.warnings() {
+            tracing::warn!("{warning}");
+        }
         Ok(Self { listener, started: startup::start(config).await? })
     }
 

@@ -69,6 +69,7 @@ pub async fn start(config: &Config) -> anyhow::Result<Started> {
         let keys = Keys::load(tx, root).await?;
         policy::install(tx, &policy).await?;
         jobs::enqueue(tx, jobs::CHECKPOINT, "", Duration::ZERO).await?;
+        jobs::enqueue(tx, jobs::SWEEP_CREDENTIALS, "", Duration::ZERO).await?;
         if first_start || new_admin_token {
             // Before the commit, so that a crash cannot leave a token that nobody has.
             save(&data.join(ADMIN_TOKEN_FILE), &tokens::mint_admin(tx).await?.token)?;
@@ -86,6 +87,9 @@ pub async fn start(config: &Config) -> anyhow::Result<Started> {
         store,
         keys,
         policy,
+        issuer_keys: Default::default(),
+        throttle: Default::default(),
+        trusted_proxies: config.trusted_proxies.clone(),
         metrics: Metrics::new(),
         catalog,
         purging: Default::default(),

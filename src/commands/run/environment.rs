@@ -27,7 +27,7 @@ pub fn variables(
         ("TF_HTTP_LOCK_METHOD", "LOCK"),
         ("TF_HTTP_UNLOCK_METHOD", "UNLOCK"),
         ("TF_HTTP_USERNAME", &user),
-        ("TF_HTTP_PASSWORD", &connection.token),
+        ("TF_HTTP_PASSWORD", connection.client.token()),
     ];
     settings.extend(RETRIES.into_iter().filter(|(name, _)| variable(name).is_none()));
     settings

@@ -46,24 +46,34 @@ impl Run {
     pub async fn execute(self) -> anyhow::Result<ExitCode> {
         let invocation = Invocation::new(self.command)?;
         let (path, var_files) = self.which.for_root(&invocation.folder)?;
-        let connection = Connection::from_environment()?;
+        let mut connection = Connection::from_environment().await?;
         let address = format!("{}/state/{path}", connection.client.url());
         guard::require_our_backend(&invocation, &address)?;
 
-        let session = statekeep_seal::random_hex::<8>()?;
-        let mut watch = Watch::new(&connection.client, &path, &session);
-        let before = watch.first_status().await?;
-        announce(&connection.client, &before).await;
-        let leftovers = Leftovers::before(&invocation, &before);
-
-        let variables =
-            environment::variables(&connection, &address, &session, &invocation, &var_files)?;
-        let code = tokio::select! {
-            code = supervise::run_to_end(&invocation, variables) => code?,
-            never = watch.follow() => match never {},
+        let mut watch = Watch::new(&connection.client, &path)?;
+        let before = watch.begin().await;
+        connection.client = watch.client.clone();
+        let outcome = async {
+            let before = before?;
+            announce(&connection.client, &before).await;
+            let leftovers = Leftovers::before(&invocation, &before);
+            let variables = environment::variables(
+                &connection,
+                &address,
+                &watch.session,
+                &invocation,
+                &var_files,
+            )?;
+            let code = tokio::select! {
+                code = supervise::run_to_end(&invocation, variables) => code?,
+                never = watch.follow() => match never {},
+            };
+            leftovers.report(&path, watch.last_status().await.as_ref());
+            Ok(ExitCode::from(code))
         };
-        leftovers.report(&path, watch.last_status().await.as_ref());
-        Ok(ExitCode::from(code))
+        let outcome = outcome.await;
+        watch.end().await;
+        outcome
     }
 }
 

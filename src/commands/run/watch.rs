@@ -1,38 +1,47 @@
-//! Says what the client hides: it retries an outage in silence, and shows a refusal as a number.
+//! A run's own line to the server. It keeps the run's credential and lock alive, and says what the
+//! client hides: it retries an outage in silence, and shows a refusal as a number.
 
 use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use statekeep_api::{Client, ClientError, EventPage, SessionQuery, StatePath, Status};
+use statekeep_api::{
+    Client, ClientError, Credential, EndedCredential, EventPage, Exchange, Heartbeat,
+    HeartbeatReply, Purpose, SessionQuery, StatePath, Status, TOKEN_PREFIX,
+};
 use tokio::time::{sleep, timeout};
 
 use super::say;
 use crate::commands::state::status;
 
 const POLL: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(8);
 /// How long a run waits at its start for a server that is restarting.
 const START_WAIT: Duration = Duration::from_secs(15);
 
-pub struct Watch<'a> {
-    client: &'a Client,
-    path: &'a StatePath,
-    session: &'a str,
+pub struct Watch {
+    pub client: Client,
+    pub session: String,
+    path: StatePath,
+    /// The client's token is a credential that was made for this run.
+    exchanged: bool,
     down: bool,
     said: HashSet<String>,
 }
 
-impl<'a> Watch<'a> {
-    pub fn new(client: &'a Client, path: &'a StatePath, session: &'a str) -> Self {
-        Self { client, path, session, down: false, said: HashSet::new() }
+impl Watch {
+    pub fn new(client: &Client, path: &StatePath) -> anyhow::Result<Self> {
+        let (client, path, session) =
+            (client.clone(), path.clone(), statekeep_seal::random_hex::<8>()?);
+        Ok(Self { client, session, path, exchanged: false, down: false, said: HashSet::new() })
     }
 
     /// Fails, before the command starts, if the server stays away or the caller has no role there.
-    pub async fn first_status(&mut self) -> Result<Status, ClientError> {
+    pub async fn begin(&mut self) -> Result<Status, ClientError> {
         let started = Instant::now();
         loop {
-            match self.patiently(status(self.client, self.path)).await {
+            match self.introduce().await {
                 Err(error) if error.is_outage() && started.elapsed() < START_WAIT => {
                     self.note_outage(&error)
                 }
@@ -46,10 +55,41 @@ impl<'a> Watch<'a> {
         }
     }
 
+    /// An issuer's token may last minutes, so it is exchanged for one that lasts the run.
+    async fn introduce(&mut self) -> Result<Status, ClientError> {
+        let status = self.patiently(status(&self.client, &self.path)).await?;
+        if !self.client.token().starts_with(TOKEN_PREFIX) {
+            let request = Exchange { purpose: Purpose::Run };
+            let credential: Credential =
+                self.patiently(self.client.post("credentials", &request)).await?;
+            (self.client, self.exchanged) = (self.client.with_token(&credential.token)?, true);
+        }
+        Ok(status)
+    }
+
     pub async fn follow(&mut self) -> Infallible {
+        let mut last_heartbeat = Instant::now();
         loop {
             sleep(POLL).await;
+            if last_heartbeat.elapsed() >= HEARTBEAT && self.heartbeat(false).await {
+                last_heartbeat = Instant::now();
+            }
             self.poll().await;
+        }
+    }
+
+    /// Returns whether it arrived. The next poll meets the same trouble, and reports it.
+    async fn heartbeat(&self, last: bool) -> bool {
+        let beat = Heartbeat { session: self.session.clone(), last };
+        self.patiently(self.client.post::<HeartbeatReply>("heartbeat", &beat)).await.is_ok()
+    }
+
+    /// Whatever has copied the credential from the command's environment has nothing after this.
+    pub async fn end(self) {
+        if self.exchanged && !self.down {
+            // Unless it is ended here, it lapses within minutes.
+            let _ =
+                self.patiently(self.client.post::<EndedCredential>("credentials/end", &())).await;
         }
     }
 
@@ -61,12 +101,13 @@ impl<'a> Watch<'a> {
             );
             return None;
         }
-        let status = self.patiently(status(self.client, self.path)).await.ok()?;
+        let status = self.patiently(status(&self.client, &self.path)).await.ok()?;
         if let Some(lock) =
-            status.lock.as_ref().filter(|lock| lock.session.as_deref() == Some(self.session))
+            status.lock.as_ref().filter(|lock| lock.session.as_ref() == Some(&self.session))
         {
+            self.heartbeat(true).await;
             say(format!(
-                "The command left its lock on {}. `force-unlock {}`, with the operate role, frees it.",
+                "The command left its lock. An operator frees it with `statekeep lock break {} --id {} --reason …`.",
                 self.path, lock.id
             ));
         }
@@ -74,7 +115,7 @@ impl<'a> Watch<'a> {
     }
 
     async fn poll(&mut self) {
-        let query = SessionQuery { session: self.session.into() };
+        let query = SessionQuery { session: self.session.clone() };
         let events =
             match self.patiently(self.client.list::<EventPage>("refusals", &query, None)).await {
                 Ok(events) => events,

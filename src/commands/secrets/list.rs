@@ -55,7 +55,7 @@ async fn show(
     text: impl FnOnce(&[Secret]) -> String,
 ) -> anyhow::Result<()> {
     let (mut secrets, mut unscanned) = (Vec::new(), Vec::new());
-    let states = connect::patient_client()?.list::<SecretsPage>(route, query, None).await?;
+    let states = connect::patient_client().await?.list::<SecretsPage>(route, query, None).await?;
     if states.is_empty() {
         note("No state matches; see `statekeep state list`.");
     }
@@ -115,7 +115,7 @@ impl Exposure {
 
 impl Find {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let client = connect::patient_client()?;
+        let client = connect::patient_client().await?;
         if io::stdin().is_terminal() {
             note("Paste the value, then press Enter and Ctrl-D.");
         }

@@ -37,8 +37,10 @@ pub struct VerifyProof {
 impl Prove {
     pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
         // Kept as it came, since the signature also covers keys that this release does not know.
-        let signed: serde_json::Value =
-            connect::patient_client()?.post("secrets/prove", &Selection::from(self.choice)).await?;
+        let signed: serde_json::Value = connect::patient_client()
+            .await?
+            .post("secrets/prove", &Selection::from(self.choice))
+            .await?;
         let proof: Proof = serde_json::from_value(signed.clone())?;
         warn_unscanned(&proof.unscanned);
         output.result(&signed, || describe(&proof))?;

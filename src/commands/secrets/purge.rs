@@ -23,7 +23,7 @@ pub struct Purge {
 
 impl Purge {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let client = connect::patient_client()?;
+        let client = connect::patient_client().await?;
         let mut request = statekeep_api::Purge {
             selection: self.choice.into(),
             reason: self.reason,

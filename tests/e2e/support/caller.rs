@@ -93,6 +93,12 @@ impl Caller {
         self.send("UNLOCK", &format!("/state/{path}"), "")
     }
 
+    /// Without waiting to see whether its holder is alive.
+    pub fn break_lock(&self, path: &str) {
+        let id = self.lock_id(path).unwrap();
+        self.cli(&format!("lock break {path} --id {id} --reason test --even-if-alive")).ok();
+    }
+
     pub fn command(&self, line: &str) -> Command {
         let mut command = statekeep(line);
         command.env("STATEKEEP_URL", &self.url).env("STATEKEEP_TOKEN", &self.token);

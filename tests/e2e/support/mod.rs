@@ -1,10 +1,13 @@
 mod caller;
 mod command;
 mod database;
+mod issuer;
 mod moto;
+pub mod platforms;
 mod root;
 mod search;
 mod server;
+mod signer;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -14,10 +17,12 @@ use serde_json::{Value, json};
 pub use self::caller::{APPLY, Caller, PLAN, Reply, lock_info};
 pub use self::command::{Finished, Running, finish, finish_with_input, isolated, statekeep};
 pub use self::database::{Database, Db};
+pub use self::issuer::{CLIENT_ID, Issuer, JOB_SECRET, changed, grant, now};
 pub use self::moto::Moto;
 pub use self::root::{Client, Root, Via};
 pub use self::search::{assert_free_of, holds, reveals, unfolded};
 pub use self::server::Server;
+pub use self::signer::{Signer, encode};
 
 /// Makes `NAME::sqlite` and `NAME::postgres` of each `fn NAME(db: Db)`.
 macro_rules! on_both_databases {

@@ -1,15 +1,19 @@
 //! Requests and replies. Within `/api/v1/`, keys are only ever added.
 
+mod access;
 mod audit;
 mod identity;
+mod locks;
 mod secrets;
 mod states;
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+pub use self::access::*;
 pub use self::audit::*;
 pub use self::identity::*;
+pub use self::locks::*;
 pub use self::secrets::*;
 pub use self::states::*;
 

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Glob, StatePath, Time};
+use crate::{BreakGlass, Glob, Lock, Provenance, StatePath, Time};
 
 #[derive(Debug, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -65,6 +65,8 @@ pub struct Version {
     pub reason: Option<String>,
     pub author: String,
     pub principal: String,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     pub authored_at: Time,
     pub stored_at: Time,
     /// When a purge last cut secrets out of it; it is then not the bytes that were written.
@@ -84,6 +86,8 @@ pub struct Status {
     pub protected: bool,
     pub frozen: bool,
     pub holds: Vec<Hold>,
+    /// Emergency access that is open now.
+    pub break_glass: Vec<BreakGlass>,
     /// Quarantined writes that wait for a decision.
     pub quarantined: i64,
     pub deleted_at: Option<Time>,
@@ -107,30 +111,6 @@ pub struct Hold {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Lock {
-    pub path: StatePath,
-    pub id: String,
-    /// Verified, unlike `who`, `operation` and `client_version`, which are the client's word.
-    pub holder: String,
-    pub principal: String,
-    pub source: Option<String>,
-    /// The `statekeep run` that took it, by its own word.
-    pub session: Option<String>,
-    pub who: String,
-    pub operation: String,
-    pub client_version: String,
-    pub acquired_at: Time,
-}
-
-impl Lock {
-    /// Completes "the lock is …".
-    pub fn holding(&self) -> String {
-        let Self { holder, who, operation, acquired_at, .. } = self;
-        format!("held by {holder} ({who}) for {operation} since {acquired_at}")
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct QuarantinedWrite {
     pub path: StatePath,
     /// Counts from 1 on each path.
@@ -148,6 +128,8 @@ pub struct QuarantinedWrite {
     pub base_version: Option<i64>,
     pub author: String,
     pub principal: String,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     pub received_at: Time,
     /// `pending`, `accepted` or `discarded`.
     pub status: String,

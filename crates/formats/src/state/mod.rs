@@ -4,10 +4,12 @@ mod entries;
 mod header;
 mod legacy;
 mod objects;
+mod outputs;
 
 pub use entries::entries;
 pub use header::{Header, with_lineage, with_serial};
 pub use objects::{Forgotten, forgotten};
+pub use outputs::{only_outputs, remote_state_addresses};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotAState {
@@ -31,6 +33,8 @@ pub enum NotAState {
     Encrypted,
     #[error("it is in format {0}, and this release reads 1 to 4")]
     Format(u64),
+    #[error("it is not in format 4; an apply with Terraform 0.12 or later converts it")]
+    NotCurrent,
 }
 
 /// Lineage and client version are stored in clear and shown, so they are kept short.

@@ -31,7 +31,7 @@ pub async fn append(db: &mut Connection, events: Vec<NewEvent>) -> Result<()> {
     }
     let mut head: ChainHead = sql("SELECT * FROM audit_head").for_update(db).one(db).await?;
     let time = Time::now();
-    for NewEvent(mut event) in events {
+    for NewEvent(mut event, _) in events {
         (event.seq, event.time, event.prev) = (head.seq + 1, time, head.hash);
         let body = serde_json::to_string(&event)?;
         head = ChainHead { seq: event.seq, hash: chain::hash(&body) };

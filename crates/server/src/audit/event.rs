@@ -10,11 +10,11 @@ use crate::policy::Operation;
 /// The actor of what the server does by itself. No token can take this name.
 pub const SERVER: &str = "statekeep";
 
-pub struct NewEvent(pub(super) Event);
+pub struct NewEvent(pub(super) Event, pub(super) Option<Actor>);
 
 impl NewEvent {
     pub fn by_server(action: &'static str) -> Self {
-        Self(Event {
+        let event = Event {
             seq: 0,
             time: Time::now(),
             action: action.into(),
@@ -26,14 +26,19 @@ impl NewEvent {
             version: None,
             details: Map::new(),
             prev: String::new(),
-        })
+        };
+        Self(event, None)
     }
 
     pub fn new(actor: &Actor, operation: Operation) -> Self {
         let mut event = Self::by_server(operation.rule().action);
         event.0.actor = actor.name.clone();
         event.0.principal = actor.principal.clone();
-        event.0.source = actor.source.clone();
+        event.0.source = actor.address();
+        event.1 = Some(actor.clone());
+        if let Ok(Value::Object(provenance)) = serde_json::to_value(&actor.provenance) {
+            event.0.details = provenance;
+        }
         event.with("session", actor.session.clone())
     }
 
@@ -43,7 +48,8 @@ impl NewEvent {
 
     pub fn path(mut self, path: &StatePath) -> Self {
         self.0.path = Some(path.clone());
-        self
+        let mark = self.1.as_ref().and_then(|actor| actor.break_glass_on(path)).map(String::from);
+        self.with("break_glass", mark)
     }
 
     pub fn version(mut self, version: Option<i64>) -> Self {
@@ -62,7 +68,7 @@ impl NewEvent {
 
     pub fn refused(mut self, error: &Error) -> Self {
         let outcome = match error.kind {
-            Kind::Denied => "denied",
+            Kind::Denied | Kind::Unauthenticated => "denied",
             Kind::Fault | Kind::Unavailable => "failed",
             _ => "refused",
         };

@@ -52,7 +52,7 @@ pub async fn checkpoint(app: &App) -> Result<()> {
 
 pub async fn public_key(app: &App, actor: &Actor) -> Result<AuditKey> {
     let key = AuditKey { public_key: app.keys.signing.public_key().to_string() };
-    perform(app, actor, Operation::Introspect, Scope::Anywhere, async { Ok(key) }).await
+    perform(app, actor, Operation::ReadPublicKey, Scope::Anywhere, async { Ok(key) }).await
 }
 
 /// JSON Lines, in pieces: the whole log up to this export's own event, then a closing checkpoint.

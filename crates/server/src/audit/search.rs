@@ -11,8 +11,8 @@ use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::store::{FromRow, Row, sql};
 
-const SERVER_ACTIONS: [&str; 4] =
-    ["secrets.rewrite", "secrets.purged", "server.start", "policy.install"];
+const SERVER_ACTIONS: [&str; 5] =
+    ["lock.expire", "secrets.rewrite", "secrets.purged", "server.start", "policy.install"];
 const OUTCOMES: [&str; 4] = ["ok", "denied", "refused", "failed"];
 
 impl FromRow for Event {
@@ -44,7 +44,7 @@ fn check(filter: &EventFilter) -> Result<()> {
     } else if !filter.outcome.as_ref().is_none_or(|outcome| OUTCOMES.contains(&outcome.as_str())) {
         "an outcome is ok, denied, refused or failed"
     } else if filter.actor.as_ref().is_some_and(|actor| actor.contains(char::is_control)) {
-        "an actor is a token's name or a principal"
+        "an actor is a name or a principal"
     } else {
         return Ok(());
     };
@@ -65,7 +65,7 @@ pub async fn list(
         Ok(paging::within(sql("SELECT seq, body FROM audit_events WHERE TRUE"), glob)
             .with("AND seq < ?", paging::number(before)?)
             .with("AND actor = ?", who.filter(|who| !who.contains(':')))
-            .with("AND principal = ?", who.filter(|who| who.contains(':')))
+            .with("AND ? IN (actor, principal)", who.filter(|who| who.contains(':')))
             .with(
                 "AND '.' || action || '.' LIKE ?",
                 filter.action.as_ref().map(|a| format!("%.{a}.%")),
@@ -101,5 +101,5 @@ pub async fn refusals(
         .bind(paging::number(after)?.unwrap_or(0)))
     };
     let page = paging::page(&app.store, paging, query, |_| true);
-    perform(app, actor, Operation::Introspect, Scope::Anywhere, page).await
+    perform(app, actor, Operation::FollowRun, Scope::Anywhere, page).await
 }

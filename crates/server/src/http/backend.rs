@@ -3,6 +3,7 @@
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use statekeep_api::{StatePath, Time};
 
@@ -13,10 +14,11 @@ use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
 use crate::locks;
 use crate::states::{head, read};
+use crate::text::{MAX_SHOWN, tidy};
 
 pub const ROUTE: &str = "/state/{*path}";
+pub const OUTPUTS_ROUTE: &str = "/outputs/{*path}";
 
-const MAX_LOCK_FIELD: usize = 200;
 /// Go's zero time, which OpenTofu sends when it has only an id to go by.
 const NEVER: &str = "0001-01-01T00:00:00Z";
 
@@ -50,8 +52,8 @@ struct LockInfo {
 }
 
 /// Not percent-decoded: a path has one spelling.
-pub fn path_of(address: &Uri) -> Result<StatePath> {
-    let path = address.path().strip_prefix("/state/").unwrap_or_default();
+fn path_of(address: &Uri) -> Result<StatePath> {
+    let path = address.path().splitn(3, '/').nth(2).unwrap_or_default();
     path.parse().map_err(|cause| Error::invalid("bad_path", format!("{cause}")))
 }
 
@@ -64,13 +66,7 @@ pub async fn handle(
     let path = path_of(request.uri())?;
     let saved = StatusCode::OK.into_response();
     match request.method().as_str().parse().map_err(|_| wrong_method())? {
-        Verb::Get => match read::current(&app, &actor, &path).await {
-            Ok(Some(content)) => Ok(reply::state_file(content)),
-            Ok(None) => Ok(StatusCode::NOT_FOUND.into_response()),
-            // The line above is the only "no state".
-            Err(error) if error.kind == Kind::NotFound => Err(Error::fault(error)),
-            Err(error) => Err(error),
-        },
+        Verb::Get => state_or_none(read::current(&app, &actor, &path).await),
         Verb::Post | Verb::Put => {
             let lock_id = query.lock_id.as_deref().filter(|id| !id.is_empty()).map(tidy);
             let upload = upload::state(request, app.max_state_size);
@@ -83,23 +79,34 @@ pub async fn handle(
     }
 }
 
-/// One client's text is printed by another, so it is kept short and free of control characters.
-fn tidy(text: &str) -> String {
-    text.chars().take(MAX_LOCK_FIELD).map(|c| if c.is_control() { '?' } else { c }).collect()
+pub async fn outputs(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    address: Uri,
+) -> Result<Response> {
+    state_or_none(read::outputs(&app, &actor, &path_of(&address)?).await)
+}
+
+fn state_or_none(read: Result<Option<Bytes>>) -> Result<Response> {
+    match read {
+        Ok(Some(content)) => Ok(reply::state_file(content)),
+        Ok(None) => Ok(StatusCode::NOT_FOUND.into_response()),
+        // The line above is the only "no state".
+        Err(error) if error.kind == Kind::NotFound => Err(Error::fault(error)),
+        Err(error) => Err(error),
+    }
 }
 
 fn bad_lock() -> Error {
     let message = format!(
-        "a lock is a JSON object whose ID has 1 to {MAX_LOCK_FIELD} ASCII characters and no space"
+        "a lock is a JSON object whose ID has 1 to {MAX_SHOWN} ASCII characters and no space"
     );
     Error::invalid("bad_lock", message)
 }
 
 async fn lock(app: &App, actor: &Actor, path: &StatePath, body: &[u8]) -> Result<Response> {
     let info: LockInfo = serde_json::from_slice(body).map_err(|_| bad_lock())?;
-    if !(1..=MAX_LOCK_FIELD).contains(&info.id.len())
-        || !info.id.bytes().all(|b| b.is_ascii_graphic())
-    {
+    if !(1..=MAX_SHOWN).contains(&info.id.len()) || !info.id.bytes().all(|b| b.is_ascii_graphic()) {
         return Err(bad_lock());
     }
     let request = locks::Request {

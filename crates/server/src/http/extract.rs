@@ -7,12 +7,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use statekeep_api::SESSION_USER_PREFIX;
 
-use super::listener::Peer;
 use super::observe::Authenticated;
-use super::{backend, upload};
+use super::source::Source;
+use super::upload;
 use crate::app::App;
-use crate::error::{Error, Result};
-use crate::identity::{self, Actor, Credentials};
+use crate::error::{Error, Kind, Result};
+use crate::identity::{self, Actor, Presented};
 
 const MAX_SESSION: usize = 64;
 
@@ -37,10 +37,12 @@ impl FromRequestParts<App> for Caller {
                 id.len() <= MAX_SESSION && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
             })
             .map(String::from);
-        let source = parts.extensions.get::<Peer>().map(|Peer(address)| address.to_string());
-        let state = backend::path_of(&parts.uri).ok();
-        let actor =
-            identity::authenticate(app, Credentials { secret, state, source, session }).await?;
+        let source = parts.extensions.get().and_then(|Source(address)| *address);
+        let actor = identity::authenticate(app, Presented { secret, source, session }).await;
+        if actor.as_ref().is_err_and(|error| error.kind == Kind::Unauthenticated) {
+            app.throttle.slow_down(source).await;
+        }
+        let actor = actor?;
         if let Some(Authenticated(slot)) = parts.extensions.get() {
             slot.get_or_init(|| actor.clone());
         }

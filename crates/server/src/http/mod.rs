@@ -8,6 +8,7 @@ mod listener;
 mod observe;
 mod probes;
 mod reply;
+mod source;
 mod upload;
 
 use axum::Router;
@@ -26,6 +27,7 @@ use crate::error::{Error, Kind};
 fn router(app: &App, requests: &TaskTracker) -> Router {
     Router::from(api::routes())
         .route(backend::ROUTE, axum::routing::any(backend::handle))
+        .route(backend::OUTPUTS_ROUTE, axum::routing::get(backend::outputs))
         .fallback(unknown_route)
         .method_not_allowed_fallback(async || wrong_method())
         .layer(
@@ -41,6 +43,7 @@ fn router(app: &App, requests: &TaskTracker) -> Router {
 pub fn route_list() -> Vec<(&'static str, String)> {
     let mut routes: Vec<_> =
         backend::Verb::VARIANTS.iter().map(|verb| (*verb, backend::ROUTE.into())).collect();
+    routes.push(("GET", backend::OUTPUTS_ROUTE.into()));
     for (route, item) in api::routes().into_openapi().paths.paths {
         let methods = [
             ("GET", item.get),

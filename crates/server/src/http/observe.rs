@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use super::drain::drain_on_drop;
 use super::listener::Peer;
+use super::source::Source;
 use crate::app::App;
 use crate::error::Error;
 use crate::identity::Actor;
@@ -34,7 +35,10 @@ pub async fn observe(
     request.extensions_mut().insert(caller.clone());
     let method = METHODS.into_iter().find(|known| *known == request.method()).unwrap_or("other");
     let route = request.extensions().get::<MatchedPath>().cloned();
-    let source = request.extensions().get::<Peer>().map(|Peer(address)| address.to_string());
+    let of_peer = |Peer(peer): &Peer| Source::of(*peer, request.headers(), &app.trusted_proxies);
+    let source = request.extensions().get().map_or(Source(None), of_peer);
+    request.extensions_mut().insert(source);
+    let source = source.0.map(|address| address.to_string());
     let path: String = request.uri().path().chars().take(MAX_LOGGED_PATH).collect();
 
     // In a task of its own: a state that has arrived is stored even if its sender hangs up.

@@ -1,33 +1,31 @@
 //! Who is calling.
 
+pub mod access;
+pub mod break_glass;
+mod caller;
+pub mod credentials;
+pub mod oidc;
+mod throttle;
 pub mod tokens;
+mod unfinished;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use statekeep_api::{Grant, Identity, Role, StatePath, Time};
+use statekeep_api::{Identity, TOKEN_PREFIX};
+use statekeep_seal::sha256_hex;
 
+pub use self::caller::{Actor, Caller};
+use self::caller::{Known, Lapse};
+pub use self::throttle::Throttle;
+use self::unfinished::Unfinished;
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
-use crate::locks;
 use crate::policy::{Operation, Scope, perform};
 
-pub type Actor = Arc<Caller>;
-
-pub struct Caller {
-    pub name: String,
-    pub principal: String,
-    pub grants: Vec<Grant>,
-    pub expires_at: Option<Time>,
-    pub source: Option<String>,
-    /// Chosen by the client to group its requests; it proves nothing.
-    pub session: Option<String>,
-}
-
-pub struct Credentials {
+pub struct Presented {
     pub secret: String,
-    /// The state that a client is addressing, whose lock it may hold.
-    pub state: Option<StatePath>,
-    pub source: Option<String>,
+    pub source: Option<IpAddr>,
     pub session: Option<String>,
 }
 
@@ -36,42 +34,56 @@ pub fn unauthenticated(message: impl Into<String>) -> Error {
 }
 
 /// Asks the database every time, so that a revocation holds at once on every replica.
-pub async fn authenticate(app: &App, credentials: Credentials) -> Result<Actor> {
-    let Credentials { secret, state, source, session } = credentials;
-    let Some(token) = tokens::find(app, &secret).await? else {
-        return Err(unauthenticated(
-            "the token is not one of this server's; check it and the server's URL",
-        ));
-    };
-    let name = token.name;
-    if let Some(time) = token.revoked_at {
-        return Err(unauthenticated(format!(
-            "token {name} was revoked at {time}; ask an admin for another"
-        )));
-    }
-    let (principal, mut grants, expires_at) = (token.principal, token.grants, token.expires_at);
-    if let Some(time) = expires_at.filter(|time| *time <= Time::now()) {
-        // A run that outlives its token may still save and unlock, or its work would be lost.
-        let lock = match &state {
-            Some(path) => locks::held(&mut app.store.read().await?, path).await?,
-            None => None,
-        };
-        if lock.is_none_or(|lock| lock.principal != principal) {
-            return Err(unauthenticated(format!(
-                "token {name} expired at {time}; ask an admin for another"
-            )));
+pub async fn authenticate(app: &App, presented: Presented) -> Result<Actor> {
+    let Presented { secret, source, session } = presented;
+    let (policy, hash) = (app.policy.get(), sha256_hex(secret.as_bytes()));
+    let Known { name, principal, basis, expires_at, lapse } = if secret.starts_with(TOKEN_PREFIX) {
+        match tokens::identify(app, &hash).await? {
+            Some(known) => known,
+            None => credentials::identify(app, &policy, &hash).await?.ok_or_else(|| {
+                unauthenticated(
+                    "the token is not one of this server's; check it and the server's URL",
+                )
+            })?,
         }
-        grants.retain(|grant| grant.role.includes(Role::Plan));
-    }
-    Ok(Arc::new(Caller { name, principal, grants, expires_at, source, session }))
+    } else {
+        oidc::identify(app, &policy, &secret, &hash).await?
+    };
+    let lapse = match lapse {
+        None => None,
+        Some(message) => match Unfinished::of_credential(app, &hash).await? {
+            Some(unfinished) => Some(Lapse { message, unfinished }),
+            None => return Err(unauthenticated(message)),
+        },
+    };
+    let grants = basis.grants(&policy, source);
+    Ok(Arc::new(Caller {
+        emergencies: break_glass::of_principal(app, &principal, &grants).await?,
+        provenance: basis.provenance(&policy, &name),
+        credential: hash,
+        name,
+        principal,
+        basis,
+        grants,
+        expires_at,
+        lapse,
+        source,
+        session,
+    }))
 }
 
 pub async fn whoami(app: &App, actor: &Actor) -> Result<Identity> {
+    let open = actor.emergencies.iter().filter(|emergency| emergency.is_open());
+    let is_new = |grants: &[_]| grants.iter().any(|grant| !actor.grants.contains(grant));
     let identity = Identity {
         name: actor.name.clone(),
         principal: actor.principal.clone(),
         grants: actor.grants.clone(),
         expires_at: actor.expires_at,
+        source: actor.address(),
+        provenance: actor.provenance.clone(),
+        emergency_access: open.map(|emergency| emergency.access.clone()).collect(),
+        unmet: actor.unmet(&app.policy.get(), is_new),
     };
     perform(app, actor, Operation::Introspect, Scope::Anywhere, async { Ok(identity) }).await
 }

@@ -2,24 +2,34 @@
 
 use std::time::Duration;
 
-use statekeep_api::{CreateToken, CreatedToken, Glob, Grant, Paging, Role, Time, Token, TokenPage};
+use statekeep_api::{
+    CreateToken, CreatedToken, Glob, Grant, Paging, Role, TOKEN_PREFIX, Time, Token, TokenPage,
+};
 use statekeep_seal::{random_hex, sha256_hex};
 
-use super::Actor;
+use super::caller::{Basis, Known};
+use super::{Actor, unauthenticated};
 use crate::app::App;
 use crate::audit::{NewEvent, SERVER};
 use crate::error::{Error, Result};
 use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, perform};
-use crate::store::{Transaction, change, columns, from_row, insert, sql};
+use crate::store::{Connection, Transaction, change, columns, from_row, insert, sql};
 
-/// Lets scanners recognise a leaked token.
-const PREFIX: &str = "statekeep_";
 const MAX_NAME: usize = 64;
 const MAX_GRANTS: usize = 100;
 const LONGEST_TTL_SECONDS: u64 = 100 * 366 * 86_400;
 
-from_row!(Token { name, principal, grants, created_by, created_at, expires_at, revoked_at });
+from_row!(Token {
+    name,
+    principal,
+    grants,
+    networks,
+    created_by,
+    created_at,
+    expires_at,
+    revoked_at
+});
 
 impl Listed for Token {
     fn cursor(&self) -> String {
@@ -27,12 +37,23 @@ impl Listed for Token {
     }
 }
 
-pub(super) async fn find(app: &App, secret: &str) -> Result<Option<Token>> {
-    if !secret.starts_with(PREFIX) {
-        return Ok(None);
+pub(super) async fn identify(app: &App, hash: &str) -> Result<Option<Known>> {
+    let query = sql("SELECT * FROM tokens WHERE hash = $1").bind(hash);
+    let Some(token) = query.optional(&mut app.store.read().await?).await? else { return Ok(None) };
+    let Token { name, principal, grants, networks, expires_at, revoked_at, .. } = token;
+    if let Some(time) = revoked_at {
+        let message = format!("token {name} was revoked at {time}; ask an admin for another");
+        return Err(unauthenticated(message));
     }
-    let query = sql("SELECT * FROM tokens WHERE hash = $1").bind(sha256_hex(secret.as_bytes()));
-    query.optional(&mut app.store.read().await?).await
+    let lapse = (expires_at.filter(|time| *time <= Time::now()))
+        .map(|time| format!("token {name} expired at {time}; ask an admin for another"));
+    Ok(Some(Known { name, principal, basis: Basis::Token { grants, networks }, expires_at, lapse }))
+}
+
+pub(super) async fn valid(db: &mut Connection) -> Result<Vec<Token>> {
+    let query = sql("SELECT * FROM tokens
+        WHERE revoked_at IS NULL AND (expires_at IS NULL OR expires_at > $1) ORDER BY name");
+    query.bind(Time::now()).all(db).await
 }
 
 fn check_name(name: &str) -> Result<()> {
@@ -74,17 +95,19 @@ pub async fn mint_admin(tx: &mut Transaction) -> Result<CreatedToken> {
     let name = "admin";
     end(tx, name, NewEvent::by_server(Operation::RevokeToken.rule().action)).await?;
     let grants = Role::ALL.iter().map(|&role| Grant { role, paths: Glob::everything() }).collect();
-    let request = CreateToken { name: name.into(), grants, ttl_seconds: None };
+    let request =
+        CreateToken { name: name.into(), grants, networks: Vec::new(), ttl_seconds: None };
     mint(tx, request, NewEvent::by_server(Operation::CreateToken.rule().action)).await
 }
 
 async fn mint(tx: &mut Transaction, request: CreateToken, event: NewEvent) -> Result<CreatedToken> {
-    let secret = format!("{PREFIX}{}", random_hex::<32>()?);
+    let secret = format!("{TOKEN_PREFIX}{}", random_hex::<32>()?);
     let now = Time::now();
     let token = Token {
         name: request.name,
         principal: format!("token:{}", random_hex::<8>()?),
         grants: request.grants,
+        networks: request.networks,
         created_by: event.actor().into(),
         created_at: now,
         expires_at: request.ttl_seconds.map(|ttl| now.plus(Duration::from_secs(ttl))),
@@ -102,6 +125,7 @@ async fn mint(tx: &mut Transaction, request: CreateToken, event: NewEvent) -> Re
         name: &token.name,
         hash: sha256_hex(secret.as_bytes()),
         grants: serde_json::to_string(&token.grants)?,
+        networks: serde_json::to_string(&token.networks)?,
         created_by: &token.created_by,
         created_at: now,
         expires_at: token.expires_at,
@@ -113,7 +137,8 @@ async fn mint(tx: &mut Transaction, request: CreateToken, event: NewEvent) -> Re
     }
     let grants: Vec<String> = token.grants.iter().map(Grant::to_string).collect();
     let expires_at = token.expires_at.map(|time| time.to_string());
-    tx.record(about(event, &token).with("grants", grants).with("expires_at", expires_at));
+    let event = about(event, &token).with("grants", grants).with("expires_at", expires_at);
+    tx.record(event.with("networks", serde_json::to_value(&token.networks)?));
     Ok(CreatedToken { token: secret, details: token })
 }
 

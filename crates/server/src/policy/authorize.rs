@@ -1,16 +1,18 @@
 //! The one authorisation function, and the wrapper through which every operation passes it.
 
-use statekeep_api::{Role, StatePath};
+use statekeep_api::{Grant, Role, StatePath};
 
 use super::Operation;
 use crate::app::App;
 use crate::audit::{self, NewEvent};
 use crate::error::{Error, Kind, Result};
-use crate::identity::Actor;
+use crate::identity::{Actor, unauthenticated};
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     Path(&'a StatePath),
+    /// A path, under the lock with this id.
+    Lock(&'a StatePath, &'a str),
     /// What concerns the whole server takes the role on `**`.
     Everywhere,
     /// A list, which is then filtered path by path.
@@ -22,18 +24,37 @@ impl<'a> Scope<'a> {
     pub fn of_list(named: Option<&'a StatePath>) -> Self {
         named.map_or(Self::Anywhere, Self::Path)
     }
+
+    pub fn path(self) -> Option<&'a StatePath> {
+        match self {
+            Self::Path(path) | Self::Lock(path, _) => Some(path),
+            Self::Everywhere | Self::Anywhere => None,
+        }
+    }
+}
+
+/// Whether these grants cover the operation, whoever holds them.
+pub fn granted(grants: &[Grant], operation: Operation, scope: Scope) -> bool {
+    let roles = operation.rule().roles;
+    roles.is_empty()
+        || grants.iter().any(|grant| {
+            roles.iter().any(|role| grant.role.includes(*role))
+                && match scope {
+                    Scope::Path(path) | Scope::Lock(path, _) => grant.paths.matches(path),
+                    Scope::Everywhere => grant.paths.matches_everything(),
+                    Scope::Anywhere => true,
+                }
+        })
+}
+
+fn is_in_time(actor: &Actor, operation: Operation, scope: Scope) -> bool {
+    actor.lapse.as_ref().is_none_or(|lapse| lapse.unfinished.permits(operation, scope))
 }
 
 pub fn allows(actor: &Actor, operation: Operation, scope: Scope) -> bool {
-    let roles = operation.rule().roles;
-    actor.grants.iter().any(|grant| {
-        roles.iter().any(|role| grant.role.includes(*role))
-            && match scope {
-                Scope::Path(path) => grant.paths.matches(path),
-                Scope::Everywhere => grant.paths.matches_everything(),
-                Scope::Anywhere => true,
-            }
-    })
+    is_in_time(actor, operation, scope)
+        && (granted(&actor.grants, operation, scope)
+            || actor.emergencies.iter().any(|emergency| emergency.permits(operation, scope)))
 }
 
 /// Runs `work` only if the actor may, and audits a denial, refusal or failure. `work` audits its
@@ -47,12 +68,12 @@ pub async fn perform<T>(
 ) -> Result<T> {
     let result = match allows(actor, operation, scope) {
         true => work.await,
-        false => Err(denial(actor, operation, scope)),
+        false => Err(denial(app, actor, operation, scope).await),
     };
     let unrecorded = |error: &&Error| !error.audited && error.kind != Kind::Unavailable;
     if let Some(error) = result.as_ref().err().filter(unrecorded) {
         let mut event = NewEvent::new(actor, operation).refused(error);
-        if let Scope::Path(path) = scope {
+        if let Some(path) = scope.path() {
             event = event.path(path);
         }
         if let Err(error) = audit::record(app, event).await {
@@ -62,20 +83,29 @@ pub async fn perform<T>(
     result
 }
 
-fn denial(actor: &Actor, operation: Operation, scope: Scope) -> Error {
+async fn denial(app: &App, actor: &Actor, operation: Operation, scope: Scope<'_>) -> Error {
+    if let Some(lapse) = actor.lapse.as_ref().filter(|_| !is_in_time(actor, operation, scope)) {
+        return unauthenticated(&lapse.message);
+    }
     let rule = operation.rule();
     let enough = |held: &&Role| rule.roles.iter().any(|role| held.includes(*role));
     let roles: Vec<String> = Role::ALL.iter().filter(enough).map(Role::to_string).collect();
-    let place = match scope {
-        Scope::Path(path) => path.as_str(),
-        Scope::Everywhere => "**",
-        Scope::Anywhere => "some path",
+    let takes = match scope {
+        _ if roles.len() == Role::ALL.len() => "a grant".into(),
+        Scope::Path(path) | Scope::Lock(path, _) => {
+            format!("the role {} on {path}", roles.join(" or "))
+        }
+        Scope::Everywhere => format!("the role {} on **", roles.join(" or ")),
+        Scope::Anywhere => format!("the role {} on some path", roles.join(" or ")),
     };
+    let unmet = actor.unmet(&app.policy.get(), |grants| granted(grants, operation, scope));
+    let cause =
+        if unmet.is_empty() { String::new() } else { format!(", and {}", unmet.join(", or ")) };
     let message = format!(
-        "{} may not {}: that takes the role {} on {place}. `statekeep whoami` shows its grants",
-        actor.name,
-        rule.deed,
-        roles.join(" or ")
+        "{} may not {}: that takes {takes}{cause}. `statekeep whoami` shows its grants",
+        actor.name, rule.deed
     );
-    Error::new(Kind::Denied, "denied", message)
+    // Anyone can get a token from a shared issuer, and must not be able to fill the log with it.
+    let floods = actor.grants.is_empty() && app.throttle.slow_down(actor.source).await;
+    Error { audited: floods, ..Error::new(Kind::Denied, "denied", message) }
 }

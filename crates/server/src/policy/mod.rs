@@ -1,9 +1,82 @@
 //! Who may do what.
 
+mod anchors;
 mod authorize;
+mod claims;
+mod explain;
+mod grant;
+mod issuer;
 mod operation;
+mod person;
+mod read;
 mod stored;
+mod warnings;
 
-pub use authorize::{Scope, allows, perform};
-pub use operation::Operation;
-pub use stored::{CurrentPolicy, Policy, Protection, install};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use statekeep_api::{Glob, Grant, StatePath};
+
+pub use self::authorize::{Scope, allows, granted, perform};
+pub use self::claims::Claims;
+pub use self::explain::wrong_network;
+pub use self::grant::ClaimGrant;
+pub use self::issuer::Issuer;
+pub use self::operation::Operation;
+pub use self::person::Person;
+pub use self::stored::{CurrentPolicy, install};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    pub issuers: Vec<Issuer>,
+    pub grants: Vec<ClaimGrant>,
+    pub persons: Vec<Person>,
+    pub protect: Vec<Protection>,
+    pub max_break_glass: Duration,
+    /// How long a plan lock may be idle before it gives way to another.
+    pub plan_lock_timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Protection {
+    pub paths: Glob,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        let (issuers, grants, persons, protect) = Default::default();
+        let hour = Duration::from_secs(3600);
+        Self {
+            issuers,
+            grants,
+            persons,
+            protect,
+            max_break_glass: 4 * hour,
+            plan_lock_timeout: hour,
+        }
+    }
+}
+
+impl Policy {
+    pub fn protects(&self, path: &StatePath) -> bool {
+        self.protect.iter().any(|protection| protection.paths.matches(path))
+    }
+
+    pub fn issuer(&self, name: &str) -> Option<&Issuer> {
+        self.issuers.iter().find(|issuer| issuer.name == name)
+    }
+
+    pub fn grants_for(&self, issuer: &str, claims: &Claims, source: Option<IpAddr>) -> Vec<Grant> {
+        let applies = |grant: &&ClaimGrant| grant.issuer == issuer && grant.applies(claims, source);
+        let mut given = Vec::new();
+        for grant in self.grants.iter().filter(applies).flat_map(ClaimGrant::gives) {
+            if !given.contains(&grant) {
+                given.push(grant);
+            }
+        }
+        given
+    }
+}

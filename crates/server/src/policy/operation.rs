@@ -1,6 +1,8 @@
 //! Everything that a caller can ask for, with its name in the audit log and the roles that allow it.
 
-use statekeep_api::Role::{self, Admin, Apply, Audit, Operate, Plan, Read, Write};
+use statekeep_api::Role::{
+    self, Admin, Apply, Audit, Operate, Outputs, Plan, Read, SensitiveOutputs, Write,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 pub enum Operation {
@@ -8,7 +10,11 @@ pub enum Operation {
     Status,
     History,
     ReadCurrent,
+    /// Being told that there is no state, which a client asks again before its first write.
+    FindNoState,
     ReadVersion,
+    ReadOutputs,
+    ReadSensitiveOutputs,
     Write,
     /// A push or migration that lowers the serial or changes the lineage.
     ForceWrite,
@@ -22,6 +28,8 @@ pub enum Operation {
     Unlock,
     BreakLock,
     ListLocks,
+    BreakGlass,
+    EndBreakGlass,
     ListQuarantine,
     ReadQuarantined,
     AcceptQuarantined,
@@ -37,18 +45,24 @@ pub enum Operation {
     CreateToken,
     ListTokens,
     RevokeToken,
+    RevokePrincipal,
+    Exchange,
+    EndCredential,
+    ListAccess,
     ListEvents,
     ExportEvents,
     Verify,
-    /// One's own identity and refusals, and the audit log's public key.
+    ReadPublicKey,
     Introspect,
+    /// A run's heartbeats, and its own refusals.
+    FollowRun,
 }
 
 pub struct Rule {
     pub action: &'static str,
     /// Completes "… may not".
     pub deed: &'static str,
-    /// Any one of these will do.
+    /// Any one of these will do. With none, being known is enough.
     pub roles: &'static [Role],
 }
 
@@ -61,7 +75,10 @@ impl Operation {
             Self::Status =>             ("state.status", "use the state", WORKS_THERE),
             Self::History =>            ("state.history", "list versions", &[Read, Audit]),
             Self::ReadCurrent =>        ("state.read", "read the state", &[Plan, Read, Apply]),
+            Self::FindNoState =>        ("state.read", "read the state", &[Plan, Read, Apply]),
             Self::ReadVersion =>        ("state.read", "read a version by number", &[Read]),
+            Self::ReadOutputs =>        ("outputs.read", "read the outputs", &[Outputs, Plan, Read, Apply]),
+            Self::ReadSensitiveOutputs => ("outputs.sensitive", "read sensitive outputs", &[SensitiveOutputs, Plan, Read, Apply]),
             Self::Write =>              ("state.write", "write the state", &[Write]),
             Self::ForceWrite =>         ("state.write", "force a write", &[Operate]),
             Self::Recover =>            ("state.recover", "recover a state file", &[Write, Operate]),
@@ -72,8 +89,10 @@ impl Operation {
             Self::LockForPlan =>        ("lock.acquire", "lock the state for a plan", &[Plan]),
             Self::LockForChange =>      ("lock.acquire", "lock the state to change it", &[Write]),
             Self::Unlock =>             ("lock.release", "unlock the state", &[Plan]),
-            Self::BreakLock =>          ("lock.break", "force-unlock the state", &[Operate]),
+            Self::BreakLock =>          ("lock.break", "break the lock", &[Operate]),
             Self::ListLocks =>          ("lock.list", "list locks", &[Audit]),
+            Self::BreakGlass =>         ("break-glass.start", "break the glass", &[Operate]),
+            Self::EndBreakGlass =>      ("break-glass.end", "end emergency access", &[Operate]),
             Self::ListQuarantine =>     ("quarantine.list", "list quarantined writes", &[Audit]),
             Self::ReadQuarantined =>    ("quarantine.read", "read a quarantined write", &[Read]),
             Self::AcceptQuarantined =>  ("quarantine.accept", "accept a quarantined write", &[Operate]),
@@ -89,10 +108,16 @@ impl Operation {
             Self::CreateToken =>        ("token.create", "create tokens", &[Admin]),
             Self::ListTokens =>         ("token.list", "list tokens", &[Admin]),
             Self::RevokeToken =>        ("token.revoke", "revoke tokens", &[Admin]),
+            Self::RevokePrincipal =>    ("principal.revoke", "revoke principals", &[Admin]),
+            Self::Exchange =>           ("credential.create", "get a credential", Role::ALL),
+            Self::EndCredential =>      ("credential.end", "end its credential", &[]),
+            Self::ListAccess =>         ("access.list", "see who has access", &[Audit, Admin]),
             Self::ListEvents =>         ("audit.list", "list audit events", &[Audit]),
             Self::ExportEvents =>       ("audit.export", "export the audit log", &[Audit]),
             Self::Verify =>             ("store.verify", "verify the store", &[Admin]),
-            Self::Introspect =>         ("identity.show", "see its own identity", Role::ALL),
+            Self::ReadPublicKey =>      ("audit.key", "see the audit log's key", Role::ALL),
+            Self::Introspect =>         ("identity.show", "see its own identity", &[]),
+            Self::FollowRun =>          ("run.follow", "follow its own run", &[]),
         };
         Rule { action, deed, roles }
     }

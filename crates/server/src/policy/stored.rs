@@ -3,30 +3,12 @@
 
 use std::sync::{Arc, PoisonError, RwLock};
 
-use serde::{Deserialize, Serialize};
-use statekeep_api::{Glob, StatePath, Time};
+use statekeep_api::Time;
 
+use super::Policy;
 use crate::audit::NewEvent;
 use crate::error::Result;
 use crate::store::{Connection, Store, Transaction, columns, from_row, insert, sql};
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Policy {
-    pub protect: Vec<Protection>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Protection {
-    pub paths: Glob,
-}
-
-impl Policy {
-    pub fn protects(&self, path: &StatePath) -> bool {
-        self.protect.iter().any(|protection| protection.paths.matches(path))
-    }
-}
 
 struct Installed {
     number: i64,

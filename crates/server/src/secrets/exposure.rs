@@ -9,6 +9,7 @@ use statekeep_api::{
 use statekeep_seal::Shelf;
 
 use super::inventory::Inventory;
+use super::report::Reach;
 use crate::app::App;
 use crate::error::Result;
 use crate::identity::Actor;
@@ -19,7 +20,7 @@ use crate::store::{Single, from_row, sql};
 
 from_row!(Reader { actor, principal, reads, writes, first, last });
 
-type Readers = HashMap<(Shelf, i64), Vec<Reader>>;
+type Readers = HashMap<(Shelf, i64), Vec<(Reach, Reader)>>;
 
 /// Who had each version and quarantined write, up to `until`.
 async fn readers(
@@ -37,16 +38,23 @@ async fn readers(
             .with("AND time < ?", until)
     };
     let mut db = app.store.read().await?;
-    let of_versions = events(
-        "SELECT version AS value, actor, principal, min(time) AS first, max(time) AS last,
-                count(*) FILTER (WHERE action = 'state.read') AS reads,
-                count(*) FILTER (WHERE action <> 'state.read') AS writes",
-    )
-    .push("AND outcome = 'ok' AND version IS NOT NULL AND action IN ('state.read', 'state.write', 'state.recover')")
-    .push("GROUP BY version, actor, principal");
     let mut readers = Readers::new();
-    for (reader, Single(version)) in of_versions.all(&mut db).await? {
-        readers.entry((Shelf::Version, version)).or_default().push(reader);
+    for (reach, actions) in [
+        (Reach::State, "('state.read', 'state.write', 'state.recover')"),
+        (Reach::SensitiveOutputs, "('outputs.sensitive')"),
+        (Reach::Outputs, "('outputs.read')"),
+    ] {
+        let of_versions = events(
+            "SELECT version AS value, actor, principal, min(time) AS first, max(time) AS last,
+                    count(*) FILTER (WHERE action NOT IN ('state.write', 'state.recover')) AS reads,
+                    count(*) FILTER (WHERE action IN ('state.write', 'state.recover')) AS writes",
+        )
+        .push("AND outcome = 'ok' AND version IS NOT NULL AND action IN")
+        .push(actions)
+        .push("GROUP BY version, actor, principal");
+        for (reader, Single(version)) in of_versions.all(&mut db).await? {
+            readers.entry((Shelf::Version, version)).or_default().push((reach, reader));
+        }
     }
     let of_quarantine = events("SELECT seq, body").push(
         "AND (action = 'quarantine.read' AND outcome = 'ok' OR action IN ('state.write', 'state.recover') AND outcome = 'refused')",
@@ -55,7 +63,7 @@ async fn readers(
         let Some(id) = details.get("quarantine_id").and_then(|id| id.as_i64()) else { continue };
         let reads = i64::from(action == "quarantine.read");
         let reader = Reader { actor, principal, reads, writes: 1 - reads, first: time, last: time };
-        readers.entry((Shelf::Quarantined, id)).or_default().push(reader);
+        readers.entry((Shelf::Quarantined, id)).or_default().push((Reach::State, reader));
     }
     Ok(readers)
 }
@@ -79,11 +87,11 @@ async fn of_state(app: &App, path: StatePath, filter: &ExposureFilter) -> Result
     let (ever, mut before_purges) = (readers(app, &path, filter, None).await?, BTreeMap::new());
     for gathered in inventory.secrets.values_mut() {
         let mut had = Vec::new();
-        for &(shelf, number, purged_at) in &gathered.seen {
+        for &(shelf, number, reach, purged_at) in &gathered.seen {
             let mut all = ever.get(&(shelf, number));
             // Reading a version after the secret was cut out of it exposes nothing.
             if let Some(time) = purged_at
-                .filter(|time| all.into_iter().flatten().any(|reader| reader.last >= *time))
+                .filter(|time| all.into_iter().flatten().any(|(_, reader)| reader.last >= *time))
             {
                 all = match before_purges.entry(time) {
                     Entry::Occupied(known) => known.into_mut(),
@@ -93,7 +101,8 @@ async fn of_state(app: &App, path: StatePath, filter: &ExposureFilter) -> Result
                 }
                 .get(&(shelf, number));
             }
-            had.extend(all.into_iter().flatten().cloned());
+            let reached = all.into_iter().flatten().filter(|(read, _)| *read <= reach);
+            had.extend(reached.map(|(_, reader)| reader.clone()));
         }
         gathered.secret.readers = Some(merged(had.iter()));
     }

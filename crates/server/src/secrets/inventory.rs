@@ -11,7 +11,7 @@ use statekeep_scan::search_json;
 use statekeep_seal::Shelf;
 
 use super::known::{Known, id_of};
-use super::report::{Report, Sighting, unscanned};
+use super::report::{Reach, Report, Sighting, unscanned};
 use super::{read, scan_pending};
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -36,7 +36,7 @@ pub struct Inventory {
 pub struct Gathered {
     pub secret: Secret,
     /// Where it was seen, and until when it was there.
-    pub seen: Vec<(Shelf, i64, Option<Time>)>,
+    pub seen: Vec<(Shelf, i64, Reach, Option<Time>)>,
 }
 
 impl Inventory {
@@ -175,7 +175,7 @@ impl Gathered {
         };
         let Secret { places, versions, quarantined, .. } = &mut self.secret;
         note(versions, quarantined);
-        self.seen.push((shelf, number, sighting.purged_at));
+        self.seen.push((shelf, number, sighting.reach, sighting.purged_at));
         let mut by_place: BTreeMap<_, _> = places
             .drain(..)
             .map(|place| ((place.address.clone(), place.attribute.clone()), place))

@@ -23,8 +23,18 @@ pub struct Report {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Sighting {
     pub places: Vec<Finding>,
+    pub reach: Reach,
     /// It is kept after a purge, so that earlier readers are still known to have had the secret.
     pub purged_at: Option<Time>,
+}
+
+/// The least that a caller has to read to get a secret.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Reach {
+    #[default]
+    State,
+    SensitiveOutputs,
+    Outputs,
 }
 
 struct Row {

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use statekeep_api::StatePath;
-use statekeep_formats::entry::Entry;
+use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::state;
 use statekeep_scan::Scanner;
 
 use super::known::{Known, remember};
-use super::report::Report;
+use super::report::{Reach, Report};
 use crate::app::App;
 use crate::error::Result;
 use crate::jobs;
@@ -95,7 +95,13 @@ fn scan(
         if !known.contains(&fingerprint) && !report.sightings.contains_key(&fingerprint) {
             statements.push(remember(app, path, &fingerprint, &hit.secret)?);
         }
-        report.sightings.entry(fingerprint).or_default().places.push(scan.finding(entries, hit));
+        let sighting = report.sightings.entry(fingerprint).or_default();
+        sighting.places.push(scan.finding(entries, hit));
+        sighting.reach = sighting.reach.max(match &entries[hit.entry] {
+            entry if entry.kind != Kind::Value => Reach::State,
+            output if output.marks.0.is_empty() => Reach::Outputs,
+            _ => Reach::SensitiveOutputs,
+        });
     }
     report.unread =
         scan.unread.iter().map(|unread| format!("{}: {}", unread.address, unread.cause)).collect();

@@ -14,14 +14,18 @@ pub const DELETED: &str = "deleted";
 /// While code that would create evicted resources again may still be about.
 pub const EVICTING: &str = "evicting";
 pub const FROZEN: &str = "frozen";
+/// After a broken apply lock, until a plan has shown what that apply left.
+pub const NEEDS_PLAN: &str = "needs-plan";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
     /// Reading, or locking for a plan.
     Read,
-    /// A client's write, or any other lock.
-    Change,
-    /// The same, under the lock of `state rm`.
+    /// An apply, or anything that may be one.
+    Apply,
+    /// A change to the state alone, such as an import.
+    Edit,
+    /// `state rm`.
     Removal,
     /// An operator's restore or accept.
     Repair,
@@ -33,7 +37,25 @@ impl Intent {
         match operation {
             "OperationTypePlan" => Self::Read,
             "state-rm" => Self::Removal,
-            _ => Self::Change,
+            // `import` and `console` declare an invalid operation.
+            "OperationTypeInvalid" | "OperationTypeRefresh" | "taint" | "untaint" => Self::Edit,
+            _ if operation.starts_with("state-") || operation.starts_with("migration ") => {
+                Self::Edit
+            }
+            _ => Self::Apply,
+        }
+    }
+
+    fn is_change(self) -> bool {
+        matches!(self, Self::Apply | Self::Edit | Self::Removal)
+    }
+
+    fn is_barred_by(self, hold: &Hold, emergency: bool) -> bool {
+        match hold.kind.as_str() {
+            NEEDS_PLAN => self == Self::Apply,
+            EVICTING => matches!(self, Self::Apply | Self::Edit),
+            FROZEN => self.is_change() && !emergency,
+            _ => self.is_change(),
         }
     }
 }
@@ -42,22 +64,23 @@ pub async fn on(db: &mut Connection, path: &StatePath) -> Result<Vec<Hold>> {
     sql("SELECT * FROM holds WHERE path = $1 ORDER BY kind").bind(path).all(db).await
 }
 
-/// The inner error is the refusal; the outer one is a fault.
+/// The inner error is the refusal; the outer one is a fault. An `emergency` is a break-glass.
 pub async fn check(
     app: &App,
     db: &mut Connection,
     path: &StatePath,
     intent: Intent,
+    emergency: bool,
 ) -> Result<Result<()>> {
     for hold in on(db, path).await? {
         if hold.kind == DELETED {
             return Ok(Err(Error::new(Kind::Gone, DELETED, hold.message)));
         }
-        if intent == Intent::Change || intent == Intent::Removal && hold.kind != EVICTING {
+        if intent.is_barred_by(&hold, emergency) {
             return Ok(Err(Error::new(Kind::Locked, "held", hold.message)));
         }
     }
-    if matches!(intent, Intent::Change | Intent::Removal) && app.policy.get().protects(path) {
+    if intent.is_change() && !emergency && app.policy.get().protects(path) {
         let message = format!(
             "{path} is protected, so clients may plan against it but not change it. \
              The `protect` block is in the server's configuration"

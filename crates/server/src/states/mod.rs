@@ -8,6 +8,7 @@ pub mod preview;
 pub mod quarantine;
 pub mod read;
 mod state;
+pub mod upstreams;
 pub mod versions;
 
 pub use state::State;

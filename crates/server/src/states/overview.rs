@@ -5,7 +5,7 @@ use statekeep_api::{Paging, StateFilter, StatePage, StatePath, StateSummary, Sta
 use super::{State, holds, versions};
 use crate::app::App;
 use crate::error::Result;
-use crate::identity::Actor;
+use crate::identity::{Actor, break_glass};
 use crate::locks;
 use crate::paging::{self, listed_by_path};
 use crate::policy::{Operation, Scope, perform};
@@ -71,6 +71,7 @@ pub async fn describe(app: &App, db: &mut Connection, path: &StatePath) -> Resul
         protected: app.policy.get().protects(path),
         frozen: holds.iter().any(|hold| hold.kind == holds::FROZEN),
         holds,
+        break_glass: break_glass::open(db, Some(path)).await?,
         quarantined,
         deleted_at: state.and_then(|state| state.deleted_at),
         last_run: None,

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use statekeep_api::StatePath;
+use statekeep_formats::state::only_outputs;
 
 use super::holds::{self, Intent};
 use super::{State, quarantine, versions};
@@ -9,28 +10,58 @@ use crate::app::App;
 use crate::audit::{self, NewEvent};
 use crate::error::{Error, Result};
 use crate::identity::Actor;
-use crate::policy::{Operation, Scope, perform};
+use crate::policy::{Operation, Scope, allows, perform};
 use crate::store::{Connection, Single, sql};
 
 /// `None` means that there is no state, on which a client plans to create everything.
 pub async fn current(app: &App, actor: &Actor, path: &StatePath) -> Result<Option<Bytes>> {
-    perform(app, actor, Operation::ReadCurrent, Scope::Path(path), async {
+    let may = |operation| allows(actor, operation, Scope::Path(path));
+    if !may(Operation::ReadCurrent) && may(Operation::FindNoState) {
+        let state = State::find(&mut app.store.read().await?, path).await?;
+        if state.is_some_and(|state| state.head.is_none()) {
+            return Ok(None);
+        }
+    }
+    head_as(app, actor, path, Operation::ReadCurrent, Ok).await
+}
+
+/// The current state with nothing but the outputs that the caller may see.
+pub async fn outputs(app: &App, actor: &Actor, path: &StatePath) -> Result<Option<Bytes>> {
+    let with_sensitive = allows(actor, Operation::ReadSensitiveOutputs, Scope::Path(path));
+    let operation =
+        if with_sensitive { Operation::ReadSensitiveOutputs } else { Operation::ReadOutputs };
+    let name = path.clone();
+    let cut = move |content: Bytes| {
+        only_outputs(&content, with_sensitive).map(Bytes::from).map_err(|cause| {
+            Error::conflict("unreadable", format!("the outputs of {name} cannot be read: {cause}"))
+        })
+    };
+    head_as(app, actor, path, operation, cut).await
+}
+
+async fn head_as(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    operation: Operation,
+    shape: impl FnOnce(Bytes) -> Result<Bytes> + Send + 'static,
+) -> Result<Option<Bytes>> {
+    perform(app, actor, operation, Scope::Path(path), async {
         let mut db = app.store.read().await?;
         let mut state = State::find(&mut db, path).await?;
-        holds::check(app, &mut db, path, Intent::Read).await??;
+        holds::check(app, &mut db, path, Intent::Read, false).await??;
         if state.as_ref().and_then(State::current).is_none() {
             state = confirm_absence(&mut db, path, state).await?;
         }
         drop(db);
         let number = state.as_ref().and_then(State::current);
         let open = async {
-            match state.zip(number) {
-                Some((state, number)) => versions::open(app, &state, number).await.map(Some),
-                None => Ok(None),
-            }
+            let Some((state, number)) = state.zip(number) else { return Ok(None) };
+            let content = versions::open(app, &state, number).await?;
+            tokio::task::spawn_blocking(move || shape(content)).await?.map(Some)
         };
         // The commit waits for the disk while the content opens. Should that fail, a second event says so.
-        let event = NewEvent::new(actor, Operation::ReadCurrent).path(path).version(number);
+        let event = NewEvent::new(actor, operation).path(path).version(number);
         let (recorded, content) = tokio::join!(audit::record(app, event), open);
         recorded.and(content)
     })

@@ -27,6 +27,7 @@ from_row!(Version {
     reason,
     author,
     principal,
+    provenance,
     authored_at,
     stored_at,
     purged_at,

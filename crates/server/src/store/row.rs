@@ -3,7 +3,7 @@
 use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
-use statekeep_api::{Grant, StatePath, Time};
+use statekeep_api::{Grant, Network, Provenance, StatePath, Time};
 
 use crate::error::{Error, Result};
 
@@ -50,7 +50,13 @@ column_types! {
     Vec<u8>: Vec<u8> => Ok;
     Time: i64 => |micros| Ok(micros.into());
     StatePath: String => |text| text.try_into().map_err(Error::fault);
-    Vec<Grant>: String => |json| Ok(serde_json::from_str(&json)?);
+    Vec<Grant>: String => from_json;
+    Vec<Network>: String => from_json;
+    Provenance: String => from_json;
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(json: String) -> Result<T> {
+    Ok(serde_json::from_str(&json)?)
 }
 
 pub trait FromRow: Sized {

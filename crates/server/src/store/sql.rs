@@ -4,7 +4,7 @@
 
 use sqlx::pool::PoolConnection;
 use sqlx::{AssertSqlSafe, Postgres, Sqlite};
-use statekeep_api::{StatePath, Time};
+use statekeep_api::{Provenance, StatePath, Time};
 
 use super::row::{FromRow, Row};
 use crate::error::{Error, Result};
@@ -54,6 +54,7 @@ values! {
     &Option<String> => |text| Self::Text(text.clone());
     Option<&str> => |text| Self::Text(text.map(String::from));
     &StatePath => |path| Self::Text(Some(path.to_string()));
+    &Provenance => |provenance| Self::Text(serde_json::to_string(provenance).ok());
     Vec<u8> => |bytes| Self::Bytes(Some(bytes));
     bool => |flag| Self::Flag(flag);
 }

@@ -79,7 +79,7 @@ impl Evict {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let server = Server {
             path: self.which.clone().for_root(Path::new("."))?.0,
-            api: connect::client()?,
+            api: connect::client().await?,
         };
         let (path, catalog, text) = (&server.path, self.schemas.catalog()?, server.state().await?);
         let scanner = Scanner::new(&catalog);
@@ -134,8 +134,8 @@ impl Evict {
             .map(|edit| fs::read(&edit.file))
             .collect::<Result<Vec<_>, _>>()?;
         // Before the edit: without its block and with no `removed` one, an apply destroys a resource.
-        let was_held =
-            !crate::commands::state::status(&server.api, &server.path).await?.holds.is_empty();
+        let status = crate::commands::state::status(&server.api, &server.path).await?;
+        let was_held = status.holds.iter().any(|hold| hold.kind == "evicting");
         let holds = !client.has_removed_blocks && !was_held;
         if holds {
             server.hold(true).await?;

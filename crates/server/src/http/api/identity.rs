@@ -1,15 +1,18 @@
-//! Tokens and the caller's identity.
+//! Tokens, credentials and rights.
 
 use axum::Json;
 use axum::extract::State;
-use statekeep_api::{CreateToken, CreatedToken, Identity, Paging, RevokeToken, Token, TokenPage};
+use statekeep_api::{
+    Access, CreateToken, CreatedToken, Credential, EndedCredential, Exchange, Identity,
+    LoginIssuers, Paging, PathQuery, Revocation, RevokePrincipal, RevokeToken, Token, TokenPage,
+};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
 use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
-use crate::identity::{self, tokens};
+use crate::identity::{self, access, credentials, tokens};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -17,6 +20,11 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(list_tokens))
         .routes(routes!(create_token))
         .routes(routes!(revoke_token))
+        .routes(routes!(revoke_principal))
+        .routes(routes!(exchange))
+        .routes(routes!(end_credential))
+        .routes(routes!(list_access))
+        .routes(routes!(login_issuers))
 }
 
 /// The caller and its grants.
@@ -61,4 +69,64 @@ async fn revoke_token(
     Input(request): Input<RevokeToken>,
 ) -> Result<Json<Token>> {
     tokens::revoke(&app, &actor, request.name).await.map(Json)
+}
+
+/// Refuse every token and credential that an issuer's principal holds now.
+#[utoipa::path(
+    post, path = "/principals/revoke",
+    request_body = RevokePrincipal,
+    responses((status = OK, body = Revocation))
+)]
+async fn revoke_principal(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Input(request): Input<RevokePrincipal>,
+) -> Result<Json<Revocation>> {
+    credentials::revoke(&app, &actor, request.principal).await.map(Json)
+}
+
+/// Exchange the issuer's token that authenticates this request for a longer-lived credential.
+#[utoipa::path(
+    post, path = "/credentials",
+    request_body = Exchange,
+    responses((status = OK, body = Credential))
+)]
+async fn exchange(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Input(request): Input<Exchange>,
+) -> Result<Json<Credential>> {
+    credentials::exchange(&app, &actor, request.purpose).await.map(Json)
+}
+
+/// End the credential that authenticates this request.
+#[utoipa::path(
+    post, path = "/credentials/end",
+    responses((status = OK, body = EndedCredential))
+)]
+async fn end_credential(
+    State(app): State<App>,
+    Caller(actor): Caller,
+) -> Result<Json<EndedCredential>> {
+    credentials::end(&app, &actor).await.map(Json)
+}
+
+/// Who has which rights on a path, and from where.
+#[utoipa::path(
+    get, path = "/access",
+    params(PathQuery),
+    responses((status = OK, body = Access))
+)]
+async fn list_access(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Params(query): Params<PathQuery>,
+) -> Result<Json<Access>> {
+    access::list(&app, &actor, &query.path).await.map(Json)
+}
+
+/// Where people can log in.
+#[utoipa::path(get, path = "/login", security(()), responses((status = OK, body = LoginIssuers)))]
+async fn login_issuers(State(app): State<App>) -> Json<LoginIssuers> {
+    Json(credentials::login_issuers(&app))
 }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod identity;
+mod locks;
 mod quarantine;
 mod secrets;
 mod states;
@@ -28,6 +29,7 @@ struct Description;
 pub fn routes() -> OpenApiRouter<App> {
     let api = states::routes()
         .merge(quarantine::routes())
+        .merge(locks::routes())
         .merge(identity::routes())
         .merge(secrets::routes())
         .merge(audit::routes());

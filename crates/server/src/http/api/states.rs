@@ -1,11 +1,11 @@
-//! States, versions and locks.
+//! States and versions.
 
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::response::Response;
 use statekeep_api::{
-    ContentQuery, Delete, GlobQuery, LockPage, Paging, PathQuery, Preview, RecoverQuery, Restore,
-    Saved, StateFilter, StatePage, Status, Undelete, VersionPage, VersionQuery,
+    ContentQuery, Delete, Paging, PathQuery, Preview, RecoverQuery, Restore, Saved, StateFilter,
+    StatePage, Status, Undelete, VersionPage, VersionQuery,
 };
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -14,7 +14,6 @@ use crate::app::App;
 use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
 use crate::http::{reply, upload};
-use crate::locks;
 use crate::states::{self, head, overview, preview, read, versions};
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -29,7 +28,6 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(recover))
         .routes(routes!(delete))
         .routes(routes!(undelete))
-        .routes(routes!(list_locks))
 }
 
 /// The states on which the caller has a role, by path.
@@ -184,19 +182,4 @@ async fn undelete(
     Input(request): Input<Undelete>,
 ) -> Result<Json<Status>> {
     head::undelete(&app, &actor, request).await.map(Json)
-}
-
-/// The locks held now, by path.
-#[utoipa::path(
-    get, path = "/locks",
-    params(GlobQuery, Paging),
-    responses((status = OK, body = LockPage))
-)]
-async fn list_locks(
-    State(app): State<App>,
-    Caller(actor): Caller,
-    Params(filter): Params<GlobQuery>,
-    Params(paging): Params<Paging>,
-) -> Result<Json<LockPage>> {
-    locks::list(&app, &actor, filter, paging).await.map(Json)
 }

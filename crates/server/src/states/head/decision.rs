@@ -56,12 +56,10 @@ pub fn decide(facts: Facts) -> Decision {
     if facts.identical {
         return Decision::Unchanged;
     }
-    if facts.held {
-        return Decision::Quarantine(Cause::Held);
-    }
     let forcing = match facts.lock {
         LockFact::Others => return Decision::Quarantine(Cause::OthersLock),
         LockFact::Ended => return Decision::Quarantine(Cause::EndedLock),
+        _ if facts.held => return Decision::Quarantine(Cause::Held),
         LockFact::Own { operation } => facts.may_force && FORCING_OPERATIONS.contains(&operation),
         LockFact::Free => false,
     };
@@ -111,6 +109,7 @@ mod tests {
             ("another's lock", Facts { lock: Others, ..operator }, Quarantine(OthersLock)),
             ("a first write, locked out", Facts { lock: Others, current: None, ..base }, Quarantine(OthersLock)),
             ("a broken lock", Facts { lock: Ended, ..operator }, Quarantine(EndedLock)),
+            ("a broken lock and its hold", Facts { held: true, lock: Ended, ..base }, Quarantine(EndedLock)),
             ("a hold", Facts { held: true, ..base }, Quarantine(Held)),
             ("a push on hold", Facts { held: true, lock: push, ..operator }, Quarantine(Held)),
             ("push -force", Facts { lock: push, incoming: at("a", 2), ..operator }, Force),

@@ -19,8 +19,8 @@ use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::keys::content::{Place, Sealed};
 use crate::policy::Operation;
-use crate::secrets;
 use crate::store::{Transaction, columns, insert, sql};
+use crate::{locks, secrets};
 
 /// No client counts this far. Were it to count as the highest, no restore could go above it.
 const ABSURD_SERIAL: i64 = 1 << 62;
@@ -61,6 +61,7 @@ async fn append(
         reason: &origin.reason,
         author: &actor.name,
         principal: &actor.principal,
+        provenance: &actor.provenance_on(path),
         authored_at: now,
         stored_at: now,
         digest: &filed.digest,
@@ -69,6 +70,9 @@ async fn append(
     };
     insert("versions", row).execute(tx).await?;
     secrets::scan_soon(tx, path).await?;
+    if let Some(lock) = &origin.lock {
+        locks::note_write(tx, lock).await?;
+    }
     sql("UPDATE states SET head = $1, top_serial = $2, deleted_at = NULL WHERE path = $3")
         .bind(number)
         .bind(state.top_serial.max(Some(header.serial).filter(|serial| *serial < ABSURD_SERIAL)))

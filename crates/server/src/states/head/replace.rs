@@ -87,7 +87,7 @@ async fn replace(
     change!(app.store, path, [app, actor, path], |tx| {
         let state = State::lock(tx, &path).await?.ok_or_else(|| State::absent(&path))?;
         require_unmoved(&state, Some(seen_head))?;
-        holds::check(&app, tx, &path, Intent::Repair).await??;
+        holds::check(&app, tx, &path, Intent::Repair, false).await??;
         locks::require_none(tx, &path).await?;
         let accepted = origin.number.filter(|_| origin.name == QUARANTINE);
         let saved = append(&app, tx, &actor, &state, sealed, origin).await?;

@@ -16,11 +16,22 @@ use crate::states::holds::{self, Intent};
 use crate::states::{State, check_reason, quarantine, versions};
 use crate::store::{Transaction, change};
 
+#[derive(Clone)]
 struct Write {
     operation: Operation,
     lock_id: Option<String>,
     reason: Option<String>,
     if_version: Option<i64>,
+}
+
+impl Write {
+    fn scope<'a>(&'a self, path: &'a StatePath) -> Scope<'a> {
+        self.lock_id.as_deref().map_or(Scope::Path(path), |id| Scope::Lock(path, id))
+    }
+
+    fn names(&self, lock: &Lock, actor: &Actor) -> bool {
+        self.lock_id.as_deref().is_some_and(|id| locks::is_own(lock, actor, id))
+    }
 }
 
 /// `upload` is not polled unless the caller may write.
@@ -53,13 +64,13 @@ async fn submit(
     write: Write,
     upload: impl Future<Output = Result<Upload>>,
 ) -> Result<Saved> {
-    perform(app, actor, write.operation, Scope::Path(path), async {
+    perform(app, actor, write.operation, write.scope(path), async {
         // Whoever is not a writer here acts as an operator, and operators give reasons.
-        if write.reason.is_some() || !allows(actor, Operation::Write, Scope::Path(path)) {
+        if write.reason.is_some() || !allows(actor, Operation::Write, write.scope(path)) {
             check_reason(write.reason.as_deref().unwrap_or_default())?;
         }
         let sealed = upload.await?.sealed().await?;
-        change!(app.store, path, [app, actor, path], |tx| {
+        change!(app.store, path, [app, actor, path, write], |tx| {
             let state = State::lock_or_create(&app, tx, &path).await?;
             carry_out(&app, tx, &actor, &state, sealed, write).await
         })
@@ -80,9 +91,14 @@ async fn carry_out(
     let path = &state.path;
     let current = versions::current(tx, state).await?;
     let lock = locks::held(tx, path).await?;
-    let declared = lock.as_ref().map(|lock| Intent::of(&lock.operation));
-    let intent = declared.filter(|intent| *intent == Intent::Removal).unwrap_or(Intent::Change);
-    let hold = holds::check(app, tx, path, intent).await?.err();
+    let own = lock.as_ref().filter(|lock| write.names(lock, actor));
+    let intent = match own.map(|lock| Intent::of(&lock.operation)) {
+        _ if write.operation == Operation::Recover => Intent::Edit,
+        None | Some(Intent::Read) => Intent::Apply,
+        Some(declared) => declared,
+    };
+    let emergency = actor.has_broken_glass(write.scope(path));
+    let hold = holds::check(app, tx, path, intent, emergency).await?.err();
     let identical = match &current {
         Some((head, filed)) => {
             sealed
@@ -101,9 +117,7 @@ async fn carry_out(
         lock: match (&lock, &write.lock_id) {
             (None, None) => LockFact::Free,
             (None, Some(_)) => LockFact::Ended,
-            (Some(lock), Some(id)) if locks::is_own(lock, actor, id) => {
-                LockFact::Own { operation: &lock.operation }
-            }
+            (Some(lock), _) if own.is_some() => LockFact::Own { operation: &lock.operation },
             (Some(_), _) => LockFact::Others,
         },
         current: current
@@ -118,7 +132,9 @@ async fn carry_out(
             return Ok(Ok(Saved { path: path.clone(), version, serial, added: false }));
         }
         Decision::Quarantine(cause) => {
-            let refusal = hold.unwrap_or_else(|| explain(cause, facts, lock.as_ref()));
+            let refusal = hold
+                .filter(|_| cause == Cause::Held)
+                .unwrap_or_else(|| explain(cause, facts, lock.as_ref()));
             return refuse(app, tx, actor, state, sealed, &write, refusal).await.map(Err);
         }
         Decision::Force => ("forced", lock.as_ref().map(|lock| lock.operation.clone())),

@@ -43,6 +43,7 @@ CREATE TABLE versions (
     reason TEXT,
     author TEXT NOT NULL,
     principal TEXT NOT NULL,
+    provenance TEXT NOT NULL,
     authored_at INTEGER NOT NULL,
     stored_at INTEGER NOT NULL,
     purged_at INTEGER,
@@ -66,6 +67,7 @@ CREATE TABLE quarantine (
     base_version INTEGER,
     author TEXT NOT NULL,
     principal TEXT NOT NULL,
+    provenance TEXT NOT NULL,
     received_at INTEGER NOT NULL,
     status TEXT NOT NULL,
     resolved_by TEXT,
@@ -93,18 +95,26 @@ CREATE TABLE locks (
     id TEXT NOT NULL,
     holder TEXT NOT NULL,
     principal TEXT NOT NULL,
+    provenance TEXT NOT NULL,
+    -- The SHA-256 of the secret that took it, which may finish its work after it expires.
+    credential TEXT NOT NULL,
+    break_glass TEXT,
     source TEXT,
     session TEXT,
     who TEXT NOT NULL,
     operation TEXT NOT NULL,
     client_version TEXT NOT NULL,
     acquired_at INTEGER NOT NULL,
+    heartbeat_at INTEGER,
+    written_at INTEGER,
     ended_at INTEGER,
     -- Null when the holder released it.
     broken_by TEXT,
     PRIMARY KEY (path, id)
 ) STRICT;
 CREATE UNIQUE INDEX locks_held ON locks (path) WHERE ended_at IS NULL;
+CREATE INDEX locks_by_credential ON locks (credential, ended_at);
+CREATE INDEX locks_by_break_glass ON locks (break_glass) WHERE break_glass IS NOT NULL;
 
 CREATE TABLE holds (
     path TEXT NOT NULL REFERENCES states,
@@ -148,12 +158,54 @@ CREATE TABLE tokens (
     name TEXT NOT NULL,
     hash TEXT NOT NULL UNIQUE,
     grants TEXT NOT NULL,
+    networks TEXT NOT NULL,
     created_by TEXT NOT NULL,
     created_at INTEGER NOT NULL,
     expires_at INTEGER,
     revoked_at INTEGER
 ) STRICT;
 CREATE UNIQUE INDEX tokens_name ON tokens (name) WHERE revoked_at IS NULL;
+
+-- Logins and run credentials: an issuer's verified claims, under a secret of our own.
+CREATE TABLE credentials (
+    hash TEXT PRIMARY KEY,
+    principal TEXT NOT NULL,
+    issuer TEXT NOT NULL,
+    claims TEXT NOT NULL,
+    -- Names the issuer's token, where that may be exchanged only once.
+    token_id TEXT UNIQUE,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    renewable_until INTEGER NOT NULL,
+    revoked_at INTEGER
+) STRICT;
+CREATE INDEX credentials_by_principal ON credentials (principal);
+
+CREATE TABLE revocations (
+    principal TEXT PRIMARY KEY,
+    revoked_at INTEGER NOT NULL
+) STRICT;
+
+-- The public keys last fetched, for a start while their issuer is down.
+CREATE TABLE issuer_keys (
+    url TEXT PRIMARY KEY,
+    keys TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE break_glass (
+    id TEXT PRIMARY KEY,
+    path TEXT NOT NULL,
+    holder TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    upstreams TEXT NOT NULL,
+    started_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    -- Its end is in the audit log.
+    closed INTEGER NOT NULL
+) STRICT;
+CREATE INDEX break_glass_by_principal ON break_glass (principal, expires_at);
+CREATE INDEX break_glass_by_path ON break_glass (path, expires_at);
 
 CREATE TABLE policies (
     number INTEGER PRIMARY KEY,

@@ -1,0 +1,57 @@
+//! What every outgoing HTTP request has in common, whether to a server or to an issuer.
+
+use std::error::Error as _;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use reqwest::{Client, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// Whether nobody on the network can read or change what goes there.
+pub fn is_private(url: &Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
+}
+
+/// An http or https URL with no credentials, query or fragment.
+pub fn plain_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| {
+        ["http", "https"].contains(&url.scheme())
+            && url.username().is_empty()
+            && url.password().or(url.query()).or(url.fragment()).is_none()
+    })
+}
+
+/// A client for `url`. `patience` is how long the other side may stay silent.
+pub fn client(url: &Url, ca_pem: Option<&str>, patience: Duration) -> Result<Client, &'static str> {
+    // A redirect would turn a POST into a GET that reports success.
+    let mut http = Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent(concat!("statekeep/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(patience);
+    if is_loopback(url) {
+        http = http.no_proxy();
+    }
+    if let Some(pem) = ca_pem {
+        let bundle = reqwest::Certificate::from_pem_bundle(pem.as_bytes());
+        let authorities = bundle.ok().filter(|bundle| !bundle.is_empty());
+        http = http.tls_certs_only(authorities.ok_or("the CA file holds no PEM certificate")?);
+    } else if url.scheme() == "http" {
+        // Spares loading the system's certificates, which a small container may lack.
+        http = http.tls_certs_only([]);
+    }
+    http.build().map_err(|_| "no CA certificate could be loaded")
+}
+
+/// Why a request failed, without its URL, which may hold a secret.
+pub fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+    cause.map_or_else(|| error.to_string(), ToString::to_string)
+}

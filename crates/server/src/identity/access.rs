@@ -1,0 +1,67 @@
+//! Who can do what on a path, worked out with the rules that decide each request.
+
+use statekeep_api::{Access, AccessEntry, Grant, Role, StatePath};
+
+use super::{Actor, break_glass, tokens};
+use crate::app::App;
+use crate::error::Result;
+use crate::policy::{Operation, Scope, granted, perform};
+
+/// `None` when the grants give nothing there.
+fn entry(
+    kind: &str,
+    name: &str,
+    grants: &[Grant],
+    path: &StatePath,
+    protected: bool,
+) -> Option<AccessEntry> {
+    let has = |role: &&Role| grants.iter().any(|it| it.role == **role && it.paths.matches(path));
+    let roles: Vec<Role> = Role::ALL.iter().filter(has).copied().collect();
+    let may = |operation| granted(grants, operation, Scope::Path(path));
+    let abilities = [
+        ("outputs", may(Operation::ReadOutputs) && !may(Operation::ReadCurrent)),
+        ("read", may(Operation::ReadCurrent)),
+        ("write", may(Operation::Write) && !protected),
+        ("approve", roles.contains(&Role::Approve)),
+        ("apply", roles.contains(&Role::Apply) && protected),
+        ("audit", may(Operation::ListEvents)),
+        ("break-locks", may(Operation::BreakLock)),
+        ("break-glass", may(Operation::BreakGlass)),
+        ("mint-tokens", granted(grants, Operation::CreateToken, Scope::Everywhere)),
+    ];
+    let can =
+        abilities.iter().filter(|(_, able)| *able).map(|(name, _)| name.to_string()).collect();
+    let (issuer, claims, networks, expires_at) = Default::default();
+    let (kind, name) = (kind.into(), name.into());
+    Some(AccessEntry { kind, name, issuer, claims, roles, can, networks, expires_at })
+        .filter(|entry| !entry.roles.is_empty())
+}
+
+pub async fn list(app: &App, actor: &Actor, path: &StatePath) -> Result<Access> {
+    perform(app, actor, Operation::ListAccess, Scope::Path(path), async {
+        let policy = app.policy.get();
+        let protected = policy.protects(path);
+        let mut entries = Vec::new();
+        for grant in policy.grants.iter().cloned() {
+            let found = entry("grant", &grant.name, &grant.gives(), path, protected);
+            let (issuer, claims, networks) = (Some(grant.issuer), grant.claims, grant.networks);
+            entries.extend(found.map(|found| AccessEntry { issuer, claims, networks, ..found }));
+        }
+        let mut db = app.store.read().await?;
+        for token in tokens::valid(&mut db).await? {
+            let found = entry("token", &token.name, &token.grants, path, protected);
+            let (networks, expires_at) = (token.networks, token.expires_at);
+            entries.extend(found.map(|found| AccessEntry { networks, expires_at, ..found }));
+        }
+        for access in break_glass::open(&mut db, None).await? {
+            let mut grants = access.upstreams;
+            grants.push(Grant { role: Role::Write, paths: (&access.path).into() });
+            let found = entry("break-glass", &access.holder, &grants, path, false);
+            entries.extend(
+                found.map(|found| AccessEntry { expires_at: Some(access.expires_at), ..found }),
+            );
+        }
+        Ok(Access { path: path.clone(), protected, entries })
+    })
+    .await
+}

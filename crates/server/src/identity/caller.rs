@@ -1,0 +1,107 @@
+//! A caller whose secret has been verified.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use statekeep_api::{Grant, Network, Provenance, StatePath, Time};
+
+use super::break_glass::Emergency;
+use super::oidc;
+use super::unfinished::Unfinished;
+use crate::policy::{Claims, Policy, Scope, wrong_network};
+
+pub type Actor = Arc<Caller>;
+
+pub struct Caller {
+    pub name: String,
+    pub principal: String,
+    /// The hash of the secret that it presented.
+    pub credential: String,
+    pub basis: Basis,
+    /// Those that hold from its address.
+    pub grants: Vec<Grant>,
+    pub emergencies: Vec<Emergency>,
+    pub provenance: Provenance,
+    pub expires_at: Option<Time>,
+    pub lapse: Option<Lapse>,
+    pub source: Option<IpAddr>,
+    /// Chosen by the client to group its requests; it proves nothing.
+    pub session: Option<String>,
+}
+
+/// What a caller's rights rest on.
+pub enum Basis {
+    Token { grants: Vec<Grant>, networks: Vec<Network> },
+    Claims { issuer: String, claims: Claims, exchanged: bool },
+}
+
+/// A secret that is out of date, and is accepted only so that its run's work is not lost.
+pub struct Lapse {
+    pub message: String,
+    pub unfinished: Unfinished,
+}
+
+/// What a secret proves.
+pub(super) struct Known {
+    pub name: String,
+    pub principal: String,
+    pub basis: Basis,
+    pub expires_at: Option<Time>,
+    /// Why it is out of date, if it is.
+    pub lapse: Option<String>,
+}
+
+impl Basis {
+    pub(super) fn grants(&self, policy: &Policy, source: Option<IpAddr>) -> Vec<Grant> {
+        match self {
+            Self::Token { grants, networks } if Network::admit(networks, source) => grants.clone(),
+            Self::Token { .. } => Vec::new(),
+            Self::Claims { issuer, claims, .. } => policy.grants_for(issuer, claims, source),
+        }
+    }
+
+    pub(super) fn provenance(&self, policy: &Policy, name: &String) -> Provenance {
+        match self {
+            Self::Claims { issuer, claims, .. } => oidc::provenance(policy, issuer, claims),
+            Self::Token { .. } => {
+                let owner = policy.persons.iter().find(|person| person.tokens.contains(name));
+                let person = owner.map(|person| person.name.clone());
+                Provenance { person_linked: person.is_some(), person, ..Provenance::default() }
+            }
+        }
+    }
+}
+
+impl Caller {
+    pub fn address(&self) -> Option<String> {
+        self.source.map(|address| address.to_string())
+    }
+
+    /// Why it does not have the grants that are `wanted`, where something about it is the cause.
+    pub fn unmet(&self, policy: &Policy, wanted: impl Fn(&[Grant]) -> bool) -> Vec<String> {
+        match &self.basis {
+            Basis::Claims { issuer, claims, .. } => {
+                policy.unmet(issuer, claims, self.source, wanted)
+            }
+            Basis::Token { .. } if self.grants.is_empty() => vec![wrong_network(self.source)],
+            Basis::Token { .. } => Vec::new(),
+        }
+    }
+
+    /// Whether a break-glass lets it past the freeze and the protection of a path.
+    pub fn has_broken_glass(&self, scope: Scope) -> bool {
+        self.emergencies.iter().any(|emergency| emergency.lets_change(scope))
+    }
+
+    /// The break-glass that marks what it does on `path`.
+    pub fn break_glass_on(&self, path: &StatePath) -> Option<&str> {
+        let touching = self.emergencies.iter().filter(|emergency| emergency.touches(path));
+        let best = touching.max_by_key(|emergency| emergency.access.path == *path);
+        best.map(|emergency| emergency.access.id.as_str())
+    }
+
+    pub fn provenance_on(&self, path: &StatePath) -> Provenance {
+        let break_glass = self.break_glass_on(path).map(String::from);
+        Provenance { break_glass, ..self.provenance.clone() }
+    }
+}

@@ -1,0 +1,196 @@
+//! Logins and run credentials. Each keeps an issuer's verified claims for longer than the issuer's
+//! own token lasts, and meets the grants that are in force at each request.
+
+use std::time::Duration;
+
+use statekeep_api::{
+    Credential, EndedCredential, LoginIssuer, LoginIssuers, Purpose, Revocation, TOKEN_PREFIX, Time,
+};
+use statekeep_seal::{random_hex, sha256_hex};
+
+use super::caller::{Basis, Known};
+use super::unfinished::LATE_WRITE;
+use super::{Actor, oidc, unauthenticated};
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::{Error, Result};
+use crate::policy::{Claims, Issuer, Operation, Policy, Scope, perform};
+use crate::store::{Single, change, columns, from_row, insert, sql};
+
+/// How long a run's credential outlives its last heartbeat.
+const RUN_LEASE: Duration = Duration::from_secs(15 * 60);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
+const MAX_PRINCIPAL: usize = 2000;
+
+struct Stored {
+    issuer: String,
+    claims: String,
+    expires_at: Time,
+    revoked_at: Option<Time>,
+}
+
+from_row!(Stored { issuer, claims, expires_at, revoked_at });
+
+pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<Known>> {
+    let query = sql("SELECT * FROM credentials WHERE hash = $1").bind(hash);
+    let Some(stored) = query.optional::<Stored>(&mut app.store.read().await?).await? else {
+        return Ok(None);
+    };
+    let again = "log in again, or start the job anew";
+    if let Some(time) = stored.revoked_at {
+        return Err(unauthenticated(format!("the credential was ended at {time}; {again}")));
+    }
+    let claims: Claims = serde_json::from_str(&stored.claims)?;
+    let is_same = |issuer: &&Issuer| claims.text("iss").as_ref() == Some(&issuer.url);
+    let issuer = policy.issuer(&stored.issuer).filter(is_same).ok_or_else(|| {
+        unauthenticated(format!("the credential's issuer is no longer configured; {again}"))
+    })?;
+    let lapse = (stored.expires_at <= Time::now())
+        .then(|| format!("the credential expired at {}; {again}", stored.expires_at));
+    oidc::known(issuer, claims, true, stored.expires_at, lapse).map(Some)
+}
+
+pub fn login_issuers(app: &App) -> LoginIssuers {
+    let for_people = |issuer: &Issuer| {
+        let Issuer { name, url, client_id, scopes, ca_pem, .. } = issuer.clone();
+        Some(LoginIssuer { name, url, client_id: client_id?, scopes, ca_pem })
+    };
+    LoginIssuers { issuers: app.policy.get().issuers.iter().filter_map(for_people).collect() }
+}
+
+pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Credential> {
+    perform(app, actor, Operation::Exchange, Scope::Anywhere, async {
+        let policy = app.policy.get();
+        // Were a credential exchanged for the next, it would never end.
+        let Basis::Claims { issuer, claims, exchanged: false } = &actor.basis else {
+            let message = "only an issuer's own token can be exchanged; use this one as it is";
+            return Err(Error::invalid("not_exchangeable", message));
+        };
+        let issuer =
+            policy.issuer(issuer).ok_or_else(|| Error::unavailable("the policy changed"))?;
+        if purpose == Purpose::Login && issuer.client_id.is_none() {
+            let message =
+                format!("issuer {} has no `client_id`, so it is not for logins", issuer.name);
+            return Err(Error::invalid("not_for_login", message));
+        }
+        let (now, token) = (Time::now(), format!("{TOKEN_PREFIX}{}", random_hex::<32>()?));
+        let life = if purpose == Purpose::Run { RUN_LEASE } else { Duration::MAX };
+        let expires_at = now.plus(life.min(issuer.session));
+        let token_id = claims.text("jti").unwrap_or_else(|| actor.credential.clone());
+        let token_id = sha256_hex(format!("{}#{token_id}", issuer.url).as_bytes());
+        let row = columns! {
+            hash: sha256_hex(token.as_bytes()),
+            principal: &actor.principal,
+            issuer: &issuer.name,
+            claims: serde_json::to_string(claims)?,
+            token_id: issuer.is_single_use().then_some(token_id.as_str()),
+            created_at: now,
+            expires_at: expires_at,
+            renewable_until: now.plus(issuer.session),
+        };
+        let event = NewEvent::new(actor, Operation::Exchange).with("purpose", purpose.to_string());
+        change!(app.store, actor.principal, [], |tx| {
+            if insert("credentials", row).push("ON CONFLICT DO NOTHING").execute(tx).await? == 0 {
+                let message = "this token was exchanged before, and its audience is one that other \
+                               services share; fetch a new one";
+                return Err(Error::conflict("replayed", message));
+            }
+            tx.record(event.with("expires_at", expires_at.to_string()));
+            Ok(())
+        })
+        .await?;
+        Ok(Credential { token, name: actor.name.clone(), expires_at })
+    })
+    .await
+}
+
+/// Extends a run's credential, once a third of its lease has gone.
+pub async fn renew(app: &App, actor: &Actor) -> Result<()> {
+    let is_due = actor.expires_at.is_some_and(|time| time.remaining() < RUN_LEASE * 2 / 3);
+    let is_credential = matches!(actor.basis, Basis::Claims { exchanged: true, .. });
+    if !is_due || !is_credential || actor.lapse.is_some() {
+        return Ok(());
+    }
+    let update = sql("UPDATE credentials
+         SET expires_at = CASE WHEN renewable_until < $1 THEN renewable_until ELSE $1 END
+         WHERE hash = $2 AND expires_at < renewable_until")
+    .bind(Time::now().plus(RUN_LEASE))
+    .bind(&actor.credential);
+    change!(app.store, actor.principal, [], |tx| update.execute(tx).await.map(drop)).await
+}
+
+/// Ends the credential that the caller has presented.
+pub async fn end(app: &App, actor: &Actor) -> Result<EndedCredential> {
+    perform(app, actor, Operation::EndCredential, Scope::Anywhere, async {
+        let update = sql("UPDATE credentials SET revoked_at = $1 WHERE hash = $2");
+        let update = update.bind(Time::now()).bind(&actor.credential);
+        change!(app.store, actor.principal, [actor], |tx| {
+            if update.execute(tx).await? == 0 {
+                let message =
+                    "this is no login or run credential; `statekeep token revoke` ends a token";
+                return Err(Error::invalid("not_a_credential", message));
+            }
+            tx.record(NewEvent::new(&actor, Operation::EndCredential));
+            Ok(EndedCredential { name: actor.name.clone() })
+        })
+        .await
+    })
+    .await
+}
+
+/// Refuses all that a principal holds now. Its issuer can still sign a new token for it.
+pub async fn revoke(app: &App, actor: &Actor, principal: String) -> Result<Revocation> {
+    perform(app, actor, Operation::RevokePrincipal, Scope::Everywhere, async {
+        let policy = app.policy.get();
+        let is_known = |(url, _)| policy.issuers.iter().any(|issuer| issuer.url == url);
+        if !principal.split_once('#').is_some_and(is_known)
+            || principal.len() > MAX_PRINCIPAL
+            || principal.contains(char::is_control)
+        {
+            let message = "write the principal as events show it: a configured issuer's URL, `#` \
+                           and the subject. A token is revoked by its name";
+            return Err(Error::invalid("bad_principal", message));
+        }
+        change!(app.store, principal, [actor, principal], |tx| {
+            let revoked_at = Time::now();
+            insert("revocations", columns! { principal: &principal, revoked_at: revoked_at })
+                .push("ON CONFLICT (principal) DO UPDATE SET revoked_at = excluded.revoked_at")
+                .execute(tx)
+                .await?;
+            let update =
+                sql("UPDATE credentials SET revoked_at = $1 WHERE principal = $2 AND revoked_at IS NULL");
+            let credentials = update.bind(revoked_at).bind(&principal).execute(tx).await?;
+            let event = NewEvent::new(&actor, Operation::RevokePrincipal);
+            tx.record(event.with("revoked", principal.as_str()).with("credentials", credentials));
+            Ok(Revocation { principal, revoked_at, credentials })
+        })
+        .await
+    })
+    .await
+}
+
+/// A token that does not say when it was issued counts as older than any revocation.
+pub(super) async fn require_unrevoked(
+    app: &App,
+    principal: &str,
+    issued: Option<Time>,
+) -> Result<()> {
+    let query = sql("SELECT revoked_at AS value FROM revocations WHERE principal = $1");
+    match query.bind(principal).optional(&mut app.store.read().await?).await? {
+        Some(Single::<Time>(time)) if issued.is_none_or(|issued| issued <= time) => {
+            Err(unauthenticated(format!(
+                "an admin revoked this identity's tokens at {time}; fetch a new one"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Forgets credentials that can do nothing any more. Returns when to do so again.
+pub async fn sweep(app: &App) -> Result<Duration> {
+    let delete = sql("DELETE FROM credentials WHERE renewable_until < $1 AND NOT EXISTS (
+        SELECT 1 FROM locks WHERE credential = hash AND (ended_at IS NULL OR ended_at > $1))");
+    let delete = delete.bind(Time::now().minus(LATE_WRITE));
+    change!(app.store, "credentials", [], |tx| delete.execute(tx).await).await?;
+    Ok(SWEEP_INTERVAL)
+}

@@ -1,0 +1,156 @@
+//! The ways in which a lock ends: released, broken or expired.
+
+use statekeep_api::{BreakLock, BrokenLock, Lock, StatePath, Time};
+
+use super::heartbeat::await_sign_of_life;
+use super::{find, held, in_the_way, is_own};
+use crate::app::App;
+use crate::audit::{NewEvent, SERVER};
+use crate::error::{Error, Kind, Result};
+use crate::identity::Actor;
+use crate::policy::{Operation, Scope, perform};
+use crate::states::holds::{self, Intent};
+use crate::states::{State, check_reason};
+use crate::store::{Transaction, change, sql};
+use crate::text::tidy;
+
+/// Every end of a lock passes here. The state's row must be locked.
+async fn close(
+    tx: &mut Transaction,
+    lock: &Lock,
+    broken_by: Option<&str>,
+    event: NewEvent,
+) -> Result<()> {
+    sql("UPDATE locks SET ended_at = $1, broken_by = $2 WHERE path = $3 AND id = $4")
+        .bind(Time::now())
+        .bind(broken_by)
+        .bind(&lock.path)
+        .bind(&lock.id)
+        .execute(tx)
+        .await?;
+    let event = event.path(&lock.path).with("lock_id", lock.id.as_str());
+    let holder = broken_by.map(|_| lock.holder.as_str());
+    tx.record(event.with("operation", lock.operation.as_str()).with("holder", holder));
+    Ok(())
+}
+
+fn is_plan(lock: &Lock) -> bool {
+    Intent::of(&lock.operation) == Intent::Read && lock.written_at.is_none()
+}
+
+/// The lock to end, unless it has ended. An id that was never a lock here must not end another.
+async fn named(tx: &mut Transaction, path: &StatePath, id: Option<&str>) -> Result<Option<Lock>> {
+    State::lock(tx, path).await?;
+    match (held(tx, path).await?, id) {
+        (Some(lock), Some(id)) if lock.id != id => match find(tx, path, id).await? {
+            Some(_) => Ok(None),
+            None => Err(in_the_way(lock)),
+        },
+        (lock, _) => Ok(lock),
+    }
+}
+
+/// Ends the caller's own lock.
+pub async fn release(app: &App, actor: &Actor, path: &StatePath, id: String) -> Result<()> {
+    perform(app, actor, Operation::Unlock, Scope::Lock(path, &id), async {
+        change!(app.store, path, [actor, path, id], |tx| {
+            let Some(lock) = named(tx, &path, Some(&id)).await? else { return Ok(()) };
+            if !is_own(&lock, &actor, &id) {
+                return Err(in_the_way(lock));
+            }
+            let satisfied = is_plan(&lock) && holds::lift(tx, &path, holds::NEEDS_PLAN).await?;
+            let event = NewEvent::new(&actor, Operation::Unlock);
+            close(tx, &lock, None, event.with("lifted", satisfied.then_some(holds::NEEDS_PLAN)))
+                .await
+        })
+        .await
+    })
+    .await
+}
+
+/// A plan changes nothing, so its lock may give way on time alone. No other lock does.
+pub(super) async fn expire_if_idle(app: &App, tx: &mut Transaction, lock: &Lock) -> Result<bool> {
+    let is_idle = !lock.alive && lock.last_activity.age() > app.policy.get().plan_lock_timeout;
+    if is_plan(lock) && is_idle {
+        close(tx, lock, Some(SERVER), NewEvent::by_server("lock.expire")).await?;
+    }
+    Ok(is_plan(lock) && is_idle)
+}
+
+async fn force(
+    tx: &mut Transaction,
+    actor: &Actor,
+    lock: &Lock,
+    reason: &str,
+    even_if_alive: bool,
+) -> Result<()> {
+    let Lock { path, id, holder, .. } = lock;
+    if lock.alive && !even_if_alive {
+        let message = format!(
+            "the holder of lock {id} is alive and sending heartbeats; it is {}. Stop that run \
+             first, or use `statekeep lock break` with --even-if-alive",
+            lock.holding()
+        );
+        return Err(Error::new(Kind::Locked, "holder_alive", message));
+    }
+    if Intent::of(&lock.operation) == Intent::Apply {
+        let message = format!(
+            "{path} needs a plan before the next apply: the apply lock of {holder} was broken, so \
+             the state may lack what that apply did. Run a plan and read it"
+        );
+        holds::place(tx, actor, path, holds::NEEDS_PLAN, message).await?;
+    }
+    let event = NewEvent::new(actor, Operation::BreakLock).with("reason", reason);
+    let event =
+        event.with("alive", lock.alive).with("holder_run_url", lock.provenance.run_url.clone());
+    close(tx, lock, Some(&actor.principal), event).await
+}
+
+/// A client's `force-unlock`. Terraform sends no id, so without one it ends whichever is held.
+pub async fn force_release(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    id: Option<String>,
+) -> Result<()> {
+    perform(app, actor, Operation::BreakLock, Scope::Path(path), async {
+        await_sign_of_life(app, path).await?;
+        change!(app.store, path, [actor, path], |tx| {
+            match named(tx, &path, id.as_deref()).await? {
+                Some(lock) => force(tx, &actor, &lock, "force-unlock", false).await,
+                None => Ok(()),
+            }
+        })
+        .await
+    })
+    .await
+}
+
+pub async fn break_lock(app: &App, actor: &Actor, request: BreakLock) -> Result<BrokenLock> {
+    let BreakLock { path, id, reason, even_if_alive } = request;
+    perform(app, actor, Operation::BreakLock, Scope::Path(&path), async {
+        check_reason(&reason)?;
+        let id = tidy(&id);
+        if !even_if_alive {
+            await_sign_of_life(app, &path).await?;
+        }
+        change!(app.store, path, [actor, path], |tx| {
+            State::lock(tx, &path).await?;
+            let lock = find(tx, &path, &id).await?.ok_or_else(|| {
+                let message = format!(
+                    "{path} has had no lock {id}; `statekeep lock list {path}` shows the one held"
+                );
+                Error::conflict("no_such_lock", message)
+            })?;
+            let broken = held(tx, &path).await?.is_some_and(|held| held.id == id);
+            if broken {
+                force(tx, &actor, &lock, &reason, even_if_alive).await?;
+            }
+            let needs_plan =
+                holds::on(tx, &path).await?.iter().any(|hold| hold.kind == holds::NEEDS_PLAN);
+            Ok(BrokenLock { lock, broken, needs_plan })
+        })
+        .await
+    })
+    .await
+}
