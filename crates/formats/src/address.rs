@@ -34,11 +34,41 @@ impl fmt::Display for Address {
     }
 }
 
+/// What tells one object of a state from every other.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub address: String,
+    /// Empty for the current object.
+    pub deposed: String,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.deposed.as_str() {
+            "" => f.write_str(&self.address),
+            deposed => write!(f, "{} (deposed {deposed})", self.address),
+        }
+    }
+}
+
+/// The address with each key quoted as [`Address`] quotes it. Clients escape more characters.
+pub fn canonical(address: &str) -> String {
+    let (mut text, mut copied) = (String::new(), 0);
+    for literal in crate::json::strings(address) {
+        if let Some(key) = crate::hcl::unquote(&address[literal.clone()]) {
+            text.extend([&address[copied..literal.start], &crate::hcl::quote(&key)]);
+            copied = literal.end;
+        }
+    }
+    text + &address[copied..]
+}
+
 /// The parts of a resource instance's address, without its own key.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Resource<'a> {
     pub module: &'a str,
     pub data: bool,
+    pub ephemeral: bool,
     pub resource_type: &'a str,
     pub name: &'a str,
 }
@@ -67,6 +97,11 @@ pub fn module_calls(module: &str) -> Vec<&str> {
 }
 
 impl<'a> Resource<'a> {
+    /// The address without the instance's own key.
+    pub fn whole(address: &str) -> &str {
+        names(address).last().map_or(address, |(start, name)| &address[..start + name.len()])
+    }
+
     pub fn of(address: &'a str) -> Self {
         let names = names(address);
         let mut rest = &names[..];
@@ -75,11 +110,17 @@ impl<'a> Resource<'a> {
         }
         let module = address[..rest.first().map_or(0, |(start, _)| *start)].trim_end_matches('.');
         match *rest {
-            [(_, mode), (_, resource_type), (_, name)] => {
-                Self { module, data: mode == "data", resource_type, name }
+            [(_, mode), (_, resource_type), (_, name)] => Self {
+                module,
+                data: mode == "data",
+                ephemeral: mode == "ephemeral",
+                resource_type,
+                name,
+            },
+            [(_, resource_type), (_, name)] => {
+                Self { module, data: false, ephemeral: false, resource_type, name }
             }
-            [(_, resource_type), (_, name)] => Self { module, data: false, resource_type, name },
-            _ => Self { module, data: false, resource_type: "", name: "" },
+            _ => Self { module, data: false, ephemeral: false, resource_type: "", name: "" },
         }
     }
 }
@@ -89,9 +130,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_key_has_one_spelling() {
+        for (written, key) in [(r"a\u00a0\U0001F600", "a\u{a0}😀"), (r#"$${\"\n"#, "${\"\n")] {
+            let (resource_type, name) = ("t".into(), "n".into());
+            let key = Some(InstanceKey::Name(key.into()));
+            let address = Address { module: String::new(), resource_type, name, key }.to_string();
+            assert_eq!(canonical(&format!("t.n[\"{written}\"]")), address);
+            assert_eq!(Resource::whole(&address), "t.n");
+        }
+    }
+
+    #[test]
     fn dots_and_quotes_in_keys_do_not_split_an_address() {
         let module = r#"module.a["x.\"y"].module.b[0]"#;
-        let expected = Resource { module, data: true, resource_type: "t", name: "n" };
+        let expected =
+            Resource { module, data: true, ephemeral: false, resource_type: "t", name: "n" };
         assert_eq!(Resource::of(&format!(r#"{module}.data.t.n["k.l"]"#)), expected);
         assert_eq!(module_calls(module), ["a", "b"]);
         assert_eq!(Resource::of("t.n"), Resource { module: "", data: false, ..expected });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::entry::Entry;
 use crate::state::NotAState;
-use crate::tree::{Node, path_text};
+use crate::tree::{Node, Step, path_text};
 
 pub struct RawChange<'e, 'a> {
     pub address: &'e str,
@@ -35,36 +35,54 @@ pub fn between<'e, 'a>(
     }
     let mut changes = Vec::new();
     for (address, [before, after]) in pairs {
-        let trees =
-            [before.map(Entry::attributes).transpose()?, after.map(Entry::attributes).transpose()?];
-        if trees[0] == trees[1] {
-            continue;
-        }
-        let mut attributes: BTreeMap<String, [Option<RawValue>; 2]> = BTreeMap::new();
-        for (side, (entry, tree)) in [before, after].iter().zip(&trees).enumerate() {
-            let Some((entry, tree)) = entry.zip(tree.as_ref()) else { continue };
-            tree.leaves(&mut Vec::new(), &mut |path, leaf| {
-                let text = if let Node::Scalar(text) = leaf {
-                    text
-                } else {
-                    leaf.text().unwrap_or_default()
-                };
-                let name = path.iter().rev().find_map(|step| step.key()).unwrap_or_default().into();
-                let value = RawValue {
-                    text: text.into(),
-                    is_string: leaf.text().is_some(),
-                    marked: entry.marks.cover(path),
-                    name,
-                };
-                attributes.entry(path_text(path)).or_default()[side] = Some(value);
-            });
-        }
-        attributes.retain(|_, [before, after]| {
-            before.as_ref().map(|v| &v.text) != after.as_ref().map(|v| &v.text)
-        });
-        if !attributes.is_empty() || before.is_none() || after.is_none() {
-            changes.push(RawChange { address, before, after, attributes });
+        let change = RawChange::of(address, before, after)?;
+        if !change.attributes.is_empty() || before.is_none() || after.is_none() {
+            changes.push(change);
         }
     }
     Ok(changes)
+}
+
+impl<'e, 'a> RawChange<'e, 'a> {
+    pub fn of(
+        address: &'e str,
+        before: Option<&'e Entry<'a>>,
+        after: Option<&'e Entry<'a>>,
+    ) -> Result<Self, NotAState> {
+        let mut change = Self { address, before, after, attributes: BTreeMap::new() };
+        if before.zip(after).is_some_and(|(a, b)| {
+            a.source().is_some() && a.source() == b.source() && a.extras == b.extras
+        }) {
+            return Ok(change);
+        }
+        for (side, entry) in [before, after].into_iter().enumerate() {
+            let Some(tree) = entry.map(Entry::attributes).transpose()? else { continue };
+            tree.leaves(&mut Vec::new(), &mut |path, leaf| change.add(side, path, leaf));
+        }
+        change.attributes.retain(|_, [before, after]| {
+            before.as_ref().map(|v| &v.text) != after.as_ref().map(|v| &v.text)
+        });
+        Ok(change)
+    }
+
+    fn add(&mut self, side: usize, path: &[Step], leaf: &Node) {
+        let text =
+            if let Node::Scalar(text) = leaf { text } else { leaf.text().unwrap_or_default() };
+        let entries = || [self.before, self.after].into_iter().flatten();
+        // The keys inside a marked value are part of it, so it counts as one attribute.
+        let mark =
+            (1..=path.len()).find(|end| entries().any(|entry| entry.marks.cover(&path[..*end])));
+        let (shown, inside) = path.split_at(mark.unwrap_or(path.len()));
+        let name = shown.iter().rev().find_map(|step| step.key()).unwrap_or_default();
+        let value =
+            self.attributes.entry(path_text(shown)).or_default()[side].get_or_insert_with(|| {
+                RawValue {
+                    text: String::new(),
+                    is_string: leaf.text().is_some(),
+                    marked: mark.is_some(),
+                    name: name.into(),
+                }
+            });
+        value.text.extend([&path_text(inside), text]);
+    }
 }

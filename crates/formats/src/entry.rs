@@ -45,14 +45,16 @@ pub(crate) enum Body<'a> {
 pub struct Marks(pub Vec<Vec<String>>);
 
 impl Marks {
+    pub const ANY_INDEX: &str = "*";
+
     pub fn whole_value(sensitive: bool) -> Self {
         Self(sensitive.then(|| vec!["value".into()]).into_iter().collect())
     }
 
     pub fn cover(&self, path: &[Step]) -> bool {
         let same = |(mark, step): (&String, &Step)| match step {
-            Step::Key(key) => mark == key,
-            Step::Index(index) => mark.parse() == Ok(*index),
+            Step::Key(key) => mark == key || mark == Self::ANY_INDEX && key.parse::<u64>().is_ok(),
+            Step::Index(index) => mark == Self::ANY_INDEX || mark.parse() == Ok(*index),
         };
         // A state wraps a value of dynamic type in `{"value": …}`, which its marks leave out.
         let unwrapped =

@@ -50,6 +50,11 @@ pub fn quote(text: &str) -> String {
     Expression::from(text).to_string()
 }
 
+/// The text of a string literal.
+pub fn unquote(literal: &str) -> Option<String> {
+    hcl_edit::parser::parse_expr(literal).ok()?.as_str().map(String::from)
+}
+
 fn line_of(item: &impl Span, newlines: &[usize]) -> usize {
     let start = item.span().map_or(0, |span| span.start);
     newlines.partition_point(|&newline| newline < start) + 1
@@ -230,6 +235,28 @@ impl Attribute {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Whether it is this keyword, in quotes or not.
+    pub fn is_word(&self, word: &str) -> bool {
+        self.value.to_string().trim().trim_matches('"') == word
+            || self.value.as_variable().is_some_and(|name| name.as_str() == word)
+    }
+
+    /// The items of a list.
+    pub fn items(&self) -> Result<Vec<Self>, Error> {
+        let item = |value: &Expression| Self {
+            name: self.name.clone(),
+            line: self.line,
+            value: value.clone(),
+        };
+        Ok(self
+            .value
+            .as_array()
+            .ok_or_else(|| self.error("expected a list"))?
+            .iter()
+            .map(item)
+            .collect())
     }
 
     pub fn is_object(&self) -> bool {

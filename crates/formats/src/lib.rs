@@ -2,12 +2,15 @@
 //! value from its input, since any value may be a secret.
 
 pub mod address;
+pub mod conformance;
 pub mod diff;
 pub mod entry;
 pub mod hcl;
 pub mod json;
+pub mod lockfile;
 pub mod plan;
 mod pulumi;
 pub mod state;
 pub mod text;
 pub mod tree;
+pub mod value;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{NotAState, legacy};
-use crate::address::{Address, InstanceKey};
+use crate::address::{self, Address, InstanceKey};
 use crate::entry::{Body, Entry, Kind, Marks};
 use crate::pulumi;
 use crate::tree::Node;
@@ -130,7 +130,7 @@ impl<'a> Resource<'a> {
             _ => None,
         };
         let address = Address {
-            module: self.module.clone().unwrap_or_default(),
+            module: self.module.as_deref().map(address::canonical).unwrap_or_default(),
             resource_type: format!("{mode}{}", self.resource_type),
             name: self.name.clone(),
             key: instance.index_key,
@@ -157,7 +157,7 @@ impl<'a> Resource<'a> {
 }
 
 /// A step into a set names the element by its whole value; the mark then covers the set.
-fn marked_path(steps: &Value) -> Vec<String> {
+pub(super) fn marked_path(steps: &Value) -> Vec<String> {
     let step = |step: &Value| match step["value"].get("value").unwrap_or(&step["value"]) {
         Value::String(key) => Some(key.clone()),
         Value::Number(index) => Some(index.to_string()),

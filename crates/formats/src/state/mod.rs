@@ -5,11 +5,14 @@ mod header;
 mod legacy;
 mod objects;
 mod outputs;
+mod snapshot;
 
 pub use entries::entries;
 pub use header::{Header, with_lineage, with_serial};
 pub use objects::{Forgotten, forgotten};
 pub use outputs::{only_outputs, remote_state_addresses};
+pub(crate) use snapshot::without_instance_key;
+pub use snapshot::{Object, Output, Snapshot, provider_source};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotAState {
@@ -35,6 +38,10 @@ pub enum NotAState {
     Format(u64),
     #[error("it is not in format 4; an apply with Terraform 0.12 or later converts it")]
     NotCurrent,
+    #[error("a field `{0}` is not as a client writes it")]
+    Field(&'static str),
+    #[error("it has two entries for one resource or object")]
+    Repeated,
 }
 
 /// Lineage and client version are stored in clear and shown, so they are kept short.

@@ -108,15 +108,9 @@ impl<'a> Client<'a> {
         self.run(&["plan"], self.plan_arguments.iter().cloned().chain(out))?;
         let plan =
             Plan::read(&std::fs::read(self.plan_file())?).context("the plan cannot be checked")?;
-        let is_change = |(address, action): &(&str, Action)| {
-            let ephemeral = address.starts_with("ephemeral.") || address.contains(".ephemeral.");
-            !matches!(action, Action::Nothing | Action::Read) && !ephemeral
-        };
-        Ok(plan
-            .actions()
-            .filter(is_change)
-            .map(|(address, action)| (address.into(), action))
-            .collect())
+        let changes =
+            plan.changes().filter(|it| !matches!(it.action, Action::Nothing | Action::Read));
+        Ok(changes.map(|change| (change.key.address, change.action)).collect())
     }
 
     pub fn apply_last_plan(&self) -> anyhow::Result<()> {

@@ -1,0 +1,55 @@
+//! Each output of a write is done, pending or a violation.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Expectation, Judgement, remark};
+use crate::plan::Change;
+use crate::state::{Output, Snapshot};
+use crate::value::{Strictness, Value};
+
+/// A null output is not stored.
+fn fits(planned: &Value, change: &Change, output: Option<&Output>) -> bool {
+    let actual = output.map_or(Some(Value::Null), Output::value);
+    output.is_none_or(|output| output.sensitive == change.is_sensitive_output)
+        && actual.is_some_and(|actual| planned.admits(&actual, Strictness::Exact))
+}
+
+impl Expectation<'_> {
+    pub(super) fn judge_outputs(&self, write: &Snapshot, judgement: &mut Judgement) {
+        let changes: BTreeMap<String, Change> =
+            self.plan.output_changes().map(|change| (change.key.address.clone(), change)).collect();
+        let has_soft = self.changes().any(|change| change.is_soft);
+        let names = [write, &self.stored, &self.refreshed].map(|state| state.outputs.keys());
+        for name in names.into_iter().flatten().chain(changes.keys()).collect::<BTreeSet<_>>() {
+            let output = write.outputs.get(name);
+            let is_as_in = |state: &Snapshot| match (state.outputs.get(name), output) {
+                (Some(old), Some(output)) => old.is_same_as(output),
+                (old, output) => old.is_none() && output.is_none(),
+            };
+            let is_old = is_as_in(&self.stored) || is_as_in(&self.refreshed);
+            let say = |message: &str| remark(format!("output.{name}"), message);
+            let Some(change) = changes.get(name) else {
+                let was_sensitive = self.stored.outputs.get(name).is_some_and(|old| old.sensitive);
+                let is_bared = was_sensitive && output.is_some_and(|output| !output.sensitive);
+                if !is_old && self.plan.is_partial() && !is_bared {
+                    judgement
+                        .warnings
+                        .push(say("it has changed, and the partial plan does not list it"));
+                } else if !is_old {
+                    judgement.violations.push(say("it has changed, and the plan leaves it alone"));
+                }
+                continue;
+            };
+            let planned = change.after().unwrap_or(Value::Null);
+            let is_loose = has_soft && !planned.is_known();
+            match output {
+                _ if fits(&planned, change, output) => {}
+                _ if is_old => judgement.pending.push(say(&change.action.to_string())),
+                Some(output) if is_loose && output.sensitive == change.is_sensitive_output => {
+                    judgement.warnings.push(say("its known parts are not the planned ones"));
+                }
+                _ => judgement.violations.push(say("it is not the planned value or sensitivity")),
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What only a plan's copy of the configuration shows: provisioners and ephemeral variables.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::Plan;
+use crate::hcl::{self, Block};
+
+pub(super) const PREFIX: &str = "tfconfig/m-";
+
+#[derive(Default)]
+pub struct Configuration {
+    pub provisioners: Vec<Provisioner>,
+    /// Those of the root that have no default, and so must be given again at the apply.
+    pub ephemeral_variables: BTreeSet<String>,
+    /// Files that could not be parsed, and so may hold anything.
+    pub unread: Vec<String>,
+}
+
+pub struct Provisioner {
+    /// The names of the module calls and then type and name, with dots and with no keys. It stops
+    /// short for a `removed` block, whose provisioner may be for anything in its module.
+    pub owner: String,
+    pub kind: String,
+    pub on_destroy: bool,
+    /// Its source, which may hold a secret.
+    pub source: String,
+}
+
+impl Plan {
+    /// Each file's module, name and content.
+    pub fn configuration_files(&self) -> impl Iterator<Item = (&str, &str, &[u8])> {
+        self.files.iter().filter_map(|(name, content)| {
+            let (module, file) = name.strip_prefix(PREFIX)?.split_once('/')?;
+            Some((module, file, &content[..]))
+        })
+    }
+
+    pub fn configuration(&self) -> Configuration {
+        let mut found = Configuration::default();
+        for (module, file, content) in self.configuration_files() {
+            let prefix = if module.is_empty() { String::new() } else { format!("{module}.") };
+            let text = crate::text::decode(content).ok();
+            let read = text.and_then(|text| match file.ends_with(".json") {
+                true => found.add_json(&prefix, &text),
+                false => found.add_hcl(&prefix, &text),
+            });
+            if read.is_none() {
+                found.unread.push(format!("{module}/{file}").trim_start_matches('/').into());
+            }
+        }
+        found
+    }
+}
+
+impl Configuration {
+    fn add_hcl(&mut self, prefix: &str, text: &str) -> Option<()> {
+        // Most files have neither, and the parser is the slow part.
+        if !text.contains("provisioner") && !text.contains("ephemeral") {
+            return Some(());
+        }
+        let is = |block: &Block, name, word| block.peek(name).is_some_and(|it| it.is_word(word));
+        for block in hcl::parse(text).ok()?.blocks() {
+            let name = block.labels.join(".");
+            let is_needed = is(block, "ephemeral", "true") && block.peek("default").is_none();
+            if block.kind == "variable" && prefix.is_empty() && is_needed {
+                self.ephemeral_variables.insert(name.clone());
+            }
+            for inner in block.blocks().iter().filter(|inner| inner.kind == "provisioner") {
+                self.provisioners.push(Provisioner {
+                    owner: format!("{prefix}{name}"),
+                    kind: inner.labels.concat(),
+                    on_destroy: is(inner, "when", "destroy"),
+                    source: text.get(inner.span.clone())?.into(),
+                });
+            }
+        }
+        Some(())
+    }
+
+    fn add_json(&mut self, prefix: &str, text: &str) -> Option<()> {
+        let file: crate::tree::Node = serde_json::from_str(text).ok()?;
+        let named =
+            |node, wanted| members(node).into_iter().filter(move |(name, _)| *name == wanted);
+        let mut owners: Vec<_> =
+            named(&file, "removed").map(|(_, body)| (String::new(), body)).collect();
+        for (kind, resources) in named(&file, "resource").flat_map(|(_, kinds)| members(kinds)) {
+            owners.extend(
+                members(resources).into_iter().map(|(name, body)| (format!("{kind}.{name}"), body)),
+            );
+        }
+        for (name, body) in owners {
+            for (kind, settings) in named(body, "provisioner").flat_map(|(_, all)| members(all)) {
+                let blocks = if settings.items().is_empty() {
+                    std::slice::from_ref(settings)
+                } else {
+                    settings.items()
+                };
+                for block in blocks {
+                    let mut source = Vec::new();
+                    block.leaves(&mut Vec::new(), &mut |_, leaf| source.extend(leaf.text()));
+                    self.provisioners.push(Provisioner {
+                        owner: format!("{prefix}{name}"),
+                        kind: kind.into(),
+                        on_destroy: block.text_at("when") == Some("destroy"),
+                        source: Value::from(source).to_string(),
+                    });
+                }
+            }
+        }
+        Some(())
+    }
+}
+
+/// In JSON syntax any level may be a list of objects, and a name may repeat.
+fn members<'n>(node: &'n crate::tree::Node<'n>) -> Vec<(&'n str, &'n crate::tree::Node<'n>)> {
+    let own = node.members().iter().map(|(name, value)| (&**name, value));
+    own.chain(node.items().iter().flat_map(members)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn provisioners_are_found_in_both_syntaxes() {
+        let mut found = Configuration::default();
+        let native = "resource \"t\" \"a\" {\n provisioner \"local-exec\" { when = destroy }\n}\n\
+                      variable \"v\" { ephemeral = true }";
+        let json = r#"{"resource": {"t": {"b": {}}}, "resource": [{"t": {"c": {"provisioner": [{"file": {}}]}}}]}"#;
+        found.add_hcl("", native).and_then(|()| found.add_json("m.", json)).unwrap();
+        let listed = found.provisioners.iter().map(|it| (&*it.owner, &*it.kind, it.on_destroy));
+        assert!(listed.eq([("t.a", "local-exec", true), ("m.t.c", "file", false)]));
+        assert!(found.ephemeral_variables.contains("v"));
+        assert!(found.add_hcl("", "provisioner {").is_none());
+    }
+}
