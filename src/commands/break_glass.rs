@@ -3,6 +3,7 @@ use std::time::Duration;
 use clap::Args;
 use statekeep_api::{EndBreakGlass, EndedBreakGlass, StartBreakGlass, StartedBreakGlass};
 
+use super::state::status;
 use super::token::grants;
 use crate::connect;
 use crate::locate::Which;
@@ -43,13 +44,16 @@ impl BreakGlass {
         let started: StartedBreakGlass = client.post("break-glass", &request).await?;
         if !started.upstreams_known {
             note(format!(
-                "warning: {path} cannot be read by the server, so no upstream state is included"
+                "warning: {path} cannot be read by the server, so only the upstreams that its runs have read are included"
             ));
         }
         for upstream in &started.withheld {
             note(format!(
                 "warning: {upstream} is not included, since no recent run of {path} read it"
             ));
+        }
+        if status(&client, &path).await?.version.is_none() {
+            note(format!("warning: {path} has no state; check its spelling"));
         }
         let access = &started.access;
         output.result(&started, || {

@@ -22,7 +22,7 @@ ALIVE is yes only after a recent heartbeat from `statekeep run`. A stock client 
     },
     /// End a lock whose holder is dead
     #[command(after_help = "Example:
-  statekeep lock break prod/network --id 3f0c9a52 --reason 'INC-12: the runner was lost'
+  statekeep lock break prod/network --id 3f0c9a52-7c1e-94b0-d2a6-51e8b07c43f9 --reason 'INC-12: the runner was lost'
 
 docs/stuck-lock.md has the whole procedure.")]
     Break {

@@ -25,7 +25,7 @@ pub async fn token() -> anyhow::Result<Option<(String, &'static str)>> {
     }
     if let Some(url) = variable("SYSTEM_OIDCREQUESTURI") {
         let bearer = variable("SYSTEM_ACCESSTOKEN").context(
-            "this step cannot ask Azure DevOps for a token; give it `env: SYSTEM_ACCESSTOKEN: $(System.AccessToken)`",
+            "this step cannot ask Azure DevOps for a token; give it `env: { SYSTEM_ACCESSTOKEN: $(System.AccessToken) }`",
         )?;
         let mut query = vec![("api-version", "7.1".into())];
         query
@@ -38,11 +38,13 @@ pub async fn token() -> anyhow::Result<Option<(String, &'static str)>> {
     }
     if variable("GITHUB_ACTIONS").is_some() {
         bail!(
-            "this job cannot ask GitHub for a token; give it `permissions: id-token: write`. A pull request from a fork never has that"
+            "this job cannot ask GitHub for a token; give it `permissions: {{ id-token: write }}`. A pull request from a fork never has that"
         );
     }
     if variable("GITLAB_CI").is_some() {
-        bail!("this job has no ID token; give it `id_tokens: STATEKEEP_ID_TOKEN: aud: {audience}`");
+        bail!(
+            "this job has no ID token; give it `id_tokens: {{ STATEKEEP_ID_TOKEN: {{ aud: {audience} }} }}`"
+        );
     }
     if variable("KUBERNETES_SERVICE_HOST").is_some() {
         bail!(

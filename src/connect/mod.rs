@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use statekeep_api::Client;
+use statekeep_api::{Client, TOKEN_PREFIX};
 use statekeep_formats::text;
 use statekeep_server::ADMIN_TOKEN_FILE;
 use statekeep_server::config::DEFAULT_LISTEN;
 
 use crate::output::note;
 
+const LOGIN: &str = "`statekeep login`";
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Connection {
@@ -52,6 +53,11 @@ impl Connection {
         Self::with_patience(PATIENCE).await
     }
 
+    /// Whether a run can get a credential of its own for this token.
+    pub fn is_exchangeable(&self) -> bool {
+        self.origin == LOGIN || !self.client.token().starts_with(TOKEN_PREFIX)
+    }
+
     pub fn anonymous() -> anyhow::Result<Self> {
         Self::to_server(PATIENCE)
     }
@@ -73,6 +79,10 @@ impl Connection {
     async fn with_patience(patience: Duration) -> anyhow::Result<Self> {
         let Self { client, ca_pem, .. } = Self::to_server(patience)?;
         let (token, origin) = find_token(client.url()).await?;
+        anyhow::ensure!(
+            !token.trim().is_empty(),
+            "the token from {origin} is empty; check what writes it"
+        );
         let client = client.with_token(token.trim());
         let client = client.with_context(|| format!("cannot use the token from {origin}"))?;
         Ok(Self { client, ca_pem, origin })
@@ -94,7 +104,7 @@ async fn find_token(url: &str) -> anyhow::Result<(String, &'static str)> {
         None => {}
     }
     if let Some(login) = logins::find(url)? {
-        return Ok((login.token, "`statekeep login`"));
+        return Ok((login.token, LOGIN));
     }
     // The local admin token goes to the local server and to no other.
     let is_local = url == default_url();

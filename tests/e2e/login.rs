@@ -87,7 +87,13 @@ fn a_person_logs_in_with_a_browser_and_out_again() {
 fn a_person_logs_in_with_a_device_code_and_has_the_grants_now_in_force() {
     let mut office = Office::open();
     office.cli("login --device").ok().says("enter the code WDJB-MJHT").says("Logged in");
-    office.cli("lock list").ok();
+    // A run has a credential of its own, which a new login leaves alone.
+    let script = format!(
+        "{0} login --device && STATEKEEP_TOKEN=$TF_HTTP_PASSWORD {0} lock list",
+        env!("CARGO_BIN_EXE_statekeep")
+    );
+    finish(office.command(&format!("run prod/a -- sh -c '{script}'")).current_dir(&office.home))
+        .ok();
 
     office.server.stop();
     office

@@ -95,6 +95,21 @@ fn break_glass_reads_the_upstreams_that_runs_have_read(db: Db) {
     on_call.write(Root::PATH, str::from_utf8(&forged).unwrap()).is(200);
     on_call.cli("break-glass prod/network --reason again").ok().says("core/vault is not included");
     on_call.read("core/vault").is(403);
+
+    // The first apply of a new state has read an upstream, and died before it wrote.
+    let as_run = |method, route| {
+        let request = Caller::new(&server.url, "").request(method, route);
+        Reply::to(
+            request
+                .basic_auth("statekeep-session-1", Some(&pipeline.token))
+                .body(lock_info("id", APPLY)),
+        )
+        .is(200)
+    };
+    as_run("LOCK", "/state/prod/new");
+    as_run("GET", "/outputs/core/dns");
+    pipeline.read("core/network").is(200);
+    assert_eq!(on_call.json("break-glass prod/new --reason r")["upstreams"], json!([expected[0]]));
 }
 
 with_each_client!(an_outputs_token_feeds_remote_state_and_reads_nothing_else);

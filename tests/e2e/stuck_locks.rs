@@ -166,6 +166,12 @@ fn break_glass_opens_one_path_past_a_freeze_and_ends_by_itself(db: Db) {
     let expected =
         "break-glass.end break-glass.start lock.acquire lock.release state.write state.write";
     assert_eq!(marked.join(" "), expected);
+
+    on_call.cli("break-glass prod/a --reason again").ok();
+    on_call.lock("prod/a", "cut-off", APPLY).is(200);
+    admin.cli("break-glass prod/a --end").ok();
+    on_call.read("prod/a").is(403);
+    on_call.write("prod/a?ID=cut-off", &state(3)).is(409).says("in quarantine");
 }
 
 with_each_client!(

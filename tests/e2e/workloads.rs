@@ -116,7 +116,7 @@ fn a_gitlab_job_applies_and_a_forks_merge_request_does_not() {
     assert_refused(&server, &issuer, json!({"project_id": "99"}), "`project_id` (99)");
     assert_refused(&server, &issuer, json!({"ref_path": "refs/tags/main"}), "`ref_path`");
     let mut undeclared = Caller::new(&server.url, "").command("whoami");
-    finish(undeclared.env("GITLAB_CI", "true")).fails("id_tokens: STATEKEEP_ID_TOKEN");
+    finish(undeclared.env("GITLAB_CI", "true")).fails("id_tokens: { STATEKEEP_ID_TOKEN");
 }
 
 #[test]
@@ -138,7 +138,8 @@ fn an_azure_pipeline_applies_and_its_token_is_exchanged_once() {
     let pipeline = Caller::new(&server.url, &issuer.token(json!({})));
     exchange(&pipeline, "login").is(400).says("not for logins");
     let credential = exchange(&pipeline, "run").is(200).json();
-    exchange(&pipeline, "run").is(409).says("exchanged before");
+    exchange(&pipeline, "run").is(401).says("exchanged before");
+    pipeline.read(Root::PATH).is(401);
     exchange(&Caller::new(&server.url, credential["token"].as_str().unwrap()), "run").is(400);
     finish(Caller::new(&server.url, "").command("whoami").envs([address]))
         .fails("$(System.AccessToken)");
@@ -308,7 +309,7 @@ fn a_runs_credential_is_renewed_lapses_and_is_revoked(db: Db) {
     admin.cli(&format!("token revoke --principal '{principal}'")).ok().says("Ended 1 credential");
     run.write("prod/a?ID=id", &state(2)).is(401);
     jwt.write("prod/a?ID=id", &state(2)).is(401).says("revoked");
-    Caller::new(&server.url, &issuer.token(json!({"iat": now() + 2}))).read("prod/a").is(200);
+    Caller::new(&server.url, &issuer.token(json!({"iat": now() + 12}))).read("prod/a").is(200);
 }
 
 #[test]
@@ -333,6 +334,14 @@ fn networks_hold_on_grants_and_tokens_and_only_a_known_proxy_is_believed() {
         let admin = server.admin();
         let reads = admin.json("audit list --action state.read")["events"].clone();
         assert_eq!(reads[0]["source"] == "10.20.1.1", inside == 404);
+        if inside == 404 {
+            // A writer whose address changes in mid-apply.
+            let roaming = Caller::new(&server.url, &issuer.token(json!({})));
+            let lock = roaming.request("LOCK", "/state/prod/b").body(lock_info("id", APPLY));
+            Reply::to(lock.header("x-forwarded-for", "10.20.1.1")).is(200);
+            roaming.write("prod/b", &state(1)).is(403);
+            roaming.write("prod/b?ID=id", &state(1)).is(409).says("in quarantine");
+        }
         server.token("here", "read:** --network 127.0.0.0/8").read("a").is(404);
         server.token("other", "write:dev/**");
         let access = admin.json("access prod/a")["entries"].clone();

@@ -222,8 +222,10 @@ impl Attribute {
             None => literal(&self.value).map(|value| vec![value]),
         };
         values
-            .filter(|values| !values.is_empty())
-            .ok_or_else(|| self.error("expected a quoted string, or a list of one or more"))
+            .filter(|values| !values.is_empty() && values.iter().all(|value| !value.is_empty()))
+            .ok_or_else(|| {
+                self.error("expected a quoted string, or a list of one or more, and none empty")
+            })
     }
 
     pub fn parse_each<T: std::str::FromStr<Err: std::fmt::Display>>(

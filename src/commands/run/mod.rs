@@ -50,7 +50,7 @@ impl Run {
         let address = format!("{}/state/{path}", connection.client.url());
         guard::require_our_backend(&invocation, &address)?;
 
-        let mut watch = Watch::new(&connection.client, &path)?;
+        let mut watch = Watch::new(&connection, &path)?;
         let before = watch.begin().await;
         connection.client = watch.client.clone();
         let outcome = async {

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use statekeep_api::{
     Client, ClientError, Credential, EndedCredential, EventPage, Exchange, Heartbeat,
-    HeartbeatReply, Purpose, SessionQuery, StatePath, Status, TOKEN_PREFIX,
+    HeartbeatReply, Purpose, SessionQuery, StatePath, Status,
 };
 use tokio::time::{sleep, timeout};
 
 use super::say;
 use crate::commands::state::status;
+use crate::connect::Connection;
 
 const POLL: Duration = Duration::from_secs(1);
 const HEARTBEAT: Duration = Duration::from_secs(3);
@@ -24,6 +25,7 @@ pub struct Watch {
     pub client: Client,
     pub session: String,
     path: StatePath,
+    is_exchangeable: bool,
     /// The client's token is a credential that was made for this run.
     exchanged: bool,
     down: bool,
@@ -31,10 +33,18 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(client: &Client, path: &StatePath) -> anyhow::Result<Self> {
+    pub fn new(connection: &Connection, path: &StatePath) -> anyhow::Result<Self> {
         let (client, path, session) =
-            (client.clone(), path.clone(), statekeep_seal::random_hex::<8>()?);
-        Ok(Self { client, session, path, exchanged: false, down: false, said: HashSet::new() })
+            (connection.client.clone(), path.clone(), statekeep_seal::random_hex::<8>()?);
+        Ok(Self {
+            client,
+            session,
+            path,
+            is_exchangeable: connection.is_exchangeable(),
+            exchanged: false,
+            down: false,
+            said: HashSet::new(),
+        })
     }
 
     /// Fails, before the command starts, if the server stays away or the caller has no role there.
@@ -55,10 +65,10 @@ impl Watch {
         }
     }
 
-    /// An issuer's token may last minutes, so it is exchanged for one that lasts the run.
+    /// A JWT may last minutes and a login hours, so either is exchanged for one that lasts the run.
     async fn introduce(&mut self) -> Result<Status, ClientError> {
         let status = self.patiently(status(&self.client, &self.path)).await?;
-        if !self.client.token().starts_with(TOKEN_PREFIX) {
+        if self.is_exchangeable {
             let request = Exchange { purpose: Purpose::Run };
             let credential: Credential =
                 self.patiently(self.client.post("credentials", &request)).await?;

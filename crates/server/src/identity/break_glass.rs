@@ -14,7 +14,8 @@ use crate::audit::NewEvent;
 use crate::error::{Error, Result};
 use crate::jobs;
 use crate::policy::{Operation, Scope, granted, perform};
-use crate::states::{State, check_reason, upstreams};
+use crate::states::upstreams::Upstreams;
+use crate::states::{State, check_reason};
 use crate::store::{Connection, Transaction, change, columns, from_row, insert, sql};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
@@ -102,13 +103,11 @@ pub async fn start(
         let ttl = ttl_seconds.map_or(DEFAULT_TTL.min(cap), Duration::from_secs);
         if ttl.is_zero() || ttl > cap {
             let cap = humantime::format_duration(cap);
-            let message = format!(
-                "emergency access lasts from 1s to {cap}; ask for less, and again if needed"
-            );
+            let message =
+                format!("emergency access lasts from 1s to {cap}; ask for a time in that range");
             return Err(Error::invalid("bad_ttl", message));
         }
-        let upstreams = upstreams::of(app, actor, &path).await?;
-        let (granted, withheld) = upstreams.clone().unwrap_or_default();
+        let Upstreams { granted, withheld, are_known } = Upstreams::of(app, actor, &path).await?;
         let access = BreakGlass {
             id: random_hex::<8>()?,
             path: path.clone(),
@@ -120,7 +119,7 @@ pub async fn start(
             expires_at: Time::now().plus(ttl),
         };
         change!(app.store, path, [actor, access], |tx| store(tx, &actor, access).await).await?;
-        Ok(StartedBreakGlass { access, withheld, upstreams_known: upstreams.is_some() })
+        Ok(StartedBreakGlass { access, withheld, upstreams_known: are_known })
     })
     .await
 }
@@ -161,6 +160,11 @@ pub async fn end(app: &App, actor: &Actor, path: StatePath) -> Result<EndedBreak
             let update = sql("UPDATE break_glass SET expires_at = $1, closed = TRUE
                               WHERE path = $2 AND expires_at > $1 RETURNING *");
             let ended: Vec<BreakGlass> = update.bind(Time::now()).bind(&path).all(tx).await?;
+            // Unlike access that runs out, it does not last for the lock that it took.
+            sql("UPDATE locks SET break_glass = NULL WHERE path = $1 AND break_glass IS NOT NULL")
+                .bind(&path)
+                .execute(tx)
+                .await?;
             for access in &ended {
                 tx.record(about(NewEvent::new(&actor, Operation::EndBreakGlass), access));
             }

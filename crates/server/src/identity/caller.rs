@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use statekeep_api::{Grant, Network, Provenance, StatePath, Time};
+use statekeep_api::{Grant, Network, Provenance, Purpose, StatePath, Time};
 
 use super::break_glass::Emergency;
 use super::oidc;
@@ -32,7 +32,7 @@ pub struct Caller {
 /// What a caller's rights rest on.
 pub enum Basis {
     Token { grants: Vec<Grant>, networks: Vec<Network> },
-    Claims { issuer: String, claims: Claims, exchanged: bool },
+    Claims { issuer: String, claims: Claims, exchanged_for: Option<Purpose> },
 }
 
 /// A secret that is out of date, and is accepted only so that its run's work is not lost.
@@ -86,6 +86,12 @@ impl Caller {
             Basis::Token { .. } if self.grants.is_empty() => vec![wrong_network(self.source)],
             Basis::Token { .. } => Vec::new(),
         }
+    }
+
+    /// Whether it has only a signature to show, as anyone may have from a shared issuer.
+    pub fn is_stranger(&self, policy: &Policy) -> bool {
+        let Basis::Claims { issuer, claims, .. } = &self.basis else { return false };
+        !policy.grants.iter().any(|it| it.issuer == *issuer && it.failing(claims).next().is_none())
     }
 
     /// Whether a break-glass lets it past the freeze and the protection of a path.

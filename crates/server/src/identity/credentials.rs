@@ -23,13 +23,14 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 const MAX_PRINCIPAL: usize = 2000;
 
 struct Stored {
+    purpose: String,
     issuer: String,
     claims: String,
     expires_at: Time,
     revoked_at: Option<Time>,
 }
 
-from_row!(Stored { issuer, claims, expires_at, revoked_at });
+from_row!(Stored { purpose, issuer, claims, expires_at, revoked_at });
 
 pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<Known>> {
     let query = sql("SELECT * FROM credentials WHERE hash = $1").bind(hash);
@@ -47,7 +48,7 @@ pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<O
     })?;
     let lapse = (stored.expires_at <= Time::now())
         .then(|| format!("the credential expired at {}; {again}", stored.expires_at));
-    oidc::known(issuer, claims, true, stored.expires_at, lapse).map(Some)
+    oidc::known(issuer, claims, stored.purpose.parse().ok(), stored.expires_at, lapse).map(Some)
 }
 
 pub fn login_issuers(app: &App) -> LoginIssuers {
@@ -58,12 +59,37 @@ pub fn login_issuers(app: &App) -> LoginIssuers {
     LoginIssuers { issuers: app.policy.get().issuers.iter().filter_map(for_people).collect() }
 }
 
+/// Names an issuer's token, if it is of the kind that is used only once.
+fn token_id(issuer: &Issuer, claims: &Claims, hash: &str) -> Option<String> {
+    let id = issuer.is_single_use().then(|| claims.text("jti").unwrap_or_else(|| hash.into()))?;
+    Some(sha256_hex(format!("{}#{id}", issuer.url).as_bytes()))
+}
+
+fn replayed() -> Error {
+    unauthenticated(
+        "the token was exchanged before, and its audience is one that other services share; fetch a new one",
+    )
+}
+
+pub(super) async fn require_unspent(
+    app: &App,
+    issuer: &Issuer,
+    claims: &Claims,
+    hash: &str,
+) -> Result<()> {
+    let Some(id) = token_id(issuer, claims, hash) else { return Ok(()) };
+    let query = sql("SELECT EXISTS (SELECT 1 FROM credentials WHERE token_id = $1) AS value");
+    let Single(is_spent) = query.bind(id).one(&mut app.store.read().await?).await?;
+    if is_spent { Err(replayed()) } else { Ok(()) }
+}
+
 pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Credential> {
     perform(app, actor, Operation::Exchange, Scope::Anywhere, async {
         let policy = app.policy.get();
         // Were a credential exchanged for the next, it would never end.
-        let Basis::Claims { issuer, claims, exchanged: false } = &actor.basis else {
-            let message = "only an issuer's own token can be exchanged; use this one as it is";
+        let ((Basis::Claims { issuer, claims, exchanged_for: exchanged @ None }, _)
+| (Basis::Claims { issuer, claims, exchanged_for: exchanged @ Some(Purpose::Login) }, Purpose::Run)) = (&actor.basis, purpose) else {
+            let message = "only an issuer's own token, or a login for a run, can be exchanged; use this one as it is";
             return Err(Error::invalid("not_exchangeable", message));
         };
         let issuer =
@@ -75,25 +101,24 @@ pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Cred
         }
         let (now, token) = (Time::now(), format!("{TOKEN_PREFIX}{}", random_hex::<32>()?));
         let life = if purpose == Purpose::Run { RUN_LEASE } else { Duration::MAX };
-        let expires_at = now.plus(life.min(issuer.session));
-        let token_id = claims.text("jti").unwrap_or_else(|| actor.credential.clone());
-        let token_id = sha256_hex(format!("{}#{token_id}", issuer.url).as_bytes());
+        let renewable_until = exchanged.and(actor.expires_at).unwrap_or(now.plus(issuer.session));
+        let expires_at = now.plus(life).min(renewable_until);
+        let token_id = token_id(issuer, claims, &actor.credential).filter(|_| exchanged.is_none());
         let row = columns! {
             hash: sha256_hex(token.as_bytes()),
             principal: &actor.principal,
+            purpose: purpose.to_string(),
             issuer: &issuer.name,
             claims: serde_json::to_string(claims)?,
-            token_id: issuer.is_single_use().then_some(token_id.as_str()),
+            token_id: &token_id,
             created_at: now,
             expires_at: expires_at,
-            renewable_until: now.plus(issuer.session),
+            renewable_until: renewable_until,
         };
         let event = NewEvent::new(actor, Operation::Exchange).with("purpose", purpose.to_string());
         change!(app.store, actor.principal, [], |tx| {
             if insert("credentials", row).push("ON CONFLICT DO NOTHING").execute(tx).await? == 0 {
-                let message = "this token was exchanged before, and its audience is one that other \
-                               services share; fetch a new one";
-                return Err(Error::conflict("replayed", message));
+                return Err(replayed());
             }
             tx.record(event.with("expires_at", expires_at.to_string()));
             Ok(())
@@ -107,7 +132,8 @@ pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Cred
 /// Extends a run's credential, once a third of its lease has gone.
 pub async fn renew(app: &App, actor: &Actor) -> Result<()> {
     let is_due = actor.expires_at.is_some_and(|time| time.remaining() < RUN_LEASE * 2 / 3);
-    let is_credential = matches!(actor.basis, Basis::Claims { exchanged: true, .. });
+    let is_credential =
+        matches!(actor.basis, Basis::Claims { exchanged_for: Some(Purpose::Run), .. });
     if !is_due || !is_credential || actor.lapse.is_some() {
         return Ok(());
     }
@@ -177,9 +203,11 @@ pub(super) async fn require_unrevoked(
 ) -> Result<()> {
     let query = sql("SELECT revoked_at AS value FROM revocations WHERE principal = $1");
     match query.bind(principal).optional(&mut app.store.read().await?).await? {
-        Some(Single::<Time>(time)) if issued.is_none_or(|issued| issued <= time) => {
+        Some(Single::<Time>(time))
+            if issued.is_none_or(|issued| issued <= time.plus(oidc::LEEWAY)) =>
+        {
             Err(unauthenticated(format!(
-                "an admin revoked this identity's tokens at {time}; fetch a new one"
+                "an admin revoked this identity's tokens at {time}; only one with a later `iat` is accepted"
             )))
         }
         _ => Ok(()),

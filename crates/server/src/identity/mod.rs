@@ -18,7 +18,7 @@ use statekeep_seal::sha256_hex;
 pub use self::caller::{Actor, Caller};
 use self::caller::{Known, Lapse};
 pub use self::throttle::Throttle;
-use self::unfinished::Unfinished;
+pub use self::unfinished::Unfinished;
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::policy::{Operation, Scope, perform};

@@ -8,6 +8,7 @@ use statekeep_api::{StatePath, Time};
 use crate::app::App;
 use crate::error::Result;
 use crate::policy::{Operation, Scope};
+use crate::states::holds::Intent;
 use crate::store::{Sql, from_row, sql};
 
 /// How long the holder of a broken lock can still deliver its write, to quarantine.
@@ -18,10 +19,11 @@ const REPEAT: Duration = Duration::from_secs(60);
 struct Work {
     path: StatePath,
     id: String,
+    operation: String,
     ended_at: Option<Time>,
 }
 
-from_row!(Work { path, id, ended_at });
+from_row!(Work { path, id, operation, ended_at });
 
 pub struct Unfinished(Vec<Work>);
 
@@ -49,13 +51,19 @@ impl Unfinished {
         self.0.iter().any(|work| work.path == *path && work.ended_at.is_none())
     }
 
+    /// Whether it took this lock, and so had the right to write then.
+    pub fn began_change(&self, scope: Scope) -> bool {
+        let changes = |work: &&Work| Intent::of(&work.operation) != Intent::Read;
+        self.0.iter().filter(changes).any(|work| scope == Scope::Lock(&work.path, &work.id))
+    }
+
     pub fn permits(&self, operation: Operation, scope: Scope) -> bool {
         use Operation::*;
         let took =
             |path, id| self.0.iter().any(|work| (&work.path, work.id.as_str()) == (path, id));
         match (operation, scope) {
             (FollowRun | EndCredential, _) => true,
-            (Write | Unlock, Scope::Lock(path, id)) => took(path, id),
+            (Write | DeliverLate | Unlock, Scope::Lock(path, id)) => took(path, id),
             (LockForPlan | LockForChange, Scope::Lock(path, id)) => {
                 took(path, id) && self.holds(path)
             }

@@ -16,42 +16,35 @@ const SHARED_ISSUERS: [&str; 9] = [
 ];
 
 /// Ids that are never given out twice.
-const STABLE: [&str; 19] = [
+const STABLE: [&str; 14] = [
     "repository_id",
     "repository_owner_id",
     "enterprise_id",
-    "actor_id",
     "project_id",
     "namespace_id",
-    "user_id",
     "org_id",
     "prj_id",
     "def_id",
     "tid",
     "oid",
-    "azp",
-    "appid",
     "kubernetes.io.serviceaccount.uid",
     "organization_id",
-    "pipeline_id",
     "terraform_organization_id",
     "terraform_workspace_id",
 ];
 
 /// Memberships, which the issuer's own administrators hand out.
-const MEMBERSHIPS: [&str; 4] = ["groups", "groups_direct", "roles", "hd"];
+const MEMBERSHIPS: [&str; 3] = ["groups", "roles", "hd"];
 
 /// Names that are free again after a rename or deletion, each with the claim to add.
-const REUSABLE: [(&str, &str); 15] = [
+const REUSABLE: [(&str, &str); 13] = [
     ("repository", "repository_id"),
     ("repository_owner", "repository_owner_id"),
     ("workflow_ref", "repository_id"),
     ("enterprise", "enterprise_id"),
-    ("actor", "actor_id"),
+    ("groups_direct", "sub"),
     ("project_path", "project_id"),
     ("namespace_path", "namespace_id"),
-    ("user_login", "user_id"),
-    ("user_email", "user_id"),
     ("email", "sub"),
     ("preferred_username", "sub"),
     ("upn", "oid"),
@@ -85,12 +78,13 @@ impl Issuer {
 }
 
 /// Whether a wildcard leaves the owner open: `acme/*` and `*@acme.example` do not, `acme*` does.
-fn is_open(pattern: &str) -> bool {
+fn is_open(claim: &str, pattern: &str) -> bool {
     let (Some((start, _)), Some((_, end))) = (pattern.split_once('*'), pattern.rsplit_once('*'))
     else {
         return false;
     };
-    !start.contains(['/', ':']) && !end.contains('@')
+    let is_in_domain = ["email", "preferred_username", "upn"].contains(&claim) && end.contains('@');
+    !start.contains(['/', ':']) && !is_in_domain
 }
 
 fn of_pattern(claim: &str, pattern: &str) -> Anchor {
@@ -103,6 +97,8 @@ fn of_pattern(claim: &str, pattern: &str) -> Anchor {
             (rest, Anchor::Stable)
         }
         Some((rest, id)) if claim == "sub" => (rest, Anchor::Reusable(id)),
+        // GitHub lets a subject be built of other claims.
+        _ if claim == "sub" && pattern.starts_with("job_workflow_ref:") => return Anchor::None,
         _ if claim == "sub" || STABLE.contains(&claim) => (pattern, Anchor::Stable),
         _ if MEMBERSHIPS.contains(&claim) => (pattern, Anchor::Stable),
         _ => match REUSABLE.iter().find(|(name, _)| *name == claim) {
@@ -110,7 +106,7 @@ fn of_pattern(claim: &str, pattern: &str) -> Anchor {
             None => return Anchor::None,
         },
     };
-    if is_open(pattern) { Anchor::None } else { anchor }
+    if is_open(claim, pattern) { Anchor::None } else { anchor }
 }
 
 /// A claim holds as well as the loosest of its patterns.

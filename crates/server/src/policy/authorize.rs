@@ -8,7 +8,7 @@ use crate::audit::{self, NewEvent};
 use crate::error::{Error, Kind, Result};
 use crate::identity::{Actor, unauthenticated};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Scope<'a> {
     Path(&'a StatePath),
     /// A path, under the lock with this id.
@@ -106,6 +106,6 @@ async fn denial(app: &App, actor: &Actor, operation: Operation, scope: Scope<'_>
         actor.name, rule.deed
     );
     // Anyone can get a token from a shared issuer, and must not be able to fill the log with it.
-    let floods = actor.grants.is_empty() && app.throttle.slow_down(actor.source).await;
+    let floods = actor.is_stranger(&app.policy.get()) && app.throttle.slow_down(actor.source).await;
     Error { audited: floods, ..Error::new(Kind::Denied, "denied", message) }
 }

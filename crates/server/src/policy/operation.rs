@@ -18,6 +18,8 @@ pub enum Operation {
     Write,
     /// A push or migration that lowers the serial or changes the lineage.
     ForceWrite,
+    /// A write, to quarantine, under a lock whose holder has lost its right since.
+    DeliverLate,
     Recover,
     Preview,
     Restore,
@@ -81,6 +83,7 @@ impl Operation {
             Self::ReadSensitiveOutputs => ("outputs.sensitive", "read sensitive outputs", &[SensitiveOutputs, Plan, Read, Apply]),
             Self::Write =>              ("state.write", "write the state", &[Write]),
             Self::ForceWrite =>         ("state.write", "force a write", &[Operate]),
+            Self::DeliverLate =>        ("state.write", "write the state", &[]),
             Self::Recover =>            ("state.recover", "recover a state file", &[Write, Operate]),
             Self::Preview =>            ("state.preview", "preview a replacement", &[Operate]),
             Self::Restore =>            ("state.restore", "restore a version", &[Operate]),

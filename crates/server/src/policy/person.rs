@@ -28,6 +28,9 @@ impl Person {
         }
         let tokens = block.take_with("tokens", Attribute::one_or_more)?.unwrap_or_default();
         let person = Self { name, identities, tokens };
+        if person.identities.is_empty() && person.tokens.is_empty() {
+            return Err(block.error("`person` needs `identities` or `tokens`"));
+        }
         if let Some(other) = others.iter().find(|other| person.overlaps(other)) {
             let message = format!("an identity here is also {}'s; list it once", other.name);
             return Err(block.error(message));

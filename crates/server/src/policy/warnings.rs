@@ -62,6 +62,8 @@ mod tests {
             (github, r#"ref = "refs/heads/main", environment = "production""#, open),
             (github, r#"job_workflow_ref = "acme/ci/.github/workflows/a.yml@main""#, open),
             (github, r#"sub = "repo:*""#, open),
+            (github, r#"sub = "*:job_workflow_ref:acme/ci/a.yml@main""#, open),
+            (github, "actor_id = 12", open),
             (github, r#"sub = "repo:acme*""#, open),
             (github, r#"repository = "*/infra""#, open),
             (github, r#"repository_id = ["4711", "*"]"#, open),

@@ -101,7 +101,7 @@ impl IssuerKeys {
         Err(unauthenticated(match candidates(&keys, header).next() {
             Some(_) => "the token's signature is not its issuer's; check that it was passed whole",
             None => {
-                "the token's signature is by a key that its issuer does not publish; fetch a new token"
+                "the token's signature is by a key that its issuer does not publish, or did not 10 seconds ago; try again with a new token"
             }
         }))
     }

@@ -8,7 +8,7 @@ mod provenance;
 use std::time::Duration;
 
 use jsonwebtoken::Algorithm::{self, *};
-use statekeep_api::Time;
+use statekeep_api::{Purpose, Time};
 
 pub use self::fetch::signing_keys;
 pub use self::keys::IssuerKeys;
@@ -22,7 +22,7 @@ use crate::policy::{Claims, Issuer, Policy};
 use crate::text::tidy;
 
 const ALGORITHMS: [Algorithm; 9] = [RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA];
-const LEEWAY: Duration = Duration::from_secs(10);
+pub(super) const LEEWAY: Duration = Duration::from_secs(10);
 const MAX_TOKEN: usize = 32_000;
 const MAX_SUBJECT: usize = 1000;
 
@@ -83,7 +83,7 @@ pub(super) async fn identify(app: &App, policy: &Policy, token: &str, hash: &str
         )));
     }
     let expires_at = instant(&claims, "exp").ok_or_else(|| {
-        unauthenticated("the token has no `exp`, and would last for ever; use one that expires")
+        unauthenticated("the token has no `exp` that is a number, and would last for ever; use one that expires")
     })?;
     let now = Time::now();
     if claims.0.contains_key("nbf")
@@ -96,8 +96,9 @@ pub(super) async fn identify(app: &App, policy: &Policy, token: &str, hash: &str
     if expires_at.plus(LEEWAY) <= now {
         lapse = Some(format!("the token expired at {expires_at}; fetch a new one"));
     }
+    credentials::require_unspent(app, issuer, &claims, hash).await?;
     let issued = instant(&claims, "iat");
-    let known = known(issuer, claims, false, expires_at, lapse)?;
+    let known = known(issuer, claims, None, expires_at, lapse)?;
     credentials::require_unrevoked(app, &known.principal, issued).await?;
     Ok(known)
 }
@@ -105,7 +106,7 @@ pub(super) async fn identify(app: &App, policy: &Policy, token: &str, hash: &str
 pub(super) fn known(
     issuer: &Issuer,
     claims: Claims,
-    exchanged: bool,
+    exchanged_for: Option<Purpose>,
     expires_at: Time,
     lapse: Option<String>,
 ) -> Result<Known> {
@@ -120,7 +121,7 @@ pub(super) fn known(
     Ok(Known {
         name: format!("{}:{}", issuer.name, tidy(human.as_ref().unwrap_or(&subject))),
         principal: format!("{}#{subject}", issuer.url),
-        basis: Basis::Claims { issuer: issuer.name.clone(), claims, exchanged },
+        basis: Basis::Claims { issuer: issuer.name.clone(), claims, exchanged_for },
         expires_at: Some(expires_at),
         lapse,
     })

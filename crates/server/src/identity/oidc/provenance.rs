@@ -1,7 +1,7 @@
 //! Repository, commit, run and person, from each platform's claims.
 
 use reqwest::Url;
-use statekeep_api::Provenance;
+use statekeep_api::{Provenance, web};
 
 use crate::policy::{Claims, Issuer, Policy};
 use crate::text::tidy;
@@ -28,12 +28,15 @@ fn github_run(issuer: &str, claims: &Claims) -> Option<Url> {
     let run = format!("{}/actions/runs/{}", claims.text("repository")?, claims.text("run_id")?);
     let attempt = claims.text("run_attempt").filter(|attempt| attempt != "1");
     let path = attempt.map_or(run.clone(), |attempt| format!("{run}/attempts/{attempt}"));
-    let host = Url::parse(issuer).ok()?.host_str()?.to_owned();
+    let url = Url::parse(issuer).ok()?;
+    let host = url.host_str()?;
+    // An issuer on loopback stands in for the real one.
+    let is_github = host == "token.actions.githubusercontent.com" || web::is_loopback(&url);
     let tenant = host.strip_prefix("token.actions.").filter(|host| host.ends_with(".ghe.com"));
     match (issuer.strip_suffix("/_services/token"), tenant) {
         (Some(server), _) => link(server, &path),
         (_, Some(tenant)) => link(&format!("https://{tenant}"), &path),
-        _ => link("https://github.com", &path),
+        _ => link("https://github.com", &path).filter(|_| is_github),
     }
 }
 
@@ -92,5 +95,6 @@ mod tests {
             let expected = format!("https://{site}/acme/a%3Fb/actions/runs/9/attempts/2");
             assert_eq!(github_run(issuer, &claims).unwrap().as_str(), expected);
         }
+        assert_eq!(github_run("https://ci.example", &claims), None);
     }
 }

@@ -8,7 +8,7 @@ use super::{Origin, append, require_unmoved};
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Result};
-use crate::identity::Actor;
+use crate::identity::{Actor, Unfinished};
 use crate::keys::content::{Place, Sealed, Upload};
 use crate::locks;
 use crate::policy::{Operation, Scope, allows, perform};
@@ -42,7 +42,13 @@ pub async fn write(
     lock_id: Option<String>,
     upload: impl Future<Output = Result<Upload>>,
 ) -> Result<Saved> {
-    let write = Write { operation: Operation::Write, lock_id, reason: None, if_version: None };
+    let mut write = Write { operation: Operation::Write, lock_id, reason: None, if_version: None };
+    if !allows(actor, Operation::Write, write.scope(path))
+        && let Some(unfinished) = Unfinished::of_credential(app, &actor.credential).await?
+        && unfinished.began_change(write.scope(path))
+    {
+        write.operation = Operation::DeliverLate;
+    }
     submit(app, actor, path, write, upload).await
 }
 
@@ -66,7 +72,9 @@ async fn submit(
 ) -> Result<Saved> {
     perform(app, actor, write.operation, write.scope(path), async {
         // Whoever is not a writer here acts as an operator, and operators give reasons.
-        if write.reason.is_some() || !allows(actor, Operation::Write, write.scope(path)) {
+        let is_operator = write.operation == Operation::Recover
+            && !allows(actor, Operation::Write, Scope::Path(path));
+        if write.reason.is_some() || is_operator {
             check_reason(write.reason.as_deref().unwrap_or_default())?;
         }
         let sealed = upload.await?.sealed().await?;
@@ -98,7 +106,13 @@ async fn carry_out(
         Some(declared) => declared,
     };
     let emergency = actor.has_broken_glass(write.scope(path));
-    let hold = holds::check(app, tx, path, intent, emergency).await?.err();
+    let hold = match write.operation {
+        Operation::DeliverLate => Some(Error::conflict(
+            "right_ended",
+            "the writer has lost its right to write since it took the lock",
+        )),
+        _ => holds::check(app, tx, path, intent, emergency).await?.err(),
+    };
     let identical = match &current {
         Some((head, filed)) => {
             sealed
@@ -112,7 +126,7 @@ async fn carry_out(
         None => false,
     };
     let facts = Facts {
-        identical,
+        identical: identical && write.operation != Operation::DeliverLate,
         held: hold.is_some(),
         lock: match (&lock, &write.lock_id) {
             (None, None) => LockFact::Free,

@@ -170,6 +170,7 @@ CREATE UNIQUE INDEX tokens_name ON tokens (name) WHERE revoked_at IS NULL;
 CREATE TABLE credentials (
     hash TEXT PRIMARY KEY,
     principal TEXT NOT NULL,
+    purpose TEXT NOT NULL,
     issuer TEXT NOT NULL,
     claims TEXT NOT NULL,
     -- Names the issuer's token, where that may be exchanged only once.
