@@ -5,25 +5,27 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    access, audit, break_glass, lock, login, quarantine, recover, run, scan, secrets, serve, state,
-    token, verify, whoami,
+    access, audit, break_glass, lock, login, plans, quarantine, recover, run, scan, secrets, serve,
+    state, token, verify, whoami,
 };
 use crate::output::{Format, Output};
 
 const AFTER_HELP: &str = "\
 Examples:
   statekeep serve
-  statekeep run prod/network -- terraform apply
+  statekeep run dev/network -- terraform apply
+  statekeep plan prod/network
 
 Environment:
   STATEKEEP_URL       The server [default: http://127.0.0.1:8420]
   STATEKEEP_TOKEN     A token or a JWT [default: your login, the local server's admin token, or the CI job's identity]
   STATEKEEP_AUDIENCE  The audience to ask the CI system for [default: statekeep]
+  STATEKEEP_TF        The client for plan, apply and drift [default: terraform, or else tofu]
   STATEKEEP_CA_FILE   A PEM file with the CA that signed the server's certificate
 
 Exit codes: 0 fine, 1 error or refusal, 2 findings or a failed verification.";
 
-/// An encrypted, versioned and audited state backend for Terraform and OpenTofu
+/// A state backend for Terraform and OpenTofu that lets only approved plans change production
 #[derive(Parser)]
 #[command(name = "statekeep", version, after_help = AFTER_HELP)]
 pub struct Cli {
@@ -37,6 +39,15 @@ pub struct Cli {
 enum Command {
     Serve(serve::Serve),
     Run(run::Run),
+    Plan(plans::plan::Plan),
+    Review(plans::review::Review),
+    Approve(plans::approve::Approve),
+    Reject(plans::approve::Reject),
+    Apply(plans::apply::Apply),
+    #[command(subcommand)]
+    Runs(plans::runs::Runs),
+    Drift(plans::drift::Drift),
+
     #[command(subcommand)]
     State(state::State),
     #[command(subcommand)]
@@ -77,7 +88,19 @@ impl Cli {
             is_scan || output.format != Format::Sarif,
             "only `scan` prints SARIF; use text or json"
         );
+        let is_review = matches!(self.command, Command::Plan(_) | Command::Review(_));
+        anyhow::ensure!(
+            is_review || output.format != Format::Markdown,
+            "only `plan` and `review` print Markdown; use text or json"
+        );
         match self.command {
+            Command::Apply(command) => return command.execute(output).await,
+            Command::Drift(command) => return command.execute(output).await,
+            Command::Plan(command) => command.execute(output).await?,
+            Command::Review(command) => command.execute(output).await?,
+            Command::Approve(command) => command.execute(output).await?,
+            Command::Reject(command) => command.execute(output).await?,
+            Command::Runs(command) => command.execute(output).await?,
             Command::Scan(command) => return command.execute(output),
             Command::Run(command) => return command.execute().await,
             Command::Secrets(command) => return command.execute(output).await,

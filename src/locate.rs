@@ -19,6 +19,10 @@ pub struct Which {
 }
 
 impl Which {
+    pub fn named(path: &StatePath) -> Self {
+        Self { path: Some(path.clone()), env: None }
+    }
+
     /// For commands that do not run this folder's code, and so may name any state.
     pub fn path(self) -> anyhow::Result<StatePath> {
         match self {

@@ -7,6 +7,7 @@ mod locate;
 mod near;
 mod output;
 mod preview;
+mod terraform;
 
 use std::io;
 use std::process::ExitCode;

@@ -15,6 +15,9 @@ pub enum Format {
     Json,
     /// For `scan` only
     Sarif,
+    /// For `plan` and `review` only
+    #[value(alias = "md")]
+    Markdown,
 }
 
 #[derive(Args)]
@@ -82,9 +85,10 @@ pub fn size(bytes: i64) -> String {
     bytesize::ByteSize(bytes as u64).display().si().to_string()
 }
 
-/// How long ago, to the second.
+/// How long ago, in its two largest units.
 pub fn age(time: statekeep_api::Time) -> String {
-    humantime::format_duration(std::time::Duration::from_secs(time.age().as_secs())).to_string()
+    let whole = humantime::format_duration(std::time::Duration::from_secs(time.age().as_secs()));
+    whole.to_string().split(' ').take(2).collect::<Vec<_>>().join(" ")
 }
 
 /// `1-3, 7` for 1, 2, 3 and 7.

@@ -4,6 +4,7 @@ pub mod break_glass;
 pub mod lock;
 pub mod login;
 mod masked;
+pub mod plans;
 pub mod quarantine;
 pub mod recover;
 pub mod run;

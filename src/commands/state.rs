@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use statekeep_api::{
-    BreakGlass, Client, ContentQuery, Delete, Glob, PathQuery, Preview, Restore, StateFilter,
-    StatePage, StatePath, Status, Undelete, Version, VersionPage, VersionQuery,
+    AcceptState, BreakGlass, Client, ContentQuery, Delete, Glob, PathQuery, Preview, Restore,
+    StateFilter, StatePage, StatePath, Status, Undelete, Version, VersionPage, VersionQuery,
 };
 
 use super::masked;
@@ -71,6 +71,17 @@ pub enum State {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Lift the freeze that a violation caused, taking the state as it stands
+    #[command(
+        after_help = "Example:\n  statekeep state accept prod/network --reason 'INC-9: checked against the cloud'"
+    )]
+    Accept {
+        #[command(flatten)]
+        which: Which,
+        /// Why, for the audit log
+        #[arg(long)]
+        reason: String,
+    },
     /// Delete a state; its versions are kept, and undelete brings it back
     #[command(after_help = "Example:\n  statekeep state delete preview/pr-12 --reason 'merged'")]
     Delete {
@@ -127,6 +138,15 @@ impl State {
                 let request = Restore { path: which.path()?, version, reason, if_version: None };
                 restore(client, output, request, dry_run).await
             }
+            Self::Accept { which, reason } => {
+                let before = status(client, &which.path()?).await?;
+                let request = AcceptState { path: before.path, reason, if_version: before.version };
+                let status: Status = client.post("states/accept", &request).await?;
+                let was = if before.frozen { "is no longer" } else { "was not" };
+                output.result(&status, || {
+                    format!("{} {was} frozen, at version {}.", status.path, or_dash(status.version))
+                })
+            }
             Self::Delete { path, reason, reuse } => {
                 delete(client, output, Delete { path, reason, reuse }).await
             }
@@ -154,7 +174,7 @@ async fn list(
         }
         _ => "No state matches. A glob looks like prod/* or prod/**.",
     };
-    let heading = ["PATH", "VERSION", "RESOURCES", "SIZE", "UPDATED", "BY", ""];
+    let heading = ["PATH", "VERSION", "RESOURCES", "SIZE", "UPDATED", "BY", "DRIFT", ""];
     output.list(("states", &states), none, heading, |state| {
         let deleted = state.deleted_at.map(|time| format!("deleted {time}"));
         [
@@ -164,7 +184,16 @@ async fn list(
             size(state.size),
             state.updated_at.to_string(),
             state.author.clone(),
-            deleted.or(state.locked.then(|| "locked".into())).unwrap_or_default(),
+            state
+                .drift
+                .zip(state.drift_checked_at)
+                .map_or("never checked".into(), |(result, time)| {
+                    format!("{result} {} ago", output::age(time))
+                }),
+            deleted
+                .or(state.frozen.then(|| "frozen".into()))
+                .or(state.locked.then(|| "locked".into()))
+                .unwrap_or_default(),
         ]
     })
 }
@@ -207,6 +236,7 @@ fn how(version: &Version) -> String {
     };
     let deed =
         if version.provenance.break_glass.is_some() { deed + " (break-glass)" } else { deed };
+    let deed = version.provenance.run_id.as_ref().map_or(deed, |run| format!("run {run}"));
     let deed = if version.purged_at.is_some() { deed + " (purged)" } else { deed };
     version.reason.as_ref().map_or(deed.clone(), |reason| format!("{deed}: {reason}"))
 }
@@ -245,6 +275,21 @@ fn describe(status: &Status) -> String {
     if status.protected {
         rows.push(("Protected", "yes".into()));
     }
+    rows.extend(status.last_run.iter().map(|run| {
+        (
+            "Last run",
+            format!("{}, by {} at {}: {}", run.id, run.applier, run.started_at, run.verdict),
+        )
+    }));
+    rows.push((
+        "Drift",
+        status.drift.as_ref().map_or("never checked".into(), |it| {
+            format!(
+                "{} at {}: {} changed outside, {} not yet applied",
+                it.result, it.checked_at, it.outside, it.unapplied
+            )
+        }),
+    ));
     rows.extend(status.holds.iter().map(|hold| ("Hold", hold.message.clone())));
     rows.extend(status.break_glass.iter().map(
         |BreakGlass { holder, expires_at, reason, .. }| {

@@ -19,9 +19,11 @@ pub enum Token {
 
 Roles:
   outputs  The outputs that are not sensitive; sensitive-outputs adds the others
-  plan     Read the current state and lock it for a plan
+  plan     Read the current state, lock it for a plan, and submit plans
   read     Read any version
   write    plan and read; any lock and write
+  approve  Review, approve and reject plans
+  apply    Apply approved plans
   audit    History, locks, quarantine lists and events, without content
   operate  audit; breaking locks, break-glass, restore, quarantine and forced pushes
   admin    Tokens, deletion and verify. On ** it can mint any role

@@ -12,15 +12,16 @@ pub struct Whoami {}
 
 /// What is known of where a caller came from, as rows of a table.
 pub fn provenance_rows(provenance: &Provenance) -> impl Iterator<Item = (&'static str, String)> {
-    let Provenance { repository, git_ref, commit, run_url, person, person_linked, break_glass } =
-        provenance.clone();
+    let Provenance {
+        repository, git_ref, commit, run_url, person, person_linked, break_glass, ..
+    } = provenance.clone();
     let link = if person_linked { "" } else { " (in no `person` block)" };
     let rows = [
         ("Person", person.map(|person| person + link)),
         ("Repository", repository),
         ("Ref", git_ref),
         ("Commit", commit),
-        ("Run", run_url),
+        ("CI run", run_url),
         ("Break-glass", break_glass),
     ];
     rows.into_iter().filter_map(|(name, value)| Some((name, value?)))

@@ -15,6 +15,7 @@ pub enum Kind {
     Settings,
 }
 
+#[derive(Clone)]
 pub struct Entry<'a> {
     pub address: String,
     pub kind: Kind,
@@ -30,6 +31,7 @@ pub struct Entry<'a> {
     pub marks: Marks,
 }
 
+#[derive(Clone)]
 pub(crate) enum Body<'a> {
     /// Parsed on demand, so that a large state never becomes a large tree.
     Json(&'a str),
@@ -41,7 +43,7 @@ pub(crate) enum Body<'a> {
 }
 
 /// The paths that a state marks as sensitive. List indices are steps like any other.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Marks(pub Vec<Vec<String>>);
 
 impl Marks {

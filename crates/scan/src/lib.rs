@@ -7,6 +7,7 @@ pub mod baseline;
 mod catalog;
 mod decode;
 mod detect;
+mod entering;
 mod finding;
 pub mod mask;
 mod needles;
@@ -19,6 +20,7 @@ mod tests;
 
 pub use catalog::{Catalog, CatalogError};
 pub use detect::values::is_distinctive;
+pub use entering::entering;
 pub use finding::{Confidence, Finding, Remedy, Rule};
 pub use needles::{Needles, search_json};
 pub use scanner::{Hit, Scan, Scanner, Unread};

@@ -2,18 +2,25 @@
 
 use std::collections::HashSet;
 
+use aho_corasick::AhoCorasick;
 use serde::Serialize;
-use statekeep_formats::diff::{self, RawValue};
+use statekeep_formats::diff::{self, RawChange, RawValue};
 use statekeep_formats::entry::Entry;
+use statekeep_formats::plan::UNKNOWN;
 use statekeep_formats::state::NotAState;
+use statekeep_formats::tree::Node;
 
 use crate::detect::names::{Hint, hint};
 use crate::needles::{Needles, Values, reveals};
-use crate::{Scan, Scanner};
+use crate::{Catalog, Scan, Scanner};
 
 const MASK: &str = "(masked)";
 /// Longer values are documents and scripts, in which the detector may have missed something.
 const LONGEST_SHOWN: usize = 160;
+/// A policy is what an approver most needs to read, and has no place for a secret.
+const LONGEST_POLICY: usize = 8000;
+/// A shorter marked value is hidden only where it is the whole value.
+const SHORTEST_MARKED_PART: usize = 6;
 
 /// An address or attribute path, whose keys can be secrets too.
 pub(crate) fn name(text: &str, needles: &dyn Needles) -> String {
@@ -39,6 +46,9 @@ pub struct Masker<'s> {
     needles: Values<'s>,
     /// Too plain to look for inside other text, but hidden where they are the whole value.
     secrets: HashSet<String>,
+    catalog: &'s Catalog,
+    /// Values that are marked somewhere, for a review.
+    marked: Option<AhoCorasick>,
 }
 
 impl<'s> Masker<'s> {
@@ -46,7 +56,37 @@ impl<'s> Masker<'s> {
         let scans: Vec<Scan> = states.iter().map(|entries| scanner.scan(entries)).collect();
         let hits = || scans.iter().flat_map(|scan| &scan.hits);
         let secrets = hits().flat_map(|hit| [hit.secret.clone(), hit.carrier.clone()]).collect();
-        Self { needles: Values::new(hits().map(|hit| &*hit.secret), scanner.known), secrets }
+        Self {
+            needles: Values::new(hits().map(|hit| &*hit.secret), scanner.known),
+            secrets,
+            catalog: scanner.catalog,
+            marked: None,
+        }
+    }
+
+    /// Also hides every copy of a marked value, since `terraform_data` and others drop the mark.
+    pub fn for_review<'e, 'a: 'e>(mut self, entries: impl Iterator<Item = &'e Entry<'a>>) -> Self {
+        let mut marked = HashSet::new();
+        for entry in entries.filter(|entry| !entry.marks.0.is_empty()) {
+            let Ok(attributes) = entry.attributes() else { continue };
+            attributes.leaves(&mut Vec::new(), &mut |path, leaf| match leaf {
+                Node::Text(text) if !text.is_empty() && entry.marks.cover(path) => {
+                    _ = marked.insert(text.to_string())
+                }
+                Node::Scalar(digits)
+                    if digits.len() > 2
+                        && digits.parse::<f64>().is_ok()
+                        && entry.marks.cover(path) =>
+                {
+                    _ = marked.insert(digits.clone())
+                }
+                _ => {}
+            });
+        }
+        self.marked =
+            AhoCorasick::new(marked.iter().filter(|text| text.len() >= SHORTEST_MARKED_PART)).ok();
+        self.secrets.extend(marked);
+        self
     }
 
     pub fn is_secret(&self, value: &str) -> bool {
@@ -60,7 +100,50 @@ impl<'s> Masker<'s> {
     fn hides(&self, value: &RawValue) -> bool {
         let suspect =
             hint(&value.name) > Hint::None && !matches!(&*value.text, "" | "true" | "false");
-        value.marked || suspect || value.name == "private" || self.is_secret(&value.text)
+        let is_copy = || self.marked.as_ref().is_some_and(|marked| marked.is_match(&value.text));
+        value.marked
+            || suspect
+            || value.name == "private"
+            || self.is_secret(&value.text)
+            || is_copy()
+    }
+
+    fn show(&self, RawValue { text, is_string, name, .. }: RawValue, hidden: bool) -> String {
+        let is_policy =
+            self.marked.is_some() && name.ends_with("policy") && text.len() <= LONGEST_POLICY;
+        let policy =
+            is_policy.then(|| serde_json::from_str::<serde_json::Map<_, _>>(&text).ok()).flatten();
+        match policy {
+            _ if !is_string && text == UNKNOWN => text,
+            _ if hidden => MASK.into(),
+            Some(policy) => serde_json::Value::from(policy).to_string(),
+            None if text.len() > LONGEST_SHOWN || text.contains('\n') => {
+                format!("({} bytes)", text.len())
+            }
+            None if is_string => serde_json::Value::from(text).to_string(),
+            None => text,
+        }
+    }
+
+    /// A value is hidden on both sides if either calls for it.
+    pub fn change(&self, raw: RawChange) -> Change {
+        let listed =
+            raw.before.or(raw.after).map_or(&[][..], |entry| self.catalog.attributes(entry));
+        let attribute = |(path, sides): (String, [Option<RawValue>; 2])| {
+            let hidden = listed.iter().any(|listed| listed.shares_its_top_with(&path))
+                || sides.iter().flatten().any(|value| self.hides(value));
+            let [before, after] = sides.map(|side| side.map(|value| self.show(value, hidden)));
+            AttributeChange { path: self.name(&path), before, after }
+        };
+        Change {
+            address: self.name(raw.address),
+            action: match (raw.before, raw.after) {
+                (None, _) => "added",
+                (_, None) => "removed",
+                _ => "changed",
+            },
+            attributes: raw.attributes.into_iter().map(attribute).collect(),
+        }
     }
 }
 
@@ -80,46 +163,12 @@ pub struct AttributeChange {
     pub after: Option<String>,
 }
 
-/// What differs between two states. A value is hidden on both sides if either calls for it.
+/// What differs between two states.
 pub fn diff(
     scanner: &Scanner,
     before: &[Entry],
     after: &[Entry],
 ) -> Result<Vec<Change>, NotAState> {
     let masker = Masker::new(scanner, &[before, after]);
-    let attribute = |(path, sides): (String, [Option<RawValue>; 2]), listed: bool| {
-        let hidden = listed || sides.iter().flatten().any(|value| masker.hides(value));
-        let [before, after] = sides.map(|side| {
-            side.map(|RawValue { text, is_string, .. }| match text.len() {
-                _ if hidden => MASK.into(),
-                length if length > LONGEST_SHOWN || text.contains('\n') => {
-                    format!("({length} bytes)")
-                }
-                _ if is_string => serde_json::Value::from(text).to_string(),
-                _ => text,
-            })
-        });
-        AttributeChange { path: masker.name(&path), before, after }
-    };
-    let change = |raw: diff::RawChange| {
-        let listed =
-            raw.before.or(raw.after).map_or(&[][..], |entry| scanner.catalog.attributes(entry));
-        Change {
-            address: masker.name(raw.address),
-            action: match (raw.before, raw.after) {
-                (None, _) => "added",
-                (_, None) => "removed",
-                _ => "changed",
-            },
-            attributes: raw
-                .attributes
-                .into_iter()
-                .map(|(path, sides)| {
-                    let is_listed = listed.iter().any(|listed| listed.shares_its_top_with(&path));
-                    attribute((path, sides), is_listed)
-                })
-                .collect(),
-        }
-    };
-    Ok(diff::between(before, after)?.into_iter().map(change).collect())
+    Ok(diff::between(before, after)?.into_iter().map(|raw| masker.change(raw)).collect())
 }

@@ -72,6 +72,7 @@ pub(crate) fn aad(context: &str) -> Aad<String> {
 pub enum Shelf {
     Version,
     Quarantined,
+    Plan,
 }
 
 impl Shelf {
@@ -79,6 +80,7 @@ impl Shelf {
         match self {
             Self::Version => "version",
             Self::Quarantined => "quarantined",
+            Self::Plan => "plan",
         }
     }
 }

@@ -35,11 +35,21 @@ pub struct Error {
     pub lock: Option<Box<Lock>>,
     /// The operation has recorded this refusal itself.
     pub audited: bool,
+    /// The message names something in a state, so logs get the code only.
+    pub private: bool,
 }
 
 impl Error {
     pub fn new(kind: Kind, code: &'static str, message: impl Into<String>) -> Self {
-        Self { kind, code, message: message.into(), cause: None, lock: None, audited: false }
+        Self {
+            kind,
+            code,
+            message: message.into(),
+            cause: None,
+            lock: None,
+            audited: false,
+            private: false,
+        }
     }
 
     pub(crate) fn invalid(code: &'static str, message: impl Into<String>) -> Self {
@@ -76,6 +86,10 @@ impl Error {
     /// Stored data that contradicts itself.
     pub(crate) fn unsound(message: String) -> Self {
         Self::new(Kind::Fault, DAMAGED, message)
+    }
+
+    pub(crate) fn kept_from_logs(self) -> Self {
+        Self { private: true, cause: Some(self.code.into()), ..self }
     }
 
     pub(crate) fn is_damage(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::{break_glass, credentials};
 use crate::store::{Sql, Store, Transaction, change, columns, from_row, insert, sql};
-use crate::{audit, secrets};
+use crate::{audit, plans, secrets};
 
 /// A job that takes longer may be started again on another replica.
 const LEASE: Duration = Duration::from_secs(60);
@@ -18,6 +18,7 @@ const LONGEST_BACKOFF_SECONDS: u64 = 3600;
 pub(crate) const CHECKPOINT: &str = "audit-checkpoint";
 pub(crate) const SCAN: &str = "scan";
 pub(crate) const PURGE: &str = "purge";
+pub(crate) const EXPIRE_PLANS: &str = "expire-plans";
 pub(crate) const CLOSE_BREAK_GLASS: &str = "close-break-glass";
 pub(crate) const SWEEP_CREDENTIALS: &str = "sweep-credentials";
 
@@ -103,6 +104,7 @@ async fn run(app: &App, job: &Job) -> Result<Option<Duration>> {
         CHECKPOINT => audit::checkpoint(app).await.map(|()| Some(audit::CHECKPOINT_INTERVAL)),
         SCAN => secrets::scan_pending(app, &path()?).await.map(|()| None),
         PURGE => secrets::purge::resume(app, &path()?).await.map(|_| None),
+        EXPIRE_PLANS => plans::expire(app, &path()?).await,
         CLOSE_BREAK_GLASS => break_glass::close_expired(app, &path()?).await,
         SWEEP_CREDENTIALS => credentials::sweep(app).await.map(Some),
         _ => Err(Error::fault("this release does not know the job's kind")),

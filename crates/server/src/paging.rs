@@ -102,7 +102,7 @@ pub async fn page_of_states(
     operation: Operation,
     glob: Option<&Glob>,
     mut paging: Paging,
-) -> Result<StateRows> {
+) -> Result<Rows<State>> {
     paging.limit = Some(paging.limit.unwrap_or(usize::MAX).min(STATES_OPENED_PER_PAGE));
     let query = |after: Option<&str>| {
         Ok(within(sql("SELECT * FROM states WHERE TRUE"), glob)
@@ -112,18 +112,27 @@ pub async fn page_of_states(
     page_of_paths(app, actor, operation, glob, paging, query).await
 }
 
-pub struct StateRows(pub Vec<State>, pub Option<String>);
+/// A page of rows that are yet to be made into a reply.
+pub struct Rows<T>(pub Vec<T>, pub Option<String>);
 
-impl Page for StateRows {
-    type Item = State;
+impl<T> Page for Rows<T> {
+    type Item = T;
 
-    fn new(states: Vec<State>, next: Option<String>) -> Self {
-        Self(states, next)
+    fn new(rows: Vec<T>, next: Option<String>) -> Self {
+        Self(rows, next)
     }
 
-    fn into_parts(self) -> (Vec<State>, Option<String>) {
+    fn into_parts(self) -> (Vec<T>, Option<String>) {
         (self.0, self.1)
     }
+}
+
+/// Orders by a time and then by id, going on from a cursor of the form `ID:TIME`.
+pub fn newest_first(query: Sql, time: &'static str, after: Option<&str>) -> Result<Sql> {
+    let (id, micros) = after.map_or(Ok(("", i64::MAX)), |after| text_and_number(Some(after)))?;
+    let query =
+        query.push("AND (").push(time).with(", id) < (?,", Some(micros)).with("?)", Some(id));
+    Ok(query.push("ORDER BY").push(time).push("DESC, id DESC"))
 }
 
 pub fn bad_cursor() -> Error {

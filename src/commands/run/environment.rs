@@ -4,16 +4,21 @@ use statekeep_api::SESSION_USER_PREFIX;
 use statekeep_check::project::FILE_NAME;
 
 use super::invocation::Invocation;
-use crate::connect::{Connection, variable};
+use crate::connect::variable;
 
 /// About two minutes of retries. The clients' own default gives up after three seconds.
 const RETRIES: [(&str, &str); 2] = [("TF_HTTP_RETRY_MAX", "30"), ("TF_HTTP_RETRY_WAIT_MAX", "5")];
 const TAKE_VAR_FILES: [&str; 6] = ["plan", "apply", "destroy", "refresh", "import", "console"];
 
+pub struct Credentials<'a> {
+    pub token: &'a str,
+    pub session: &'a str,
+    pub ca_pem: Option<&'a str>,
+}
+
 pub fn variables(
-    connection: &Connection,
+    Credentials { token, session, ca_pem }: &Credentials,
     address: &str,
-    session: &str,
     invocation: &Invocation,
     var_files: &[String],
 ) -> anyhow::Result<Vec<(String, String)>> {
@@ -27,11 +32,12 @@ pub fn variables(
         ("TF_HTTP_LOCK_METHOD", "LOCK"),
         ("TF_HTTP_UNLOCK_METHOD", "UNLOCK"),
         ("TF_HTTP_USERNAME", &user),
-        ("TF_HTTP_PASSWORD", connection.client.token()),
+        ("TF_HTTP_PASSWORD", token),
     ];
     settings.extend(RETRIES.into_iter().filter(|(name, _)| variable(name).is_none()));
-    settings
-        .extend(connection.ca_pem.as_deref().map(|pem| ("TF_HTTP_CLIENT_CA_CERTIFICATE_PEM", pem)));
+    settings.extend(ca_pem.map(|pem| ("TF_HTTP_CLIENT_CA_CERTIFICATE_PEM", pem)));
+    // It keeps the client from advising commands that would go round statekeep.
+    settings.extend(invocation.is_a_step.then_some(("TF_IN_AUTOMATION", "1")));
     let mut variables: Vec<_> =
         settings.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
 
@@ -51,5 +57,5 @@ pub fn variables(
             variables.push((name, value));
         }
     }
-    Ok(variables)
+    Ok([variables, invocation.variables.clone()].concat())
 }

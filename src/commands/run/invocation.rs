@@ -29,6 +29,9 @@ pub struct Invocation {
     pub arguments: Vec<OsString>,
     /// Where the client will work: here, or where `-chdir` says.
     pub folder: PathBuf,
+    /// It is part of a command of statekeep's, so its output is progress and goes to stderr.
+    pub is_a_step: bool,
+    pub variables: Vec<(String, String)>,
     words: Vec<String>,
 }
 
@@ -46,7 +49,7 @@ impl Invocation {
             arguments.iter().map(|word| word.to_string_lossy().into()).collect();
         let folder =
             words.iter().find_map(|word| word.strip_prefix("-chdir=")).unwrap_or(".").into();
-        Ok(Self { program, arguments, folder, words })
+        Ok(Self { program, arguments, folder, is_a_step: false, variables: Vec::new(), words })
     }
 
     /// False only for what is known to be Terraform: a script may run either client.

@@ -19,12 +19,12 @@ pub struct Leftovers<'a> {
 }
 
 impl<'a> Leftovers<'a> {
-    pub fn before(invocation: &'a Invocation, status: &Status) -> Self {
+    pub fn before(invocation: &'a Invocation, version_before: Option<i64>) -> Self {
         let backend_before = invocation.initialised_backend();
         Self {
             folder: &invocation.folder,
             started: SystemTime::now(),
-            version_before: status.version,
+            version_before,
             backend_before,
         }
     }

@@ -3,6 +3,7 @@ mod guard;
 mod invocation;
 mod leftovers;
 mod processes;
+mod session;
 mod supervise;
 mod terminal;
 mod watch;
@@ -14,9 +15,9 @@ use clap::Args;
 use statekeep_api::{Client, Status};
 
 pub use self::guard::BACKEND_BLOCK;
-use self::invocation::Invocation;
-use self::leftovers::Leftovers;
-use self::watch::Watch;
+pub use self::invocation::Invocation;
+pub use self::leftovers::Leftovers;
+pub use self::session::Session;
 use crate::connect::Connection;
 use crate::locate::Which;
 use crate::near;
@@ -38,7 +39,7 @@ pub struct Run {
 }
 
 /// Marked, since it shares the terminal with the command.
-fn say(text: impl AsRef<str>) {
+pub fn say(text: impl AsRef<str>) {
     output::note(format!("statekeep: {}", text.as_ref()));
 }
 
@@ -46,38 +47,20 @@ impl Run {
     pub async fn execute(self) -> anyhow::Result<ExitCode> {
         let invocation = Invocation::new(self.command)?;
         let (path, var_files) = self.which.for_root(&invocation.folder)?;
-        let mut connection = Connection::from_environment().await?;
-        let address = format!("{}/state/{path}", connection.client.url());
-        guard::require_our_backend(&invocation, &address)?;
-
-        let mut watch = Watch::new(&connection, &path)?;
-        let before = watch.begin().await;
-        connection.client = watch.client.clone();
-        let outcome = async {
-            let before = before?;
-            announce(&connection.client, &before).await;
-            let leftovers = Leftovers::before(&invocation, &before);
-            let variables = environment::variables(
-                &connection,
-                &address,
-                &watch.session,
-                &invocation,
-                &var_files,
-            )?;
-            let code = tokio::select! {
-                code = supervise::run_to_end(&invocation, variables) => code?,
-                never = watch.follow() => match never {},
-            };
-            leftovers.report(&path, watch.last_status().await.as_ref());
+        let session = Session::new(Connection::from_environment().await?, path, var_files)?;
+        session.require_our_backend(&invocation)?;
+        let run = session.within(async |session, before| {
+            announce(&session.client(), &before).await;
+            let leftovers = Leftovers::before(&invocation, before.version);
+            let code = session.run(&invocation).await?;
+            leftovers.report(&before.path, session.watch.last_status().await.as_ref());
             Ok(ExitCode::from(code))
-        };
-        let outcome = outcome.await;
-        watch.end().await;
-        outcome
+        });
+        run.await
     }
 }
 
-async fn announce(client: &Client, status: &Status) {
+pub async fn announce(client: &Client, status: &Status) {
     let path = &status.path;
     for hold in &status.holds {
         say(&hold.message);

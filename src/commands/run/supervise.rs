@@ -86,13 +86,19 @@ fn listen() -> std::io::Result<mpsc::UnboundedReceiver<Signal>> {
 
 /// A closing terminal sends SIGHUP straight to whoever has it, so there the command starts with
 /// that signal ignored. That takes a shell, which would drop a variable named like `TF_VAR_a-b`.
-fn command(Invocation { program, arguments, .. }: &Invocation, on_terminal: bool) -> Command {
+fn command(
+    Invocation { program, arguments, is_a_step, .. }: &Invocation,
+    on_terminal: bool,
+) -> Command {
     let plain = |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
     let shielded =
         on_terminal && std::env::vars_os().all(|(name, _)| plain(name.as_encoded_bytes()));
     let mut command = Command::new(if shielded { "/bin/sh".as_ref() } else { program.as_os_str() });
     if shielded {
         command.args(["-c", "trap '' HUP; exec \"$@\"", "statekeep"]).arg(program);
+    }
+    if *is_a_step {
+        command.stdout(std::io::stderr());
     }
     command.args(arguments);
     command

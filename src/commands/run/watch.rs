@@ -26,8 +26,8 @@ pub struct Watch {
     pub session: String,
     path: StatePath,
     is_exchangeable: bool,
-    /// The client's token is a credential that was made for this run.
-    exchanged: bool,
+    /// With the credential that was made for this session.
+    exchanged: Option<Client>,
     down: bool,
     said: HashSet<String>,
 }
@@ -41,7 +41,7 @@ impl Watch {
             session,
             path,
             is_exchangeable: connection.is_exchangeable(),
-            exchanged: false,
+            exchanged: None,
             down: false,
             said: HashSet::new(),
         })
@@ -72,7 +72,8 @@ impl Watch {
             let request = Exchange { purpose: Purpose::Run };
             let credential: Credential =
                 self.patiently(self.client.post("credentials", &request)).await?;
-            (self.client, self.exchanged) = (self.client.with_token(&credential.token)?, true);
+            self.client = self.client.with_token(&credential.token)?;
+            self.exchanged = Some(self.client.clone());
         }
         Ok(status)
     }
@@ -96,10 +97,9 @@ impl Watch {
 
     /// Whatever has copied the credential from the command's environment has nothing after this.
     pub async fn end(self) {
-        if self.exchanged && !self.down {
+        if let Some(client) = self.exchanged.as_ref().filter(|_| !self.down) {
             // Unless it is ended here, it lapses within minutes.
-            let _ =
-                self.patiently(self.client.post::<EndedCredential>("credentials/end", &())).await;
+            let _ = self.patiently(client.post::<EndedCredential>("credentials/end", &())).await;
         }
     }
 
@@ -142,7 +142,12 @@ impl Watch {
             let detail =
                 |key| event.details.get(key).and_then(|value| value.as_str()).unwrap_or_default();
             // Clients show this one themselves, and under -lock-timeout it is only a wait.
-            if (event.action.as_str(), detail("code")) != ("lock.acquire", "locked") {
+            let is_shown = (event.action.as_str(), detail("code")) == ("lock.acquire", "locked");
+            // The others are this process's own requests, whose errors it has in hand.
+            let is_clients = ["state.read", "state.write"].contains(&&*event.action)
+                || event.action.starts_with("lock.")
+                || event.action.starts_with("outputs.");
+            if is_clients && !is_shown {
                 let verb = if event.outcome == "failed" { "failed at" } else { "refused" };
                 self.say_once(format!("The server {verb} {}: {}", event.action, detail("message")));
             }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 use statekeep_api::{Secret, Selection, StatePath, Unscanned};
 
-use crate::output::{Output, columns, note, one_line, or_dash, ranges};
+use crate::output::{Output, columns, note, one_line, ranges};
 
 /// See which secrets states hold and who has read them, and take them out
 #[derive(Subcommand)]
@@ -57,10 +57,11 @@ impl From<Choice> for Selection {
 }
 
 fn content_name(version: Option<i64>, quarantine_id: Option<i64>) -> String {
-    version.map_or_else(
-        || format!("quarantined write {}", or_dash(quarantine_id)),
-        |number| format!("version {number}"),
-    )
+    match (version, quarantine_id) {
+        (Some(number), _) => format!("version {number}"),
+        (_, Some(id)) => format!("quarantined write {id}"),
+        _ => "a stored plan".into(),
+    }
 }
 
 pub fn warn_unscanned(unscanned: &[Unscanned]) {

@@ -75,20 +75,23 @@ impl VerifyProof {
 fn describe(proof: &Proof) -> String {
     let Proof { path, time, .. } = proof;
     let mut lines = vec![format!(
-        "Searched {} and {} of {path} for {}, at {time}.",
+        "Searched {}, {} and {} of {path} for {}, at {time}.",
         count(proof.versions, "version"),
         count(proof.quarantined, "quarantined write"),
+        count(proof.plans, "stored plan"),
         count(proof.searched_for.len(), "secret")
     )];
     let mut by_content: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for survivor in &proof.found {
         by_content
-            .entry((survivor.quarantine_id, survivor.version))
+            .entry((&survivor.plan_id, survivor.quarantine_id, survivor.version))
             .or_default()
             .push(&survivor.secret);
     }
-    lines.extend(by_content.iter().map(|((write, version), ids)| {
-        format!("  {} still holds {}", content_name(*version, *write), ids.join(" "))
+    lines.extend(by_content.iter().map(|((plan, write, version), ids)| {
+        let name =
+            plan.as_ref().map_or_else(|| content_name(*version, *write), |id| format!("plan {id}"));
+        format!("  {name} still holds {}", ids.join(" "))
     }));
     if !proof.remaining.is_empty() {
         lines.push(format!("\nOther secrets remain:\n{}", table(&proof.remaining)));

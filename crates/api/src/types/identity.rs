@@ -24,6 +24,9 @@ pub struct Provenance {
     /// The id of the break-glass under which it acted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub break_glass: Option<String>,
+    /// The approved run as which it acted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

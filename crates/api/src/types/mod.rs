@@ -4,6 +4,8 @@ mod access;
 mod audit;
 mod identity;
 mod locks;
+mod plans;
+mod runs;
 mod secrets;
 mod states;
 
@@ -14,6 +16,8 @@ pub use self::access::*;
 pub use self::audit::*;
 pub use self::identity::*;
 pub use self::locks::*;
+pub use self::plans::*;
+pub use self::runs::*;
 pub use self::secrets::*;
 pub use self::states::*;
 
@@ -73,6 +77,8 @@ macro_rules! pages {
 pages! {
     StatePage { states: StateSummary }
     VersionPage { versions: Version }
+    PlanPage { plans: Plan }
+    RunPage { runs: Run }
     LockPage { locks: Lock }
     QuarantinePage { writes: QuarantinedWrite }
     TokenPage { tokens: Token }

@@ -132,6 +132,8 @@ pub struct Proof {
     /// Versions 1 to this one were decrypted and searched.
     pub versions: i64,
     pub quarantined: i64,
+    /// How many stored plans were searched.
+    pub plans: i64,
     pub found: Vec<Survivor>,
     pub unscanned: Vec<Unscanned>,
     /// A purge has begun and has not yet destroyed the old keys.
@@ -150,6 +152,7 @@ pub struct Survivor {
     pub secret: String,
     pub version: Option<i64>,
     pub quarantine_id: Option<i64>,
+    pub plan_id: Option<String>,
 }
 
 impl Proof {
@@ -189,7 +192,7 @@ pub struct Diff {
     pub changes: Vec<Change>,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Change {
     pub address: String,
     /// `added`, `removed` or `changed`.
@@ -197,7 +200,7 @@ pub struct Change {
     pub attributes: Vec<AttributeChange>,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct AttributeChange {
     pub path: String,
     /// As JSON, or `(masked)`, or a size in brackets; null where the attribute is not set.

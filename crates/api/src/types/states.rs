@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{BreakGlass, Glob, Lock, Provenance, StatePath, Time};
+use crate::{BreakGlass, DriftCheck, DriftResult, Glob, Lock, Provenance, Run, StatePath, Time};
 
 #[derive(Debug, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -42,6 +42,10 @@ pub struct StateSummary {
     pub author: String,
     pub updated_at: Time,
     pub locked: bool,
+    pub frozen: bool,
+    /// Of the last drift check; both are null if there has been none.
+    pub drift: Option<DriftResult>,
+    pub drift_checked_at: Option<Time>,
     pub deleted_at: Option<Time>,
 }
 
@@ -93,11 +97,8 @@ pub struct Status {
     pub deleted_at: Option<Time>,
     /// The last apply of an approved plan.
     pub last_run: Option<Run>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Run {
-    pub verdict: String,
+    /// The last drift check; null if there has been none.
+    pub drift: Option<DriftCheck>,
 }
 
 /// Something that stops a path from being changed until it is lifted.

@@ -1,4 +1,5 @@
-//! What only a plan's copy of the configuration shows: provisioners and ephemeral variables.
+//! What only a plan's copy of the configuration shows: provisioners, ephemeral variables and
+//! state encryption.
 
 use std::collections::BTreeSet;
 
@@ -14,6 +15,7 @@ pub struct Configuration {
     pub provisioners: Vec<Provisioner>,
     /// Those of the root that have no default, and so must be given again at the apply.
     pub ephemeral_variables: BTreeSet<String>,
+    pub encrypts_state: bool,
     /// Files that could not be parsed, and so may hold anything.
     pub unread: Vec<String>,
 }
@@ -56,8 +58,8 @@ impl Plan {
 
 impl Configuration {
     fn add_hcl(&mut self, prefix: &str, text: &str) -> Option<()> {
-        // Most files have neither, and the parser is the slow part.
-        if !text.contains("provisioner") && !text.contains("ephemeral") {
+        // Most files have none of these, and the parser is the slow part.
+        if !["provisioner", "ephemeral", "encryption"].iter().any(|word| text.contains(word)) {
             return Some(());
         }
         let is = |block: &Block, name, word| block.peek(name).is_some_and(|it| it.is_word(word));
@@ -67,6 +69,11 @@ impl Configuration {
             if block.kind == "variable" && prefix.is_empty() && is_needed {
                 self.ephemeral_variables.insert(name.clone());
             }
+            let encryption = block
+                .blocks()
+                .iter()
+                .filter(|it| block.kind == "terraform" && it.kind == "encryption");
+            self.encrypts_state |= encryption.flat_map(Block::blocks).any(|it| it.kind == "state");
             for inner in block.blocks().iter().filter(|inner| inner.kind == "provisioner") {
                 self.provisioners.push(Provisioner {
                     owner: format!("{prefix}{name}"),

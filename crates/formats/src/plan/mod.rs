@@ -151,7 +151,7 @@ impl Plan {
     }
 
     /// Bytes that two plans share exactly when they would do the same. They hold secrets.
-    pub fn essence(&self) -> Vec<u8> {
+    pub fn essence(&self, configuration: &config::Configuration) -> Vec<u8> {
         let changes = self.changes().chain(self.output_changes()).filter(Change::does_something);
         let describe = |change: Change| {
             let Change { key, moved_from, provider, is_import, wire, .. } = change;
@@ -162,7 +162,7 @@ impl Plan {
         };
         let mut parts: Vec<Vec<u8>> = changes.map(describe).collect();
         parts.extend(
-            self.configuration().provisioners.into_iter().map(|it| (it.owner + &it.source).into()),
+            configuration.provisioners.iter().map(|it| format!("{}{}", it.owner, it.source).into()),
         );
         parts.extend(
             self.message.actions.iter().chain(self.files.get(lockfile::FILE_NAME)).cloned(),

@@ -73,6 +73,7 @@ impl NewEvent {
             _ => "refused",
         };
         self.0.outcome = outcome.into();
-        self.with("code", error.code).with("message", error.message.as_str())
+        self.with("code", error.code)
+            .with("message", (!error.private).then_some(error.message.as_str()))
     }
 }

@@ -11,8 +11,16 @@ use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::store::{FromRow, Row, sql};
 
-const SERVER_ACTIONS: [&str; 5] =
-    ["lock.expire", "secrets.rewrite", "secrets.purged", "server.start", "policy.install"];
+const SERVER_ACTIONS: [&str; 8] = [
+    "plan.void",
+    "run.end",
+    "run.violation",
+    "lock.expire",
+    "secrets.rewrite",
+    "secrets.purged",
+    "server.start",
+    "policy.install",
+];
 const OUTCOMES: [&str; 4] = ["ok", "denied", "refused", "failed"];
 
 impl FromRow for Event {

@@ -22,8 +22,8 @@ fn entry(
         ("outputs", may(Operation::ReadOutputs) && !may(Operation::ReadCurrent)),
         ("read", may(Operation::ReadCurrent)),
         ("write", may(Operation::Write) && !protected),
-        ("approve", roles.contains(&Role::Approve)),
-        ("apply", roles.contains(&Role::Apply) && protected),
+        ("approve", may(Operation::Approve)),
+        ("apply", may(Operation::Apply)),
         ("audit", may(Operation::ListEvents)),
         ("break-locks", may(Operation::BreakLock)),
         ("break-glass", may(Operation::BreakGlass)),
@@ -41,7 +41,7 @@ pub async fn list(app: &App, actor: &Actor, path: &StatePath) -> Result<Access> 
     perform(app, actor, Operation::ListAccess, Scope::Path(path), async {
         let policy = app.policy.get();
         let protected = policy.protects(path);
-        let mut entries = Vec::new();
+        let (tokens_approve, mut entries) = (policy.rules(path).token_approvers, Vec::new());
         for grant in policy.grants.iter().cloned() {
             let found = entry("grant", &grant.name, &grant.gives(), path, protected);
             let (issuer, claims, networks) = (Some(grant.issuer), grant.claims, grant.networks);
@@ -49,7 +49,8 @@ pub async fn list(app: &App, actor: &Actor, path: &StatePath) -> Result<Access> 
         }
         let mut db = app.store.read().await?;
         for token in tokens::valid(&mut db).await? {
-            let found = entry("token", &token.name, &token.grants, path, protected);
+            let mut found = entry("token", &token.name, &token.grants, path, protected);
+            found.iter_mut().for_each(|it| it.can.retain(|can| can != "approve" || tokens_approve));
             let (networks, expires_at) = (token.networks, token.expires_at);
             entries.extend(found.map(|found| AccessEntry { networks, expires_at, ..found }));
         }

@@ -8,7 +8,8 @@ use statekeep_api::{Grant, Network, Provenance, Purpose, StatePath, Time};
 use super::break_glass::Emergency;
 use super::oidc;
 use super::unfinished::Unfinished;
-use crate::policy::{Claims, Policy, Scope, wrong_network};
+use crate::policy::{Claims, Operation, Policy, Scope, granted, wrong_network};
+use crate::runs::credential::Mandate;
 
 pub type Actor = Arc<Caller>;
 
@@ -24,6 +25,8 @@ pub struct Caller {
     pub provenance: Provenance,
     pub expires_at: Option<Time>,
     pub lapse: Option<Lapse>,
+    /// Set for a run's credential.
+    pub mandate: Option<Mandate>,
     pub source: Option<IpAddr>,
     /// Chosen by the client to group its requests; it proves nothing.
     pub session: Option<String>,
@@ -42,13 +45,14 @@ pub struct Lapse {
 }
 
 /// What a secret proves.
-pub(super) struct Known {
+pub struct Known {
     pub name: String,
     pub principal: String,
     pub basis: Basis,
     pub expires_at: Option<Time>,
     /// Why it is out of date, if it is.
     pub lapse: Option<String>,
+    pub mandate: Option<Mandate>,
 }
 
 impl Basis {
@@ -86,6 +90,19 @@ impl Caller {
             Basis::Token { .. } if self.grants.is_empty() => vec![wrong_network(self.source)],
             Basis::Token { .. } => Vec::new(),
         }
+    }
+
+    pub fn is_token(&self) -> bool {
+        matches!(self.basis, Basis::Token { .. })
+    }
+
+    /// Whether its right to approve on `path` comes from a `delegated` grant.
+    pub fn is_delegated(&self, policy: &Policy, path: &StatePath) -> bool {
+        let Basis::Claims { issuer, claims, .. } = &self.basis else { return false };
+        let delegated =
+            policy.grants.iter().filter(|grant| grant.delegated && grant.issuer == *issuer);
+        let mut applying = delegated.filter(|grant| grant.applies(claims, self.source));
+        applying.any(|grant| granted(&grant.gives(), Operation::Approve, Scope::Path(path)))
     }
 
     /// Whether it has only a signature to show, as anyone may have from a shared issuer.

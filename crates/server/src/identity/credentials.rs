@@ -196,11 +196,7 @@ pub async fn revoke(app: &App, actor: &Actor, principal: String) -> Result<Revoc
 }
 
 /// A token that does not say when it was issued counts as older than any revocation.
-pub(super) async fn require_unrevoked(
-    app: &App,
-    principal: &str,
-    issued: Option<Time>,
-) -> Result<()> {
+pub async fn require_unrevoked(app: &App, principal: &str, issued: Option<Time>) -> Result<()> {
     let query = sql("SELECT revoked_at AS value FROM revocations WHERE principal = $1");
     match query.bind(principal).optional(&mut app.store.read().await?).await? {
         Some(Single::<Time>(time))
@@ -219,6 +215,12 @@ pub async fn sweep(app: &App) -> Result<Duration> {
     let delete = sql("DELETE FROM credentials WHERE renewable_until < $1 AND NOT EXISTS (
         SELECT 1 FROM locks WHERE credential = hash AND (ended_at IS NULL OR ended_at > $1))");
     let delete = delete.bind(Time::now().minus(LATE_WRITE));
-    change!(app.store, "credentials", [], |tx| delete.execute(tx).await).await?;
+    let unused = sql("DELETE FROM runs WHERE started_at IS NULL AND lock_by < $1")
+        .bind(Time::now().minus(LATE_WRITE));
+    change!(app.store, "credentials", [], |tx| delete
+        .execute(tx)
+        .await
+        .and(unused.execute(tx).await))
+    .await?;
     Ok(SWEEP_INTERVAL)
 }

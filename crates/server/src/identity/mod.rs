@@ -12,16 +12,17 @@ mod unfinished;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use statekeep_api::{Identity, TOKEN_PREFIX};
+use statekeep_api::{Identity, Provenance, TOKEN_PREFIX};
 use statekeep_seal::sha256_hex;
 
-pub use self::caller::{Actor, Caller};
-use self::caller::{Known, Lapse};
+use self::caller::Lapse;
+pub use self::caller::{Actor, Basis, Caller, Known};
 pub use self::throttle::Throttle;
 pub use self::unfinished::Unfinished;
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
-use crate::policy::{Operation, Scope, perform};
+use crate::policy::{Operation, Policy, Scope, perform};
+use crate::runs;
 
 pub struct Presented {
     pub secret: String,
@@ -33,22 +34,27 @@ pub fn unauthenticated(message: impl Into<String>) -> Error {
     Error::new(Kind::Unauthenticated, "unauthenticated", message)
 }
 
+async fn identify(app: &App, policy: &Policy, secret: &str, hash: &str) -> Result<Known> {
+    if !secret.starts_with(TOKEN_PREFIX) {
+        return oidc::identify(app, policy, secret, hash).await;
+    }
+    if let Some(known) = tokens::identify(app, hash).await? {
+        return Ok(known);
+    }
+    if let Some(known) = credentials::identify(app, policy, hash).await? {
+        return Ok(known);
+    }
+    runs::credential::identify(app, policy, hash).await?.ok_or_else(|| {
+        unauthenticated("the token is not one of this server's; check it and the server's URL")
+    })
+}
+
 /// Asks the database every time, so that a revocation holds at once on every replica.
 pub async fn authenticate(app: &App, presented: Presented) -> Result<Actor> {
     let Presented { secret, source, session } = presented;
     let (policy, hash) = (app.policy.get(), sha256_hex(secret.as_bytes()));
-    let Known { name, principal, basis, expires_at, lapse } = if secret.starts_with(TOKEN_PREFIX) {
-        match tokens::identify(app, &hash).await? {
-            Some(known) => known,
-            None => credentials::identify(app, &policy, &hash).await?.ok_or_else(|| {
-                unauthenticated(
-                    "the token is not one of this server's; check it and the server's URL",
-                )
-            })?,
-        }
-    } else {
-        oidc::identify(app, &policy, &secret, &hash).await?
-    };
+    let Known { name, principal, basis, expires_at, lapse, mandate } =
+        identify(app, &policy, &secret, &hash).await?;
     let lapse = match lapse {
         None => None,
         Some(message) => match Unfinished::of_credential(app, &hash).await? {
@@ -58,8 +64,14 @@ pub async fn authenticate(app: &App, presented: Presented) -> Result<Actor> {
     };
     let grants = basis.grants(&policy, source);
     Ok(Arc::new(Caller {
-        emergencies: break_glass::of_principal(app, &principal, &grants).await?,
-        provenance: basis.provenance(&policy, &name),
+        emergencies: match mandate {
+            Some(_) => Vec::new(),
+            None => break_glass::of_principal(app, &principal, &grants).await?,
+        },
+        provenance: Provenance {
+            run_id: mandate.as_ref().map(|it| it.run_id.clone()),
+            ..basis.provenance(&policy, &name)
+        },
         credential: hash,
         name,
         principal,
@@ -67,6 +79,7 @@ pub async fn authenticate(app: &App, presented: Presented) -> Result<Actor> {
         grants,
         expires_at,
         lapse,
+        mandate,
         source,
         session,
     }))

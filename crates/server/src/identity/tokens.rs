@@ -42,12 +42,33 @@ pub(super) async fn identify(app: &App, hash: &str) -> Result<Option<Known>> {
     let Some(token) = query.optional(&mut app.store.read().await?).await? else { return Ok(None) };
     let Token { name, principal, grants, networks, expires_at, revoked_at, .. } = token;
     if let Some(time) = revoked_at {
-        let message = format!("token {name} was revoked at {time}; ask an admin for another");
-        return Err(unauthenticated(message));
+        return Err(revoked(&name, time));
     }
     let lapse = (expires_at.filter(|time| *time <= Time::now()))
         .map(|time| format!("token {name} expired at {time}; ask an admin for another"));
-    Ok(Some(Known { name, principal, basis: Basis::Token { grants, networks }, expires_at, lapse }))
+    Ok(Some(Known {
+        name,
+        principal,
+        basis: Basis::Token { grants, networks },
+        expires_at,
+        lapse,
+        mandate: None,
+    }))
+}
+
+/// A token's rights, whether or not it has expired.
+pub async fn basis_of(app: &App, principal: &str) -> Result<Basis> {
+    let query = sql("SELECT * FROM tokens WHERE principal = $1").bind(principal);
+    let Token { name, grants, networks, expires_at, revoked_at, .. } =
+        query.one(&mut app.store.read().await?).await?;
+    match revoked_at.filter(|time| Some(*time) != expires_at) {
+        Some(time) => Err(revoked(&name, time)),
+        None => Ok(Basis::Token { grants, networks }),
+    }
+}
+
+fn revoked(name: &str, time: Time) -> Error {
+    unauthenticated(format!("token {name} was revoked at {time}; ask an admin for another"))
 }
 
 pub(super) async fn valid(db: &mut Connection) -> Result<Vec<Token>> {

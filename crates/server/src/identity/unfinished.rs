@@ -62,7 +62,7 @@ impl Unfinished {
         let took =
             |path, id| self.0.iter().any(|work| (&work.path, work.id.as_str()) == (path, id));
         match (operation, scope) {
-            (FollowRun | EndCredential, _) => true,
+            (FollowRun | FinishRun | EndCredential, _) => true,
             (Write | DeliverLate | Unlock, Scope::Lock(path, id)) => took(path, id),
             (LockForPlan | LockForChange, Scope::Lock(path, id)) => {
                 took(path, id) && self.holds(path)

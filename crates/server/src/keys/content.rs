@@ -31,10 +31,10 @@ impl Upload {
     }
 }
 
-/// A state that is sealed but not yet filed. Making one is the slow part of a write, so it
+/// A state or plan that is sealed but not yet filed. Making one is the slow part of a write, so it
 /// happens before the transaction opens.
-pub struct Sealed {
-    pub header: Header,
+pub struct Sealed<H = Header> {
+    pub header: H,
     pub size: i64,
     hash: ContentHash,
     envelope: Envelope,
@@ -67,6 +67,22 @@ pub fn not_a_state(cause: NotAState) -> Error {
     Error::invalid("not_a_state", message)
 }
 
+impl Sealed<()> {
+    pub async fn plan(content: Bytes) -> Result<Self> {
+        let seal = move || {
+            let (envelope, key) = Envelope::seal(Kind::Plan, &content)?;
+            Ok(Self {
+                header: (),
+                size: content.len() as i64,
+                hash: ContentHash::of(&content),
+                envelope,
+                key,
+            })
+        };
+        spawn_blocking(seal).await?
+    }
+}
+
 impl Sealed {
     pub async fn new(content: Bytes) -> Result<Self> {
         let (size, shared) = (content.len() as i64, content.clone());
@@ -82,7 +98,9 @@ impl Sealed {
         self.size == filed.size
             && place.key(app, filed).await.is_ok_and(|key| key.digest(self.hash) == filed.digest)
     }
+}
 
+impl<H> Sealed<H> {
     pub async fn file(self, app: &App, tx: &mut Transaction, place: Place<'_>) -> Result<Filed> {
         let wrapped_key = place.state_key(app).await?.wrap_content_key(&self.key, place.slot())?;
         let content_id = self.envelope.id;
@@ -134,6 +152,7 @@ impl<'a> Place<'a> {
         let noun = match self.shelf {
             Shelf::Version => "version",
             Shelf::Quarantined => "quarantined write",
+            Shelf::Plan => "stored plan",
         };
         Error::damaged(format!("{noun} {} of {}", self.number, self.state.path), cause)
     }
@@ -163,12 +182,15 @@ impl<'a> Place<'a> {
         Place { state, ..*self }.open_as_seen(app, &filed).await
     }
 
-    /// `None` once a quarantined write is resolved.
+    /// `None` once a quarantined write is resolved, or a plan is over.
     pub async fn find(&self, db: &mut Connection) -> Result<Option<Filed>> {
         let query = sql(match self.shelf {
             Shelf::Version => "SELECT * FROM versions WHERE path = $1 AND version = $2",
             Shelf::Quarantined => {
                 "SELECT * FROM quarantine WHERE path = $1 AND id = $2 AND status = 'pending'"
+            }
+            Shelf::Plan => {
+                "SELECT content_id, wrapped_key, digest, size FROM plans WHERE path = $1 AND number = $2 AND content_id IS NOT NULL"
             }
         });
         query.bind(&self.state.path).bind(self.number).optional(db).await
@@ -179,6 +201,7 @@ impl<'a> Place<'a> {
         let (update, by_number) = match self.shelf {
             Shelf::Version => ("UPDATE versions", "AND version = ?"),
             Shelf::Quarantined => ("UPDATE quarantine", "AND id = ?"),
+            Shelf::Plan => ("UPDATE plans", "AND number = ?"),
         };
         let Filed { content_id, wrapped_key, digest, size } = filed;
         let update = sql(update)
@@ -197,7 +220,8 @@ impl<'a> Place<'a> {
         let query = sql("SELECT data AS value FROM chunks WHERE content_id = $1 ORDER BY number");
         let rows = query.bind(&filed.content_id).all(&mut app.store.read().await?).await?;
         let chunks = rows.into_iter().map(|Single(chunk)| chunk).collect();
-        let envelope = Envelope { kind: Kind::State, id: filed.content_id.clone(), chunks };
+        let kind = if self.shelf == Shelf::Plan { Kind::Plan } else { Kind::State };
+        let envelope = Envelope { kind, id: filed.content_id.clone(), chunks };
         let size = filed.size as usize;
         let opened = spawn_blocking(move || envelope.open(&key, size)).await?;
         opened.map(Bytes::from).map_err(|cause| self.damaged(cause))

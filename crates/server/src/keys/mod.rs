@@ -8,7 +8,7 @@ use statekeep_api::Time;
 use statekeep_seal::provider::{RootKey, RootWrapped};
 use statekeep_seal::{FingerprintKey, SigningKey};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::{Connection, FromRow, Row, Transaction, columns, insert, sql};
 
 const SIGNING: &str = "audit-signing";
@@ -46,6 +46,20 @@ pub async fn initialise(tx: &mut Transaction, root: &RootKey) -> Result<()> {
 }
 
 impl Keys {
+    /// For what is derived from content, such as a review. `context` names its one place.
+    pub fn seal(&self, record: &impl serde::Serialize, context: &str) -> Result<Vec<u8>> {
+        Ok(self.fingerprints.seal(&serde_json::to_vec(record)?, context)?)
+    }
+
+    pub fn unseal<T: serde::de::DeserializeOwned>(
+        &self,
+        sealed: &[u8],
+        context: &str,
+    ) -> Result<T> {
+        let json = self.fingerprints.unseal(sealed, context);
+        Ok(serde_json::from_slice(&json.map_err(|cause| Error::damaged(context, cause))?)?)
+    }
+
     pub async fn load(db: &mut Connection, root: RootKey) -> Result<Self> {
         let wrapped = |purpose| sql("SELECT * FROM server_keys WHERE purpose = $1").bind(purpose);
         let signing = SigningKey::open(&root, &wrapped(SIGNING).one(db).await?).await?;

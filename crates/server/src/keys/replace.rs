@@ -1,17 +1,20 @@
 //! Giving a state a new key. Content keys that are not wrapped again then open nothing.
 
-use statekeep_seal::StateKey;
+use statekeep_seal::{Shelf, StateKey};
 
 use super::content::{Filed, Place};
 use crate::app::App;
 use crate::error::Result;
+use crate::plans;
 use crate::states::State;
 use crate::store::{Transaction, sql};
 
 /// `state` must be locked.
 pub async fn replace_state_key(app: &App, tx: &mut Transaction, state: &State) -> Result<()> {
     let new_key = StateKey::generate()?;
-    for place in Place::all(tx, state).await? {
+    let plans = plans::stored(tx, &state.path).await?.into_iter();
+    let plans = plans.map(|plan| Place { state, shelf: Shelf::Plan, number: plan.number });
+    for place in Place::all(tx, state).await?.into_iter().chain(plans) {
         let Some(filed) = place.find(tx).await? else { continue };
         match place.key(app, &filed).await {
             Ok(key) => {

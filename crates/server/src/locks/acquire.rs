@@ -7,9 +7,10 @@ use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
-use crate::policy::{Operation, Scope, perform};
+use crate::policy::{Operation, Scope, allows, perform};
+use crate::runs;
 use crate::states::State;
-use crate::states::holds::{self, Intent};
+use crate::states::holds::{self, Intent, Pass};
 use crate::store::{Transaction, change, columns, insert};
 
 /// What the client says of itself. None of it is verified.
@@ -26,28 +27,47 @@ pub async fn acquire(app: &App, actor: &Actor, path: &StatePath, request: Reques
     let operation =
         if intent == Intent::Read { Operation::LockForPlan } else { Operation::LockForChange };
     let scope = Scope::Lock(path, &request.id);
-    let emergency = actor.has_broken_glass(scope);
-    perform(app, actor, operation, scope, async {
+    let pass = match actor.mandate {
+        Some(_) => Pass::Approved,
+        None if actor.has_broken_glass(scope) => Pass::BrokenGlass,
+        None => Pass::None,
+    };
+    let locked = perform(app, actor, operation, scope, async {
         change!(app.store, path, [app, actor, path, request], |tx| {
-            State::lock_or_create(&app, tx, &path).await?;
+            let state = State::lock_or_create(&app, tx, &path).await?;
             let current = held(tx, &path).await?;
             if current.as_ref().is_some_and(|lock| is_own(lock, &actor, &request.id)) {
                 return Ok(());
             }
-            holds::check(&app, tx, &path, intent, emergency).await??;
+            holds::check(&app, tx, &path, intent, pass).await??;
+            if let Some(mandate) = &actor.mandate {
+                runs::life::require_startable(&app, tx, &actor, mandate, &state, intent).await?;
+            }
             if let Some(lock) = current
                 && !end::expire_if_idle(&app, tx, &lock).await?
             {
                 return Err(in_the_way(lock));
             }
             take(tx, &actor, &path, &request).await?;
+            if let Some(mandate) = &actor.mandate {
+                runs::life::start(&app, tx, &actor, mandate, &request.id).await?;
+            }
             let event = NewEvent::new(&actor, operation).path(&path).with("lock_id", request.id);
             tx.record(event.with("operation", request.operation).with("who", request.who));
             Ok(())
         })
         .await
+    });
+    locked.await.map_err(|error| {
+        // Clients print nothing of a 403, and more rights are not what such a caller needs.
+        let is_protected = intent != Intent::Read && app.policy.get().protects(path);
+        let works_there = allows(actor, Operation::Status, Scope::Path(path));
+        if error.kind == Kind::Denied && is_protected && works_there {
+            holds::protected(path)
+        } else {
+            error
+        }
     })
-    .await
 }
 
 async fn take(

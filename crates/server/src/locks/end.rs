@@ -13,9 +13,11 @@ use crate::states::holds::{self, Intent};
 use crate::states::{State, check_reason};
 use crate::store::{Transaction, change, sql};
 use crate::text::tidy;
+use crate::{plans, runs};
 
 /// Every end of a lock passes here. The state's row must be locked.
 async fn close(
+    app: &App,
     tx: &mut Transaction,
     lock: &Lock,
     broken_by: Option<&str>,
@@ -31,7 +33,10 @@ async fn close(
     let event = event.path(&lock.path).with("lock_id", lock.id.as_str());
     let holder = broken_by.map(|_| lock.holder.as_str());
     tx.record(event.with("operation", lock.operation.as_str()).with("holder", holder));
-    Ok(())
+    match &lock.provenance.run_id {
+        Some(run) => runs::life::end(app, tx, run).await,
+        None => Ok(()),
+    }
 }
 
 fn is_plan(lock: &Lock) -> bool {
@@ -53,15 +58,21 @@ async fn named(tx: &mut Transaction, path: &StatePath, id: Option<&str>) -> Resu
 /// Ends the caller's own lock.
 pub async fn release(app: &App, actor: &Actor, path: &StatePath, id: String) -> Result<()> {
     perform(app, actor, Operation::Unlock, Scope::Lock(path, &id), async {
-        change!(app.store, path, [actor, path, id], |tx| {
+        change!(app.store, path, [app, actor, path, id], |tx| {
             let Some(lock) = named(tx, &path, Some(&id)).await? else { return Ok(()) };
             if !is_own(&lock, &actor, &id) {
                 return Err(in_the_way(lock));
             }
             let satisfied = is_plan(&lock) && holds::lift(tx, &path, holds::NEEDS_PLAN).await?;
             let event = NewEvent::new(&actor, Operation::Unlock);
-            close(tx, &lock, None, event.with("lifted", satisfied.then_some(holds::NEEDS_PLAN)))
-                .await
+            close(
+                &app,
+                tx,
+                &lock,
+                None,
+                event.with("lifted", satisfied.then_some(holds::NEEDS_PLAN)),
+            )
+            .await
         })
         .await
     })
@@ -72,12 +83,13 @@ pub async fn release(app: &App, actor: &Actor, path: &StatePath, id: String) -> 
 pub(super) async fn expire_if_idle(app: &App, tx: &mut Transaction, lock: &Lock) -> Result<bool> {
     let is_idle = !lock.alive && lock.last_activity.age() > app.policy.get().plan_lock_timeout;
     if is_plan(lock) && is_idle {
-        close(tx, lock, Some(SERVER), NewEvent::by_server("lock.expire")).await?;
+        close(app, tx, lock, Some(SERVER), NewEvent::by_server("lock.expire")).await?;
     }
     Ok(is_plan(lock) && is_idle)
 }
 
 async fn force(
+    app: &App,
     tx: &mut Transaction,
     actor: &Actor,
     lock: &Lock,
@@ -93,17 +105,19 @@ async fn force(
         );
         return Err(Error::new(Kind::Locked, "holder_alive", message));
     }
-    if Intent::of(&lock.operation) == Intent::Apply {
-        let message = format!(
-            "{path} needs a plan before the next apply: the apply lock of {holder} was broken, so \
-             the state may lack what that apply did. Run a plan and read it"
-        );
-        holds::place(tx, actor, path, holds::NEEDS_PLAN, message).await?;
-    }
     let event = NewEvent::new(actor, Operation::BreakLock).with("reason", reason);
     let event =
         event.with("alive", lock.alive).with("holder_run_url", lock.provenance.run_url.clone());
-    close(tx, lock, Some(&actor.principal), event).await
+    close(app, tx, lock, Some(&actor.principal), event).await?;
+    if Intent::of(&lock.operation) != Intent::Apply {
+        return Ok(());
+    }
+    let broken =
+        format!("the apply lock of {holder} was broken, so the state may lack what that apply did");
+    let message =
+        format!("{path} needs a plan before the next apply: {broken}. Run a plan and read it");
+    holds::place(tx, actor, path, holds::NEEDS_PLAN, message).await?;
+    plans::void(tx, path, &broken).await
 }
 
 /// A client's `force-unlock`. Terraform sends no id, so without one it ends whichever is held.
@@ -115,9 +129,9 @@ pub async fn force_release(
 ) -> Result<()> {
     perform(app, actor, Operation::BreakLock, Scope::Path(path), async {
         await_sign_of_life(app, path).await?;
-        change!(app.store, path, [actor, path], |tx| {
+        change!(app.store, path, [app, actor, path], |tx| {
             match named(tx, &path, id.as_deref()).await? {
-                Some(lock) => force(tx, &actor, &lock, "force-unlock", false).await,
+                Some(lock) => force(&app, tx, &actor, &lock, "force-unlock", false).await,
                 None => Ok(()),
             }
         })
@@ -134,7 +148,7 @@ pub async fn break_lock(app: &App, actor: &Actor, request: BreakLock) -> Result<
         if !even_if_alive {
             await_sign_of_life(app, &path).await?;
         }
-        change!(app.store, path, [actor, path], |tx| {
+        change!(app.store, path, [app, actor, path], |tx| {
             State::lock(tx, &path).await?;
             let lock = find(tx, &path, &id).await?.ok_or_else(|| {
                 let message = format!(
@@ -144,7 +158,7 @@ pub async fn break_lock(app: &App, actor: &Actor, request: BreakLock) -> Result<
             })?;
             let broken = held(tx, &path).await?.is_some_and(|held| held.id == id);
             if broken {
-                force(tx, &actor, &lock, &reason, even_if_alive).await?;
+                force(&app, tx, &actor, &lock, &reason, even_if_alive).await?;
             }
             let needs_plan =
                 holds::on(tx, &path).await?.iter().any(|hold| hold.kind == holds::NEEDS_PLAN);

@@ -55,8 +55,11 @@ async fn find(db: &mut Connection, path: &StatePath, id: &str) -> Result<Option<
     sql("SELECT * FROM locks WHERE path = $1 AND id = $2").bind(path).bind(id).optional(db).await
 }
 
+/// A run's lock is its credential's alone, or the applier could write under it unchecked.
 pub fn is_own(lock: &Lock, actor: &Actor, id: &str) -> bool {
-    lock.id == id && lock.principal == actor.principal
+    lock.id == id
+        && lock.principal == actor.principal
+        && lock.provenance.run_id == actor.provenance.run_id
 }
 
 fn in_the_way(lock: Lock) -> Error {

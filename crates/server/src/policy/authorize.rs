@@ -52,6 +52,9 @@ fn is_in_time(actor: &Actor, operation: Operation, scope: Scope) -> bool {
 }
 
 pub fn allows(actor: &Actor, operation: Operation, scope: Scope) -> bool {
+    if let Some(mandate) = &actor.mandate {
+        return is_in_time(actor, operation, scope) && mandate.permits(actor, operation, scope);
+    }
     is_in_time(actor, operation, scope)
         && (granted(&actor.grants, operation, scope)
             || actor.emergencies.iter().any(|emergency| emergency.permits(operation, scope)))
@@ -88,6 +91,13 @@ async fn denial(app: &App, actor: &Actor, operation: Operation, scope: Scope<'_>
         return unauthenticated(&lapse.message);
     }
     let rule = operation.rule();
+    if let Some(mandate) = &actor.mandate {
+        let message = format!(
+            "the credential of run {} may not {}: it is for one apply, and for reading what its applier may",
+            mandate.run_id, rule.deed
+        );
+        return Error::new(Kind::Denied, "denied", message);
+    }
     let enough = |held: &&Role| rule.roles.iter().any(|role| held.includes(*role));
     let roles: Vec<String> = Role::ALL.iter().filter(enough).map(Role::to_string).collect();
     let takes = match scope {

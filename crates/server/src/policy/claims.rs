@@ -46,7 +46,7 @@ impl Claims {
 }
 
 /// `*` stands for any run of characters.
-fn fits(pattern: &str, text: &str) -> bool {
+pub(super) fn fits(pattern: &str, text: &str) -> bool {
     let Some((start, pattern)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = pattern.rsplit_once('*').unwrap_or(("", pattern));
     let rest = text.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));

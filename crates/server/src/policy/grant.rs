@@ -21,6 +21,8 @@ pub struct ClaimGrant {
     pub roles: Vec<Role>,
     pub paths: Vec<Glob>,
     pub networks: Vec<Network>,
+    /// For a job that stands behind its CI system's own approval gate.
+    pub delegated: bool,
 }
 
 /// `{ a = { b = "x" } }` says the same as `{ "a.b" = "x" }`.
@@ -61,7 +63,11 @@ impl ClaimGrant {
             roles: roles(&block.require("roles")?)?,
             paths: block.require("paths")?.parse_each()?,
             networks: block.take_with("networks", Attribute::parse_each)?.unwrap_or_default(),
+            delegated: block.take_with("delegated", Attribute::flag)?.unwrap_or(false),
         };
+        if grant.delegated && !grant.roles.contains(&Role::Approve) {
+            return Err(block.error("`delegated` is for a grant of the role approve"));
+        }
         block.finish().map(|()| grant)
     }
 

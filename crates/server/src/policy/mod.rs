@@ -8,6 +8,7 @@ mod grant;
 mod issuer;
 mod operation;
 mod person;
+mod protect;
 mod read;
 mod stored;
 mod warnings;
@@ -16,7 +17,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use statekeep_api::{Glob, Grant, StatePath};
+use statekeep_api::Grant;
 
 pub use self::authorize::{Scope, allows, granted, perform};
 pub use self::claims::Claims;
@@ -25,6 +26,7 @@ pub use self::grant::ClaimGrant;
 pub use self::issuer::Issuer;
 pub use self::operation::Operation;
 pub use self::person::Person;
+pub use self::protect::{Protection, Rules};
 pub use self::stored::{CurrentPolicy, install};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,12 +39,6 @@ pub struct Policy {
     pub max_break_glass: Duration,
     /// How long a plan lock may be idle before it gives way to another.
     pub plan_lock_timeout: Duration,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Protection {
-    pub paths: Glob,
 }
 
 impl Default for Policy {
@@ -61,10 +57,6 @@ impl Default for Policy {
 }
 
 impl Policy {
-    pub fn protects(&self, path: &StatePath) -> bool {
-        self.protect.iter().any(|protection| protection.paths.matches(path))
-    }
-
     pub fn issuer(&self, name: &str) -> Option<&Issuer> {
         self.issuers.iter().find(|issuer| issuer.name == name)
     }

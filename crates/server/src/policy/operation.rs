@@ -1,7 +1,7 @@
 //! Everything that a caller can ask for, with its name in the audit log and the roles that allow it.
 
 use statekeep_api::Role::{
-    self, Admin, Apply, Audit, Operate, Outputs, Plan, Read, SensitiveOutputs, Write,
+    self, Admin, Apply, Approve, Audit, Operate, Outputs, Plan, Read, SensitiveOutputs, Write,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
@@ -32,6 +32,20 @@ pub enum Operation {
     ListLocks,
     BreakGlass,
     EndBreakGlass,
+    SubmitPlan,
+    ListPlans,
+    Review,
+    Approve,
+    Reject,
+    Apply,
+    ApplyUnprotected,
+    /// These two only name events. `Apply` and the run's credential are what allow them.
+    DownloadPlan,
+    StartRun,
+    FinishRun,
+    ListRuns,
+    AcceptState,
+    ReportDrift,
     ListQuarantine,
     ReadQuarantined,
     AcceptQuarantined,
@@ -72,6 +86,7 @@ impl Operation {
     #[rustfmt::skip]
     pub fn rule(self) -> Rule {
         const WORKS_THERE: &[Role] = &[Plan, Read, Apply, Audit, Admin];
+        const SEES_CHANGES: &[Role] = &[Plan, Approve, Apply, Audit];
         let (action, deed, roles): (_, _, &[Role]) = match self {
             Self::ListStates =>         ("state.list", "list states", WORKS_THERE),
             Self::Status =>             ("state.status", "use the state", WORKS_THERE),
@@ -96,6 +111,19 @@ impl Operation {
             Self::ListLocks =>          ("lock.list", "list locks", &[Audit]),
             Self::BreakGlass =>         ("break-glass.start", "break the glass", &[Operate]),
             Self::EndBreakGlass =>      ("break-glass.end", "end emergency access", &[Operate]),
+            Self::SubmitPlan =>         ("plan.submit", "submit a plan", &[Plan]),
+            Self::ListPlans =>          ("plan.list", "see plans", SEES_CHANGES),
+            Self::Review =>             ("plan.review", "review the plan", SEES_CHANGES),
+            Self::Approve =>            ("plan.approve", "approve the plan", &[Approve]),
+            Self::Reject =>             ("plan.reject", "reject the plan", &[Approve]),
+            Self::Apply =>              ("plan.redeem", "apply the plan", &[Apply]),
+            Self::ApplyUnprotected =>   ("plan.redeem", "apply the plan", &[Apply, Write]),
+            Self::DownloadPlan =>       ("plan.download", "download the plan", &[Apply]),
+            Self::StartRun =>           ("run.start", "start the run", &[Apply]),
+            Self::FinishRun =>          ("run.finish", "finish its own run", &[]),
+            Self::ListRuns =>           ("run.list", "see runs", SEES_CHANGES),
+            Self::AcceptState =>        ("state.accept", "accept the state", &[Operate]),
+            Self::ReportDrift =>        ("drift.report", "report drift", &[Plan]),
             Self::ListQuarantine =>     ("quarantine.list", "list quarantined writes", &[Audit]),
             Self::ReadQuarantined =>    ("quarantine.read", "read a quarantined write", &[Read]),
             Self::AcceptQuarantined =>  ("quarantine.accept", "accept a quarantined write", &[Operate]),

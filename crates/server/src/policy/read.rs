@@ -62,10 +62,8 @@ impl Policy {
         for block in uniquely_named(file, "person")? {
             policy.persons.push(Person::read(block, &policy.issuers, &policy.persons)?);
         }
-        for mut protect in file.take_blocks("protect") {
-            let paths = protect.take_label()?.parse().map_err(|e| protect.error(format!("{e}")))?;
-            policy.protect.push(Protection { paths });
-            protect.finish()?;
+        for block in file.take_blocks("protect") {
+            policy.protect.push(Protection::read(block)?);
         }
         for (key, setting) in [
             ("max_break_glass", &mut policy.max_break_glass),

@@ -13,7 +13,7 @@ use super::report::Reach;
 use crate::app::App;
 use crate::error::Result;
 use crate::identity::Actor;
-use crate::paging::{self, StateRows};
+use crate::paging::{self, Rows};
 use crate::policy::Operation;
 use crate::states::State;
 use crate::store::{Single, from_row, sql};
@@ -40,7 +40,7 @@ async fn readers(
     let mut db = app.store.read().await?;
     let mut readers = Readers::new();
     for (reach, actions) in [
-        (Reach::State, "('state.read', 'state.write', 'state.recover')"),
+        (Reach::State, "('state.read', 'plan.download', 'state.write', 'state.recover')"),
         (Reach::SensitiveOutputs, "('outputs.sensitive')"),
         (Reach::Outputs, "('outputs.read')"),
     ] {
@@ -117,7 +117,7 @@ pub async fn report(
     filter: ExposureFilter,
     paging: Paging,
 ) -> Result<SecretsPage> {
-    let StateRows(rows, next) =
+    let Rows(rows, next) =
         paging::page_of_states(app, actor, Operation::Exposure, filter.path.as_ref(), paging)
             .await?;
     let mut states = Vec::new();

@@ -17,7 +17,7 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::keys::content::Place;
-use crate::paging::{self, StateRows};
+use crate::paging::{self, Rows};
 use crate::policy::Operation;
 use crate::states::State;
 
@@ -204,7 +204,7 @@ pub async fn list(
     filter: GlobQuery,
     paging: Paging,
 ) -> Result<SecretsPage> {
-    let StateRows(rows, next) =
+    let Rows(rows, next) =
         paging::page_of_states(app, actor, Operation::ListSecrets, filter.path.as_ref(), paging)
             .await?;
     let mut states = Vec::new();

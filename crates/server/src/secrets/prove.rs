@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use statekeep_api::{Proof, Selection, StatePath, Survivor, Time};
+use statekeep_api::{Proof, Selection, StatePath, Survivor, Time, Unscanned};
 use statekeep_formats::entry::Entry;
 use statekeep_scan::{Scanner, search_json};
 
@@ -18,12 +18,13 @@ use crate::audit::{self, NewEvent};
 use crate::error::Result;
 use crate::identity::Actor;
 use crate::keys::content::Place;
+use crate::plans;
 use crate::policy::{Operation, Scope, perform};
 use crate::store::{Single, sql};
 
 const OUT_OF_REACH: [&str; 3] = [
     "Backups and snapshots of the database made before the purge",
-    "Earlier downloads, saved plans and local copies; `statekeep secrets exposure` lists who had them",
+    "Earlier downloads, plans saved elsewhere and local copies; `statekeep secrets exposure` lists who had them",
     "Blocks that the file system or the disk has freed but not overwritten",
 ];
 const OUT_OF_REACH_ON_POSTGRES: &str = "PostgreSQL's WAL, its archives, its replicas and its freed pages, until the root key that they were written under is destroyed";
@@ -52,6 +53,7 @@ pub async fn prove(app: &App, actor: &Actor, selection: Selection) -> Result<Pro
             searched_for: wanted.iter().map(|fingerprint| id_of(fingerprint).into()).collect(),
             versions: inventory.state.head.unwrap_or(0),
             quarantined: 0,
+            plans: 0,
             found: Vec::new(),
             unscanned: Vec::new(),
             purge_unfinished: purge::started(&mut app.store.read().await?, path).await?.is_some(),
@@ -65,6 +67,10 @@ pub async fn prove(app: &App, actor: &Actor, selection: Selection) -> Result<Pro
         let places = Place::all(&mut app.store.read().await?, &inventory.state).await?;
         for place in places {
             search(app, place, &known, &mut proof).await?;
+        }
+        let stored = plans::stored(&mut app.store.read().await?, path).await?;
+        for plan in stored {
+            search_plan(app, &plan, &known, &mut proof).await?;
         }
         proof.passed = proof.found.is_empty() && proof.unscanned.is_empty() && !proof.purge_unfinished;
         proof.sign(&app.keys.signing)?;
@@ -94,12 +100,61 @@ async fn search(app: &App, place: Place<'_>, known: &Arc<Known>, proof: &mut Pro
                 secret: id_of(it).into(),
                 version,
                 quarantine_id,
+                plan_id: None,
             }));
             (!complete).then(|| "a value in it is past the limits of decoding".into())
         }
         Err(cause) => Some(cause),
     };
     proof.unscanned.extend(gap.map(|cause| unscanned(place, cause)));
+    Ok(())
+}
+
+fn secrets_in_plan(app: &App, file: &[u8], known: &Known) -> Result<BTreeSet<String>, String> {
+    let plan = plans::submit::read_plan(app, file).map_err(|cause| cause.to_string())?;
+    let entries = plan.entries().map_err(|cause| cause.to_string())?;
+    let scan = Scanner { known: Some(known), ..Scanner::new(&app.catalog) }.scan(&entries);
+    let mut found: BTreeSet<String> =
+        scan.hits.iter().filter_map(|hit| known.recognise(&hit.secret)).collect();
+    let mut complete = scan.unread.is_empty();
+    for (.., code) in plan.configuration_files() {
+        let code = serde_json::Value::from(String::from_utf8_lossy(code)).to_string();
+        complete &= search_json(&code, known, &mut |secret| found.extend(known.recognise(secret)));
+    }
+    if complete { Ok(found) } else { Err("a value in it is past the limits of decoding".into()) }
+}
+
+async fn search_plan(
+    app: &App,
+    plan: &plans::Record,
+    known: &Arc<Known>,
+    proof: &mut Proof,
+) -> Result<()> {
+    let (shared, known) = (app.clone(), known.clone());
+    let found = match plans::open(app, plan).await {
+        Ok(file) => {
+            tokio::task::spawn_blocking(move || secrets_in_plan(&shared, &file, &known)).await?
+        }
+        Err(error) if error.is_damage() => Err(error.message),
+        Err(error) if error.code == "stale" => return Ok(()),
+        Err(error) => return Err(error),
+    };
+    proof.plans += 1;
+    let (version, quarantine_id) = (None, None);
+    match found {
+        Ok(found) => proof.found.extend(found.iter().map(|it| Survivor {
+            secret: id_of(it).into(),
+            version,
+            quarantine_id,
+            plan_id: Some(plan.id.clone()),
+        })),
+        Err(cause) => proof.unscanned.push(Unscanned {
+            path: plan.path.clone(),
+            version,
+            quarantine_id,
+            cause: format!("plan {}: {cause}", plan.id),
+        }),
+    }
     Ok(())
 }
 

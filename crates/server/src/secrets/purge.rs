@@ -20,12 +20,12 @@ use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
-use crate::jobs;
 use crate::keys::content::{Place, Sealed};
 use crate::keys::replace::replace_state_key;
 use crate::policy::{Operation, Scope, perform};
 use crate::states::{State, check_reason, head};
 use crate::store::{Connection, Single, Transaction, change, columns, insert, sql};
+use crate::{jobs, locks, plans};
 
 pub async fn purge(
     app: &App,
@@ -68,6 +68,11 @@ async fn begin(
     change!(app.store, path, [actor, path], |tx| {
         // A newer version might hold one of the secrets again.
         head::require_unmoved(&lock(tx, &path).await?, Some(seen_head))?;
+        // A plan holds the state and its variables, so none is kept.
+        plans::void(tx, &path, "secrets were purged from the path").await?;
+        if !plans::stored(tx, &path).await?.is_empty() {
+            locks::require_none(tx, &path).await?;
+        }
         let row = columns! { path: &path, started_at: Time::now() };
         insert("purges", row).push("ON CONFLICT DO NOTHING").execute(tx).await?;
         // Never before the start, whatever another replica's clock said.

@@ -31,6 +31,15 @@ pub enum Intent {
     Repair,
 }
 
+/// What lets a change onto a protected path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    None,
+    Approved,
+    /// It passes a freeze too.
+    BrokenGlass,
+}
+
 impl Intent {
     /// What a lock's operation declares.
     pub fn of(operation: &str) -> Self {
@@ -50,11 +59,11 @@ impl Intent {
         matches!(self, Self::Apply | Self::Edit | Self::Removal)
     }
 
-    fn is_barred_by(self, hold: &Hold, emergency: bool) -> bool {
+    fn is_barred_by(self, hold: &Hold, pass: Pass) -> bool {
         match hold.kind.as_str() {
             NEEDS_PLAN => self == Self::Apply,
             EVICTING => matches!(self, Self::Apply | Self::Edit),
-            FROZEN => self.is_change() && !emergency,
+            FROZEN => self.is_change() && pass != Pass::BrokenGlass,
             _ => self.is_change(),
         }
     }
@@ -64,30 +73,34 @@ pub async fn on(db: &mut Connection, path: &StatePath) -> Result<Vec<Hold>> {
     sql("SELECT * FROM holds WHERE path = $1 ORDER BY kind").bind(path).all(db).await
 }
 
-/// The inner error is the refusal; the outer one is a fault. An `emergency` is a break-glass.
+/// The inner error is the refusal; the outer one is a fault.
 pub async fn check(
     app: &App,
     db: &mut Connection,
     path: &StatePath,
     intent: Intent,
-    emergency: bool,
+    pass: Pass,
 ) -> Result<Result<()>> {
     for hold in on(db, path).await? {
         if hold.kind == DELETED {
             return Ok(Err(Error::new(Kind::Gone, DELETED, hold.message)));
         }
-        if intent.is_barred_by(&hold, emergency) {
+        if intent.is_barred_by(&hold, pass) {
             return Ok(Err(Error::new(Kind::Locked, "held", hold.message)));
         }
     }
-    if intent.is_change() && !emergency && app.policy.get().protects(path) {
-        let message = format!(
-            "{path} is protected, so clients may plan against it but not change it. \
-             The `protect` block is in the server's configuration"
-        );
-        return Ok(Err(Error::new(Kind::Locked, "protected", message)));
+    if intent.is_change() && pass == Pass::None && app.policy.get().protects(path) {
+        return Ok(Err(protected(path)));
     }
     Ok(Ok(()))
+}
+
+pub fn protected(path: &StatePath) -> Error {
+    let message = format!(
+        "{path} is protected, so only an approved plan changes it. Run `statekeep plan {path}`, have \
+         the plan approved, then run `statekeep apply ID`. In an emergency, an operator can use `statekeep break-glass`"
+    );
+    Error::new(Kind::Locked, "protected", message)
 }
 
 pub async fn place(

@@ -18,7 +18,7 @@ use crate::audit::{self, NewEvent};
 use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::keys::content::Place;
-use crate::paging::{self, StateRows};
+use crate::paging::{self, Rows};
 use crate::policy::{Operation, Scope, perform};
 use crate::secrets::{self, known::Known};
 
@@ -28,6 +28,16 @@ const EMPTY_STATE: &[u8] = br#"{"version":4}"#;
 async fn known_secrets(app: &App, path: &StatePath) -> Result<Known> {
     secrets::scan_pending(app, path).await?;
     Known::on(app, path).await
+}
+
+pub fn shown(mask::Change { address, action, attributes }: mask::Change) -> Change {
+    let attribute =
+        |mask::AttributeChange { path, before, after }| AttributeChange { path, before, after };
+    Change {
+        address,
+        action: action.into(),
+        attributes: attributes.into_iter().map(attribute).collect(),
+    }
 }
 
 pub async fn diff(
@@ -67,19 +77,7 @@ pub async fn diff(
             NewEvent::new(actor, Operation::Diff).path(&path).version(Some(to)).with("from", from),
         )
         .await?;
-        let attribute =
-            |mask::AttributeChange { path, before, after }| AttributeChange { path, before, after };
-        let change = |mask::Change { address, action, attributes }| Change {
-            address,
-            action: action.into(),
-            attributes: attributes.into_iter().map(attribute).collect(),
-        };
-        Ok(Diff {
-            path: path.clone(),
-            from,
-            to,
-            changes: changes.into_iter().map(change).collect(),
-        })
+        Ok(Diff { path: path.clone(), from, to, changes: changes.into_iter().map(shown).collect() })
     })
     .await
 }
@@ -134,7 +132,7 @@ pub async fn search(
     query: SearchQuery,
     paging: Paging,
 ) -> Result<SearchPage> {
-    let StateRows(rows, next) =
+    let Rows(rows, next) =
         paging::page_of_states(app, actor, Operation::Search, query.path.as_ref(), paging).await?;
     let mut states = Vec::new();
     for state in &rows {

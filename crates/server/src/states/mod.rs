@@ -1,5 +1,7 @@
 //! States and their versions. Only `head` changes which version is current.
 
+pub mod drift;
+pub mod freeze;
 pub mod head;
 pub mod holds;
 pub mod masked;

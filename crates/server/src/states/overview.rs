@@ -2,14 +2,14 @@
 
 use statekeep_api::{Paging, StateFilter, StatePage, StatePath, StateSummary, Status};
 
-use super::{State, holds, versions};
+use super::{State, drift, holds, versions};
 use crate::app::App;
 use crate::error::Result;
 use crate::identity::{Actor, break_glass};
-use crate::locks;
 use crate::paging::{self, listed_by_path};
 use crate::policy::{Operation, Scope, perform};
 use crate::store::{Connection, Single, from_row, sql};
+use crate::{locks, runs};
 
 from_row!(StateSummary {
     path,
@@ -20,6 +20,9 @@ from_row!(StateSummary {
     author,
     updated_at,
     locked,
+    frozen,
+    drift,
+    drift_checked_at,
     deleted_at
 });
 
@@ -35,8 +38,11 @@ pub async fn list(
     let query = |after: Option<&str>| {
         let states = sql("SELECT * FROM (
             SELECT s.path, deleted_at, version, serial, resources, size, author, stored_at AS updated_at,
-                   EXISTS (SELECT 1 FROM locks WHERE path = s.path AND ended_at IS NULL) AS locked
+                   EXISTS (SELECT 1 FROM locks WHERE path = s.path AND ended_at IS NULL) AS locked,
+                   EXISTS (SELECT 1 FROM holds WHERE path = s.path AND kind = 'frozen') AS frozen,
+                   d.result AS drift, d.checked_at AS drift_checked_at
             FROM states s JOIN versions v ON v.path = s.path AND v.version = s.head
+            LEFT JOIN drift d ON d.path = s.path
         ) AS heads WHERE (deleted_at IS NOT NULL) = $1")
         .bind(filter.deleted);
         Ok(paging::within(states, glob).with("AND path > ?", after).push("ORDER BY path"))
@@ -74,6 +80,7 @@ pub async fn describe(app: &App, db: &mut Connection, path: &StatePath) -> Resul
         break_glass: break_glass::open(db, Some(path)).await?,
         quarantined,
         deleted_at: state.and_then(|state| state.deleted_at),
-        last_run: None,
+        last_run: runs::last(db, path).await?,
+        drift: drift::last(db, path).await?,
     })
 }

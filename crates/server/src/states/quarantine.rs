@@ -125,26 +125,27 @@ pub(super) async fn keep(
     let filed =
         sealed.file(app, tx, Place { state, shelf: Shelf::Quarantined, number: id }).await?;
     let row = columns! {
-        path: &state.path,
-        id: id,
-        serial: header.serial,
-        lineage: header.lineage,
-        size: filed.size,
-        resources: header.resources,
-        encrypted: header.encrypted,
-        cause: refusal.code,
-        message: &refusal.message,
-        lock_id: lock_id,
-        base_version: state.current(),
-        author: &actor.name,
-        principal: &actor.principal,
-        provenance: &actor.provenance_on(&state.path),
-        received_at: Time::now(),
-        status: PENDING,
-        digest: filed.digest,
-        content_id: filed.content_id,
-        wrapped_key: filed.wrapped_key,
-    };
+           path: &state.path,
+           id: id,
+           serial: header.serial,
+           lineage: header.lineage,
+           size: filed.size,
+           resources: header.resources,
+           encrypted: header.encrypted,
+           cause: refusal.code,
+           message: &refusal.message,
+           lock_id: lock_id,
+    run_id: &actor.provenance.run_id,
+           base_version: state.current(),
+           author: &actor.name,
+           principal: &actor.principal,
+           provenance: &actor.provenance_on(&state.path),
+           received_at: Time::now(),
+           status: PENDING,
+           digest: filed.digest,
+           content_id: filed.content_id,
+           wrapped_key: filed.wrapped_key,
+       };
     insert("quarantine", row).execute(tx).await?;
     secrets::scan_soon(tx, &state.path).await?;
     Ok(id)

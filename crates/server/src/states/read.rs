@@ -4,13 +4,15 @@ use bytes::Bytes;
 use statekeep_api::StatePath;
 use statekeep_formats::state::only_outputs;
 
-use super::holds::{self, Intent};
+use super::holds::{self, Intent, Pass};
 use super::{State, quarantine, versions};
 use crate::app::App;
 use crate::audit::{self, NewEvent};
 use crate::error::{Error, Result};
 use crate::identity::Actor;
+use crate::plans::Record;
 use crate::policy::{Operation, Scope, allows, perform};
+use crate::runs;
 use crate::store::{Connection, Single, sql};
 
 /// `None` means that there is no state, on which a client plans to create everything.
@@ -49,12 +51,15 @@ async fn head_as(
     perform(app, actor, operation, Scope::Path(path), async {
         let mut db = app.store.read().await?;
         let mut state = State::find(&mut db, path).await?;
-        holds::check(app, &mut db, path, Intent::Read, false).await??;
+        holds::check(app, &mut db, path, Intent::Read, Pass::None).await??;
         if state.as_ref().and_then(State::current).is_none() {
             state = confirm_absence(&mut db, path, state).await?;
         }
+        let mut number = state.as_ref().and_then(State::current);
+        if operation != Operation::ReadCurrent && number.is_some() {
+            number = before_freeze(&mut db, path).await?.or(number);
+        }
         drop(db);
-        let number = state.as_ref().and_then(State::current);
         let open = async {
             let Some((state, number)) = state.zip(number) else { return Ok(None) };
             let content = versions::open(app, &state, number).await?;
@@ -66,6 +71,19 @@ async fn head_as(
         recorded.and(content)
     })
     .await
+}
+
+/// Other stacks must not build on what a violating run has written.
+async fn before_freeze(db: &mut Connection, path: &StatePath) -> Result<Option<i64>> {
+    let holds = holds::on(db, path).await?;
+    let Some(freeze) = holds.into_iter().find(|hold| hold.kind == holds::FROZEN) else {
+        return Ok(None);
+    };
+    let run = runs::last_to_freeze(db, path).await?;
+    match run {
+        Some(run) if Record::load(db, &run.plan_id).await?.has_base => Ok(Some(run.base_version)),
+        _ => Err(Error::conflict("held", freeze.message)),
+    }
 }
 
 /// Looks again before "no state" is said, since the row and its holds were read at two moments.

@@ -3,7 +3,9 @@
 use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
-use statekeep_api::{Grant, Network, Provenance, StatePath, Time};
+use statekeep_api::{
+    DriftResult, Grant, Network, PlanStatus, Provenance, StatePath, Time, Verdict,
+};
 
 use crate::error::{Error, Result};
 
@@ -53,6 +55,13 @@ column_types! {
     Vec<Grant>: String => from_json;
     Vec<Network>: String => from_json;
     Provenance: String => from_json;
+    PlanStatus: String => from_name;
+    Verdict: String => from_name;
+    DriftResult: String => from_name;
+}
+
+fn from_name<T: std::str::FromStr>(name: String) -> Result<T> {
+    name.parse().map_err(|_| Error::fault(format!("this release does not know `{name}`")))
 }
 
 fn from_json<T: serde::de::DeserializeOwned>(json: String) -> Result<T> {

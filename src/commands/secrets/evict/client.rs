@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
+use statekeep_api::Product;
 use statekeep_formats::plan::{Action, Plan};
 use statekeep_scan::mask::Masker;
 use tempfile::TempDir;
 
-use crate::connect::variable;
 use crate::locate::Which;
+use crate::terraform::{Terraform, scratch_folder};
 
 pub struct Client<'a> {
     program: String,
@@ -31,26 +32,11 @@ impl<'a> Client<'a> {
         plan_arguments: &'a [OsString],
         masker: &'a Masker<'a>,
     ) -> anyhow::Result<Self> {
-        let candidates = variable("STATEKEEP_TF")
-            .map_or(vec!["terraform".into(), "tofu".into()], |program| vec![program]);
-        let version = |program: String| {
-            Some((Command::new(&program).arg("version").output().ok()?.stdout, program))
-        };
-        let (said, program) = candidates
-            .into_iter()
-            .find_map(version)
-            .context("cannot run terraform or tofu; name the program in STATEKEEP_TF")?;
-        let said = String::from_utf8_lossy(&said);
-        let numbers = said
-            .split_once(" v")
-            .map(|(_, version)| version.split('.').map_while(|number| number.parse().ok()));
-        let version: Vec<u32> = numbers.into_iter().flatten().take(2).collect();
-        let is_opentofu = said.starts_with("OpenTofu");
+        let terraform = Terraform::find(None)?;
+        let is_opentofu = terraform.product == Product::OpenTofu;
         // OpenTofu's `removed` block takes a `lifecycle` from 1.10.
-        let has_removed_blocks = version >= vec![1, if is_opentofu { 10 } else { 7 }];
-        let scratch = tempfile::Builder::new()
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .tempdir()?;
+        let has_removed_blocks = terraform.is_at_least([1, if is_opentofu { 10 } else { 7 }]);
+        let (program, scratch) = (terraform.program, scratch_folder()?);
         Ok(Self {
             program,
             is_opentofu,

@@ -3,6 +3,7 @@
 mod audit;
 mod identity;
 mod locks;
+mod plans;
 mod quarantine;
 mod secrets;
 mod states;
@@ -30,6 +31,7 @@ pub fn routes() -> OpenApiRouter<App> {
     let api = states::routes()
         .merge(quarantine::routes())
         .merge(locks::routes())
+        .merge(plans::routes())
         .merge(identity::routes())
         .merge(secrets::routes())
         .merge(audit::routes());

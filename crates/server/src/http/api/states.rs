@@ -4,8 +4,9 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::response::Response;
 use statekeep_api::{
-    ContentQuery, Delete, Paging, PathQuery, Preview, RecoverQuery, Restore, Saved, StateFilter,
-    StatePage, Status, Undelete, VersionPage, VersionQuery,
+    AcceptState, ContentQuery, Delete, DriftCheck, Paging, PathQuery, Preview, RecoverQuery,
+    ReportDrift, Restore, Saved, StateFilter, StatePage, Status, Undelete, VersionPage,
+    VersionQuery,
 };
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -14,7 +15,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
 use crate::http::{reply, upload};
-use crate::states::{self, head, overview, preview, read, versions};
+use crate::states::{self, drift, freeze, head, overview, preview, read, versions};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -28,6 +29,8 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(recover))
         .routes(routes!(delete))
         .routes(routes!(undelete))
+        .routes(routes!(accept_state))
+        .routes(routes!(report_drift))
 }
 
 /// The states on which the caller has a role, by path.
@@ -182,4 +185,32 @@ async fn undelete(
     Input(request): Input<Undelete>,
 ) -> Result<Json<Status>> {
     head::undelete(&app, &actor, request).await.map(Json)
+}
+
+/// Lift a freeze, taking the state as it stands.
+#[utoipa::path(
+    post, path = "/states/accept",
+    request_body = AcceptState,
+    responses((status = OK, body = Status))
+)]
+async fn accept_state(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Input(request): Input<AcceptState>,
+) -> Result<Json<Status>> {
+    freeze::accept(&app, &actor, request).await.map(Json)
+}
+
+/// Record the result of a drift check.
+#[utoipa::path(
+    post, path = "/drift",
+    request_body = ReportDrift,
+    responses((status = OK, body = DriftCheck))
+)]
+async fn report_drift(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Input(request): Input<ReportDrift>,
+) -> Result<Json<DriftCheck>> {
+    drift::report(&app, &actor, request).await.map(Json)
 }

@@ -124,5 +124,6 @@ pub(super) fn known(
         basis: Basis::Claims { issuer: issuer.name.clone(), claims, exchanged_for },
         expires_at: Some(expires_at),
         lapse,
+        mandate: None,
     })
 }

@@ -73,7 +73,7 @@ pub fn provenance(policy: &Policy, issuer: &str, claims: &Claims) -> Provenance 
             .filter(|url| url.len() <= MAX_LINK),
         person: linked.map(|person| person.name.clone()).or(human.as_deref().map(tidy)),
         person_linked: linked.is_some(),
-        break_glass: None,
+        ..Provenance::default()
     }
 }
 

@@ -6,10 +6,10 @@ use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::Result;
 use crate::identity::Actor;
-use crate::locks;
 use crate::policy::{Operation, Scope, perform};
 use crate::states::{State, check_reason, holds, overview, versions};
 use crate::store::{Transaction, change, sql};
+use crate::{locks, plans};
 
 async fn lock_existing(tx: &mut Transaction, path: &StatePath) -> Result<State> {
     State::lock(tx, path)
@@ -20,6 +20,12 @@ async fn lock_existing(tx: &mut Transaction, path: &StatePath) -> Result<State> 
 
 async fn set_deleted(tx: &mut Transaction, path: &StatePath, time: Option<Time>) -> Result<()> {
     locks::require_none(tx, path).await?;
+    plans::void(
+        tx,
+        path,
+        if time.is_some() { "the state was deleted" } else { "the state was undeleted" },
+    )
+    .await?;
     sql("UPDATE states SET deleted_at = $1 WHERE path = $2")
         .bind(time)
         .bind(path)

@@ -3,6 +3,7 @@
 
 mod decision;
 mod delete;
+mod providers;
 mod replace;
 mod write;
 
@@ -20,7 +21,7 @@ use crate::identity::Actor;
 use crate::keys::content::{Place, Sealed};
 use crate::policy::Operation;
 use crate::store::{Transaction, columns, insert, sql};
-use crate::{locks, secrets};
+use crate::{locks, plans, secrets};
 
 /// No client counts this far. Were it to count as the highest, no restore could go above it.
 const ABSURD_SERIAL: i64 = 1 << 62;
@@ -70,6 +71,12 @@ async fn append(
     };
     insert("versions", row).execute(tx).await?;
     secrets::scan_soon(tx, path).await?;
+    let how = match &actor.provenance.run_id {
+        Some(run) => format!("in run {run}"),
+        None => format!("({})", origin.name),
+    };
+    plans::void(tx, path, &format!("{} stored version {number} {how} at {now}", actor.name))
+        .await?;
     if let Some(lock) = &origin.lock {
         locks::note_write(tx, lock).await?;
     }

@@ -11,7 +11,7 @@ use crate::identity::Actor;
 use crate::keys::content::Sealed;
 use crate::locks;
 use crate::policy::{Operation, Scope, perform};
-use crate::states::holds::{self, Intent};
+use crate::states::holds::{self, Intent, Pass};
 use crate::states::{State, check_reason, quarantine, versions};
 use crate::store::change;
 
@@ -87,8 +87,11 @@ async fn replace(
     change!(app.store, path, [app, actor, path], |tx| {
         let state = State::lock(tx, &path).await?.ok_or_else(|| State::absent(&path))?;
         require_unmoved(&state, Some(seen_head))?;
-        holds::check(&app, tx, &path, Intent::Repair, false).await??;
+        holds::check(&app, tx, &path, Intent::Repair, Pass::None).await??;
         locks::require_none(tx, &path).await?;
+        if origin.name == RESTORE {
+            holds::lift(tx, &path, holds::FROZEN).await?;
+        }
         let accepted = origin.number.filter(|_| origin.name == QUARANTINE);
         let saved = append(&app, tx, &actor, &state, sealed, origin).await?;
         if let Some(id) = accepted {

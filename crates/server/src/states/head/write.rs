@@ -4,7 +4,7 @@ use statekeep_api::{Lock, RecoverQuery, Saved, StatePath};
 use statekeep_seal::Shelf;
 
 use super::decision::{Cause, Decision, Facts, LockFact, Position, decide};
-use super::{Origin, append, require_unmoved};
+use super::{Origin, append, providers, require_unmoved};
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Result};
@@ -12,7 +12,8 @@ use crate::identity::{Actor, Unfinished};
 use crate::keys::content::{Place, Sealed, Upload};
 use crate::locks;
 use crate::policy::{Operation, Scope, allows, perform};
-use crate::states::holds::{self, Intent};
+use crate::runs::{self, check::Checked};
+use crate::states::holds::{self, Intent, Pass};
 use crate::states::{State, check_reason, quarantine, versions};
 use crate::store::{Transaction, change};
 
@@ -22,6 +23,13 @@ struct Write {
     lock_id: Option<String>,
     reason: Option<String>,
     if_version: Option<i64>,
+}
+
+/// What was found in the content before the transaction.
+enum Scrutiny {
+    /// Of a run's write; `None` when the run is not under way.
+    Plan(Option<Checked>),
+    Providers(Option<Error>),
 }
 
 impl Write {
@@ -77,14 +85,54 @@ async fn submit(
         if write.reason.is_some() || is_operator {
             check_reason(write.reason.as_deref().unwrap_or_default())?;
         }
-        let sealed = upload.await?.sealed().await?;
+        let upload = upload.await?;
+        let content = upload.content.clone();
+        let sealed = upload.sealed().await?;
+        let scrutiny = match actor.mandate {
+            Some(_) => Scrutiny::Plan(runs::check::check(app, actor, content).await?),
+            None => Scrutiny::Providers(providers::refusal(app, path, content).await?),
+        };
         change!(app.store, path, [app, actor, path, write], |tx| {
             let state = State::lock_or_create(&app, tx, &path).await?;
-            carry_out(&app, tx, &actor, &state, sealed, write).await
+            carry_out(&app, tx, &actor, &state, sealed, write, scrutiny).await
         })
         .await?
     })
     .await
+}
+
+/// What bars the write, apart from locks and serials. `own` is the writer's lock.
+async fn hindrance(
+    app: &App,
+    tx: &mut Transaction,
+    actor: &Actor,
+    (path, write): (&StatePath, &Write),
+    own: Option<&Lock>,
+    scrutiny: &Scrutiny,
+) -> Result<Option<Error>> {
+    let barred = |code, message| Ok(Some(Error::conflict(code, message)));
+    let providers = match scrutiny {
+        _ if write.operation == Operation::DeliverLate => {
+            return barred(
+                "right_ended",
+                "the writer has lost its right to write since it took the lock",
+            );
+        }
+        // Even the freeze that it has caused lets a run finish, so that nothing is stranded.
+        Scrutiny::Plan(Some(_)) if own.is_some() => return Ok(None),
+        Scrutiny::Plan(_) => {
+            return barred("not_lock_holder", "a run writes only under its own lock");
+        }
+        Scrutiny::Providers(refusal) => refusal.clone(),
+    };
+    let intent = match own.map(|lock| Intent::of(&lock.operation)) {
+        _ if write.operation == Operation::Recover => Intent::Edit,
+        None | Some(Intent::Read) => Intent::Apply,
+        Some(declared) => declared,
+    };
+    let pass =
+        if actor.has_broken_glass(write.scope(path)) { Pass::BrokenGlass } else { Pass::None };
+    Ok(holds::check(app, tx, path, intent, pass).await?.err().or(providers))
 }
 
 /// The inner error is a refusal that commits, since it has put the write in quarantine.
@@ -95,23 +143,16 @@ async fn carry_out(
     state: &State,
     sealed: Sealed,
     write: Write,
+    scrutiny: Scrutiny,
 ) -> Result<Result<Saved>> {
     let path = &state.path;
     let current = versions::current(tx, state).await?;
     let lock = locks::held(tx, path).await?;
     let own = lock.as_ref().filter(|lock| write.names(lock, actor));
-    let intent = match own.map(|lock| Intent::of(&lock.operation)) {
-        _ if write.operation == Operation::Recover => Intent::Edit,
-        None | Some(Intent::Read) => Intent::Apply,
-        Some(declared) => declared,
-    };
-    let emergency = actor.has_broken_glass(write.scope(path));
-    let hold = match write.operation {
-        Operation::DeliverLate => Some(Error::conflict(
-            "right_ended",
-            "the writer has lost its right to write since it took the lock",
-        )),
-        _ => holds::check(app, tx, path, intent, emergency).await?.err(),
+    let hold = hindrance(app, tx, actor, (path, &write), own, &scrutiny).await?;
+    let checked = match scrutiny {
+        Scrutiny::Plan(checked) => checked.filter(|_| write.operation == Operation::Write),
+        Scrutiny::Providers(_) => None,
     };
     let identical = match &current {
         Some((head, filed)) => {
@@ -149,6 +190,9 @@ async fn carry_out(
             let refusal = hold
                 .filter(|_| cause == Cause::Held)
                 .unwrap_or_else(|| explain(cause, facts, lock.as_ref()));
+            if let Some(checked) = checked {
+                checked.quarantined(app, tx, actor, &refusal).await?;
+            }
             return refuse(app, tx, actor, state, sealed, &write, refusal).await.map(Err);
         }
         Decision::Force => ("forced", lock.as_ref().map(|lock| lock.operation.clone())),
@@ -159,6 +203,9 @@ async fn carry_out(
     let twin = quarantine::twin_of(app, tx, state, &sealed).await?;
     let origin = Origin { operation: write.operation, name, number: twin, lock, reason };
     let saved = append(app, tx, actor, state, sealed, origin).await?;
+    if let Some(checked) = checked {
+        checked.stored(app, tx, actor, saved.version).await?;
+    }
     if let Some(id) = twin {
         quarantine::resolve(tx, actor, path, id, Some(saved.version)).await?;
     }

@@ -64,6 +64,7 @@ CREATE TABLE quarantine (
     cause TEXT NOT NULL,
     message TEXT NOT NULL,
     lock_id TEXT,
+    run_id TEXT,
     base_version BIGINT,
     author TEXT NOT NULL,
     principal TEXT NOT NULL,
@@ -125,6 +126,86 @@ CREATE TABLE holds (
     placed_by TEXT NOT NULL,
     placed_at BIGINT NOT NULL,
     PRIMARY KEY (path, kind)
+);
+
+CREATE TABLE plans (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    path TEXT COLLATE "C" NOT NULL REFERENCES states,
+    number BIGINT NOT NULL,
+    status TEXT NOT NULL,
+    note TEXT,
+    base_version BIGINT NOT NULL,
+    -- False when the path had no state, or a deleted one.
+    has_base BOOLEAN NOT NULL,
+    planner TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    provenance TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    essence TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    digest TEXT NOT NULL,
+    -- These two and `details` are null once the plan can no longer be applied.
+    content_id TEXT,
+    wrapped_key BYTEA,
+    -- Sealed: hash, client and providers; the review without values; the review with them.
+    facts BYTEA NOT NULL,
+    outline BYTEA NOT NULL,
+    details BYTEA,
+    UNIQUE (path, number)
+);
+CREATE INDEX plans_stored ON plans (path) WHERE content_id IS NOT NULL;
+CREATE INDEX plans_by_time ON plans (created_at, id);
+
+CREATE TABLE approvals (
+    plan_id TEXT COLLATE "C" NOT NULL REFERENCES plans,
+    approver TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    provenance TEXT NOT NULL,
+    rejected BOOLEAN NOT NULL,
+    comment TEXT,
+    delegated BOOLEAN NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    used_by TEXT,
+    PRIMARY KEY (plan_id, principal, created_at)
+);
+
+-- A row begins as a credential, and is a run from `started_at`.
+CREATE TABLE runs (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    plan_id TEXT COLLATE "C" NOT NULL REFERENCES plans,
+    path TEXT COLLATE "C" NOT NULL,
+    credential TEXT NOT NULL UNIQUE,
+    applier TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    provenance TEXT NOT NULL,
+    -- Both are null when a token redeemed the approval.
+    issuer TEXT,
+    claims TEXT,
+    created_at BIGINT NOT NULL,
+    lock_by BIGINT NOT NULL,
+    lock_id TEXT,
+    started_at BIGINT,
+    ended_at BIGINT,
+    base_version BIGINT NOT NULL,
+    last_version BIGINT,
+    verdict TEXT,
+    exit_code BIGINT,
+    froze BOOLEAN NOT NULL,
+    -- Sealed.
+    report BYTEA
+);
+CREATE INDEX runs_by_path ON runs (path, started_at);
+CREATE INDEX runs_by_time ON runs (started_at, id);
+
+CREATE TABLE drift (
+    path TEXT COLLATE "C" PRIMARY KEY,
+    result TEXT NOT NULL,
+    outside BIGINT NOT NULL,
+    unapplied BIGINT NOT NULL,
+    checked_by TEXT NOT NULL,
+    checked_at BIGINT NOT NULL
 );
 
 -- Each secret that a path has held, by its keyed fingerprint.

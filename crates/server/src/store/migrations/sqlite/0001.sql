@@ -64,6 +64,7 @@ CREATE TABLE quarantine (
     cause TEXT NOT NULL,
     message TEXT NOT NULL,
     lock_id TEXT,
+    run_id TEXT,
     base_version INTEGER,
     author TEXT NOT NULL,
     principal TEXT NOT NULL,
@@ -123,6 +124,86 @@ CREATE TABLE holds (
     placed_by TEXT NOT NULL,
     placed_at INTEGER NOT NULL,
     PRIMARY KEY (path, kind)
+) STRICT;
+
+CREATE TABLE plans (
+    id TEXT PRIMARY KEY,
+    path TEXT NOT NULL REFERENCES states,
+    number INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    note TEXT,
+    base_version INTEGER NOT NULL,
+    -- False when the path had no state, or a deleted one.
+    has_base INTEGER NOT NULL,
+    planner TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    provenance TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    essence TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    -- These two and `details` are null once the plan can no longer be applied.
+    content_id TEXT,
+    wrapped_key BLOB,
+    -- Sealed: hash, client and providers; the review without values; the review with them.
+    facts BLOB NOT NULL,
+    outline BLOB NOT NULL,
+    details BLOB,
+    UNIQUE (path, number)
+) STRICT;
+CREATE INDEX plans_stored ON plans (path) WHERE content_id IS NOT NULL;
+CREATE INDEX plans_by_time ON plans (created_at, id);
+
+CREATE TABLE approvals (
+    plan_id TEXT NOT NULL REFERENCES plans,
+    approver TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    provenance TEXT NOT NULL,
+    rejected INTEGER NOT NULL,
+    comment TEXT,
+    delegated INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    used_by TEXT,
+    PRIMARY KEY (plan_id, principal, created_at)
+) STRICT;
+
+-- A row begins as a credential, and is a run from `started_at`.
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY,
+    plan_id TEXT NOT NULL REFERENCES plans,
+    path TEXT NOT NULL,
+    credential TEXT NOT NULL UNIQUE,
+    applier TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    provenance TEXT NOT NULL,
+    -- Both are null when a token redeemed the approval.
+    issuer TEXT,
+    claims TEXT,
+    created_at INTEGER NOT NULL,
+    lock_by INTEGER NOT NULL,
+    lock_id TEXT,
+    started_at INTEGER,
+    ended_at INTEGER,
+    base_version INTEGER NOT NULL,
+    last_version INTEGER,
+    verdict TEXT,
+    exit_code INTEGER,
+    froze INTEGER NOT NULL,
+    -- Sealed.
+    report BLOB
+) STRICT;
+CREATE INDEX runs_by_path ON runs (path, started_at);
+CREATE INDEX runs_by_time ON runs (started_at, id);
+
+CREATE TABLE drift (
+    path TEXT PRIMARY KEY,
+    result TEXT NOT NULL,
+    outside INTEGER NOT NULL,
+    unapplied INTEGER NOT NULL,
+    checked_by TEXT NOT NULL,
+    checked_at INTEGER NOT NULL
 ) STRICT;
 
 -- Each secret that a path has held, by its keyed fingerprint.

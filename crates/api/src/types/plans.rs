@@ -1,0 +1,249 @@
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{AttributeChange, Change, Glob, Provenance, StatePath, Time};
+
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct IdQuery {
+    pub id: String,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Product {
+    Terraform,
+    OpenTofu,
+}
+
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct SubmitQuery {
+    pub path: StatePath,
+    /// A plan names its client's version, but not the product.
+    #[param(inline)]
+    pub client: Product,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum PlanStatus {
+    Pending,
+    Approved,
+    Rejected,
+    Stale,
+    Expired,
+    Applying,
+    Applied,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Plan {
+    pub id: String,
+    pub path: StatePath,
+    pub status: PlanStatus,
+    /// What made it stale, who rejected it, or which run has used it.
+    pub note: Option<String>,
+    /// Of the file.
+    pub sha256: String,
+    /// The version that it was made against; 0 for a path with none.
+    pub base_version: i64,
+    pub client: Product,
+    pub client_version: String,
+    pub providers: Vec<Provider>,
+    pub counts: Counts,
+    pub planner: String,
+    pub principal: String,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    pub created_at: Time,
+    pub expires_at: Time,
+    pub required_approvals: u64,
+    /// Oldest first, rejections included.
+    pub approvals: Vec<Approval>,
+    /// The planner and every approver are linked to persons, and so known to be different people.
+    pub separation_verified: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Provider {
+    pub source: String,
+    pub version: String,
+    pub hashes: Vec<String>,
+}
+
+/// Of managed objects, apart from the last two.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Counts {
+    pub delete: u64,
+    pub replace: u64,
+    pub forget: u64,
+    pub create: u64,
+    pub update: u64,
+    pub import: u64,
+    #[serde(rename = "move")]
+    pub moved: u64,
+    pub read: u64,
+    pub outputs: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Approval {
+    pub approver: String,
+    pub principal: String,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    pub rejected: bool,
+    pub comment: Option<String>,
+    /// Given by a job that stands behind its CI system's own approval gate.
+    pub delegated: bool,
+    pub created_at: Time,
+    pub expires_at: Time,
+    /// The run that used it up.
+    pub used_by: Option<String>,
+    /// It counts towards the next apply.
+    pub valid: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct PlanFilter {
+    pub path: Option<Glob>,
+    /// Every plan, and not only those that the caller could approve or apply now.
+    #[serde(default)]
+    pub all: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Decide {
+    pub id: String,
+    pub comment: Option<String>,
+    /// How long an approval lasts; by default, as long as the path allows.
+    pub ttl_seconds: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Review {
+    #[serde(flatten)]
+    pub plan: Plan,
+    #[serde(flatten)]
+    pub content: ReviewContent,
+    /// Why no attribute has a value; null when the values that masking leaves are there.
+    pub values_withheld: Option<String>,
+    /// An earlier plan of this path that would do just the same.
+    pub same_as: Option<EarlierPlan>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct EarlierPlan {
+    pub id: String,
+    pub status: PlanStatus,
+    pub approved_by: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct ReviewContent {
+    /// It changes no resource and no output.
+    pub empty: bool,
+    /// `normal`, `destroy` or `refresh-only`.
+    pub mode: String,
+    /// Made with `-target` or `-exclude`.
+    pub partial: bool,
+    /// Destroys and replacements first, and outputs last.
+    pub changes: Vec<PlannedChange>,
+    pub risks: Vec<Risk>,
+    /// How the state from which the apply starts differs from the stored one.
+    pub differences: Vec<Change>,
+    /// What an unfinished apply was about to create, and the state does not have.
+    pub may_exist: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PlannedChange {
+    pub address: String,
+    /// `delete`, `replace`, `forget`, `create`, `update`, `read`, `import` or `move`.
+    pub action: String,
+    pub cause: Option<String>,
+    pub moved_from: Option<String>,
+    pub imported: bool,
+    /// The plan says that its provider may store other values, which then give only a warning.
+    pub loosely_checked: bool,
+    pub attributes: Vec<AttributeChange>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Risk {
+    /// `open-port`, `provisioner`, `provider`, `identity`, `network`, `logging`, `key` or `secret`.
+    pub kind: String,
+    pub address: String,
+    /// It holds no value.
+    pub message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReportDrift {
+    pub path: StatePath,
+    pub result: DriftResult,
+    /// Objects that changed outside Terraform.
+    pub outside: u32,
+    /// Objects whose code has not been applied.
+    pub unapplied: u32,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum DriftResult {
+    Clean,
+    Changes,
+    Error,
+}
+
+/// By the word of whoever ran it.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DriftCheck {
+    pub result: DriftResult,
+    pub outside: i64,
+    pub unapplied: i64,
+    pub checked_by: String,
+    pub checked_at: Time,
+}

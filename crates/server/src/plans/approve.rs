@@ -1,0 +1,121 @@
+//! Approving and rejecting.
+
+use std::time::Duration;
+
+use statekeep_api::{Decide, Plan, PlanStatus, Time};
+
+use super::{Record, discard, is_same, require, require_open};
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::{Error, Kind, Result};
+use crate::identity::Actor;
+use crate::policy::{Operation, Policy, Scope, perform};
+use crate::states::{State, check_reason};
+use crate::store::{change, columns, insert};
+
+/// Fails unless the actor's approval would count, its role apart.
+pub(super) fn require_eligible(policy: &Policy, actor: &Actor, plan: &Plan) -> Result<()> {
+    let (rules, name) = (policy.rules(&plan.path), &actor.name);
+    let is_delegated = actor.is_delegated(policy, &plan.path);
+    // Behind a gate, the person in a job's token started it and need not be who let it through.
+    let is_also = |principal: &str, person: &Option<String>| {
+        is_same(actor, principal, if is_delegated { &None } else { person })
+    };
+    let mut valid = plan.approvals.iter().filter(|it| it.valid && it.principal != actor.principal);
+    let (code, message) = if is_also(&plan.principal, &plan.provenance.person) {
+        (
+            "self_approval",
+            format!(
+                "{name} counts as the planner of {}, and a planner cannot approve; ask someone else",
+                plan.id
+            ),
+        )
+    } else if actor.is_token() && !rules.token_approvers {
+        (
+            "token_approver",
+            format!(
+                "a token cannot approve on {}, since an admin could mint two. Use `statekeep login`, or set `token_approvers = true` in its `protect` block",
+                plan.path
+            ),
+        )
+    } else if rules.require_person && !actor.provenance.person_linked && !is_delegated {
+        (
+            "unlinked",
+            format!(
+                "{} takes approvals only from someone known as a person; add {name} to a `person` block",
+                plan.path
+            ),
+        )
+    } else if let Some(earlier) = valid.find(|it| is_also(&it.principal, &it.provenance.person)) {
+        (
+            "same_person",
+            format!(
+                "{name} has approved already, as {}; the next approval must be another person's",
+                earlier.approver
+            ),
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(Kind::Denied, code, message))
+}
+
+pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -> Result<Plan> {
+    let operation = if rejected { Operation::Reject } else { Operation::Approve };
+    let Record { id, path, .. } = require(app, actor, operation, &request.id).await?;
+    perform(app, actor, operation, Scope::Path(&path), async {
+        let Decide { comment, ttl_seconds, .. } = request;
+        comment.as_deref().map(check_reason).transpose()?;
+        let policy = app.policy.get();
+        let cap = policy.rules(&path).approval_ttl;
+        let life = ttl_seconds.map_or(cap, Duration::from_secs);
+        if life.is_zero() || life > cap {
+            let message = format!(
+                "an approval here lasts from 1s to {}; ask for a time in that range",
+                humantime::format_duration(cap)
+            );
+            return Err(Error::invalid("bad_ttl", message));
+        }
+        change!(app.store, path, [app, actor, path], |tx| {
+            State::lock(tx, &path).await?;
+            let record = Record::load(tx, &id).await?;
+            let plan = record.describe(&app, tx).await?;
+            let mut own = plan.approvals.iter().filter(|it| it.principal == actor.principal);
+            if own.any(|it| {
+                if rejected { it.rejected } else { it.valid && plan.status != PlanStatus::Expired }
+            }) {
+                return Ok(plan);
+            }
+            require_open(&plan)?;
+            if rejected {
+                let said =
+                    comment.as_ref().map_or("gave no reason".into(), |it| format!("said \"{it}\""));
+                let note = format!("{} {said}", actor.name);
+                record.set_status(tx, PlanStatus::Rejected, Some(note)).await?;
+                discard(tx, &record).await?;
+            } else {
+                require_eligible(&policy, &actor, &plan)?;
+            }
+            let (delegated, expires_at) =
+                (actor.is_delegated(&policy, &path), Time::now().plus(life).min(plan.expires_at));
+            let row = columns! {
+                plan_id: &id,
+                approver: &actor.name,
+                principal: &actor.principal,
+                provenance: &actor.provenance,
+                rejected: rejected,
+                comment: &comment,
+                delegated: delegated,
+                created_at: Time::now(),
+                expires_at: expires_at,
+            };
+            insert("approvals", row).execute(tx).await?;
+            let event = NewEvent::new(&actor, operation).path(&path).with("plan_id", id.as_str());
+            let event = event.with("base_version", plan.base_version).with("delegated", delegated);
+            tx.record(event.with("reason", comment));
+            Record::load(tx, &id).await?.describe(&app, tx).await
+        })
+        .await
+    })
+    .await
+}

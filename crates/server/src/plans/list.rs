@@ -1,0 +1,66 @@
+//! Finding plans.
+
+use statekeep_api::{Paging, Plan, PlanFilter, PlanPage, PlanStatus, StatePath};
+
+use super::approve::require_eligible;
+use super::{Record, apply_operation, require};
+use crate::app::App;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::paging::{self, Listed, OnPath, Rows};
+use crate::policy::{Operation, Scope, allows, perform};
+
+impl OnPath for Record {
+    fn path(&self) -> &StatePath {
+        &self.path
+    }
+}
+
+impl Listed for Record {
+    fn cursor(&self) -> String {
+        format!("{}:{}", self.id, self.created_at.micros())
+    }
+}
+
+pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Plan> {
+    let record = require(app, actor, Operation::ListPlans, id).await?;
+    perform(app, actor, Operation::ListPlans, Scope::Path(&record.path), async {
+        record.describe(app, &mut app.store.read().await?).await
+    })
+    .await
+}
+
+fn waits_for(app: &App, actor: &Actor, plan: &Plan) -> bool {
+    let may = |operation| allows(actor, operation, Scope::Path(&plan.path));
+    match plan.status {
+        PlanStatus::Pending => {
+            may(Operation::Approve)
+                && require_eligible(&app.policy.get(), actor, plan).is_ok()
+                && !plan.approvals.iter().any(|it| it.valid && it.principal == actor.principal)
+        }
+        PlanStatus::Approved => may(apply_operation(app, &plan.path)),
+        _ => false,
+    }
+}
+
+/// Newest first. A page may be short, and still not the last.
+pub async fn list(
+    app: &App,
+    actor: &Actor,
+    filter: PlanFilter,
+    paging: Paging,
+) -> Result<PlanPage> {
+    let glob = filter.path.as_ref();
+    let query = |after: Option<&str>| {
+        let plans = Record::select().push(if filter.all { "" } else { "AND status = 'pending'" });
+        paging::newest_first(paging::within(plans, glob), "created_at", after)
+    };
+    let Rows::<Record>(records, next) =
+        paging::page_of_paths(app, actor, Operation::ListPlans, glob, paging, query).await?;
+    let (mut plans, mut db) = (Vec::new(), app.store.read().await?);
+    for record in records {
+        plans.push(record.describe(app, &mut db).await?);
+    }
+    plans.retain(|plan| filter.all || waits_for(app, actor, plan));
+    Ok(PlanPage { plans, next })
+}

@@ -1,0 +1,175 @@
+//! A plan's row, and the plan as callers see it.
+
+use serde::{Deserialize, Serialize};
+use statekeep_api::{
+    Approval, Counts, Plan, PlanStatus, Product, Provenance, Provider, StatePath, Time,
+};
+
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::policy::{Operation, Scope, perform};
+use crate::store::{Connection, Sql, Transaction, from_row, sql};
+use crate::text::tidy;
+
+/// `status` is never `Approved`, and `Expired` only some time after it is so.
+#[derive(Clone)]
+pub struct Record {
+    pub id: String,
+    pub path: StatePath,
+    /// Its place among the path's content.
+    pub number: i64,
+    pub status: PlanStatus,
+    pub note: Option<String>,
+    pub base_version: i64,
+    /// The path had a state when it was made.
+    pub has_base: bool,
+    pub planner: String,
+    pub principal: String,
+    pub provenance: Provenance,
+    pub created_at: Time,
+    pub expires_at: Time,
+    /// The keyed fingerprint of what it would do.
+    pub essence: String,
+    pub content_id: Option<String>,
+    facts: Vec<u8>,
+}
+
+from_row!(Record {
+    id,
+    path,
+    number,
+    status,
+    note,
+    base_version,
+    has_base,
+    planner,
+    principal,
+    provenance,
+    created_at,
+    expires_at,
+    essence,
+    content_id,
+    facts
+});
+
+from_row!(Approval {
+    approver,
+    principal,
+    provenance,
+    rejected,
+    comment,
+    delegated,
+    created_at,
+    expires_at,
+    used_by,
+    valid
+});
+
+/// What is kept of the file for good, sealed.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Facts {
+    pub sha256: String,
+    pub client: Product,
+    pub client_version: String,
+    pub providers: Vec<Provider>,
+    pub counts: Counts,
+}
+
+/// The plan with this id. Only a caller who could do `operation` somewhere hears that there is none.
+pub async fn require(app: &App, actor: &Actor, operation: Operation, id: &str) -> Result<Record> {
+    let found = Record::select().with("AND id = ?", Some(tidy(id)));
+    let found = found.optional(&mut app.store.read().await?).await?;
+    let absent = async {
+        Err(Error::not_found(format!(
+            "there is no plan {}; see `statekeep review --all`",
+            tidy(id)
+        )))
+    };
+    match found {
+        Some(record) => Ok(record),
+        None => perform(app, actor, operation, Scope::Anywhere, absent).await,
+    }
+}
+
+impl Record {
+    /// All but the reviews, which can be large.
+    pub fn select() -> Sql {
+        sql("SELECT id, path, number, status, note, base_version, has_base, planner, principal, provenance,
+                    created_at, expires_at, essence, content_id, facts
+             FROM plans WHERE TRUE")
+    }
+
+    pub async fn load(db: &mut Connection, id: &str) -> Result<Self> {
+        Self::select().with("AND id = ?", Some(id)).one(db).await
+    }
+
+    /// The state's row must be locked.
+    pub async fn set_status(
+        &self,
+        tx: &mut Transaction,
+        status: PlanStatus,
+        note: Option<String>,
+    ) -> Result<()> {
+        let update = sql("UPDATE plans SET status = $1, note = $2 WHERE id = $3");
+        update.bind(status.to_string()).bind(&note).bind(&self.id).execute(tx).await.map(drop)
+    }
+
+    /// With the approvals held against the policy, the time and revocations as they are now.
+    pub async fn describe(&self, app: &App, db: &mut Connection) -> Result<Plan> {
+        let rules = app.policy.get().rules(&self.path);
+        let query = sql("SELECT *, NOT rejected AND used_by IS NULL AND expires_at > $2
+                AND NOT EXISTS (SELECT 1 FROM tokens t WHERE t.principal = a.principal AND (t.revoked_at IS NOT NULL OR NOT $3))
+                AND NOT EXISTS (SELECT 1 FROM revocations r WHERE r.principal = a.principal AND r.revoked_at >= a.created_at)
+                AS valid
+            FROM approvals a WHERE plan_id = $1 ORDER BY created_at");
+        let query = query.bind(&self.id).bind(Time::now()).bind(rules.token_approvers);
+        let mut approvals: Vec<Approval> = query.all(db).await?;
+        let is_linked = |it: &Approval| it.provenance.person_linked && !it.delegated;
+        for approval in &mut approvals {
+            approval.valid &= self.status == PlanStatus::Pending
+                && (!rules.require_person || is_linked(approval) || approval.delegated);
+        }
+        let given = approvals.iter().filter(|approval| approval.valid).count() as u64;
+        let status = match self.status {
+            PlanStatus::Pending if self.expires_at <= Time::now() => PlanStatus::Expired,
+            PlanStatus::Pending if given >= rules.approvals => PlanStatus::Approved,
+            other => other,
+        };
+        let Facts { sha256, client, client_version, providers, counts } =
+            app.keys.unseal(&self.facts, &format!("plan-facts/{}", self.id))?;
+        let Self {
+            id,
+            path,
+            note,
+            base_version,
+            planner,
+            principal,
+            provenance,
+            created_at,
+            expires_at,
+            ..
+        } = self.clone();
+        Ok(Plan {
+            separation_verified: provenance.person_linked
+                && approvals.iter().filter(|it| !it.rejected).all(is_linked),
+            required_approvals: rules.approvals,
+            id,
+            path,
+            status,
+            note,
+            sha256,
+            base_version,
+            client,
+            client_version,
+            providers,
+            counts,
+            planner,
+            principal,
+            provenance,
+            created_at,
+            expires_at,
+            approvals,
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! From a plan and the stored state to a masked review.
+
+use std::collections::{HashMap, HashSet};
+
+use statekeep_api::{AttributeChange, Change, Counts, Provider, ReviewContent};
+use statekeep_formats::conformance::Expectation;
+use statekeep_formats::diff::RawChange;
+use statekeep_formats::entry::{Entry, Kind};
+use statekeep_formats::plan::config::Configuration;
+use statekeep_formats::plan::{self, Action, NotAPlan, Plan};
+use statekeep_formats::state::{self, NotAState};
+use statekeep_scan::Scanner;
+use statekeep_scan::mask::Masker;
+
+use super::{History, changes, risks};
+use crate::states::masked::shown;
+
+pub struct Sources<'a> {
+    pub plan: &'a Plan,
+    pub configuration: &'a Configuration,
+    pub expectation: &'a Expectation<'a>,
+    /// Empty for a path with no state.
+    pub stored: &'a [u8],
+    pub providers: &'a [Provider],
+    pub history: &'a History,
+}
+
+/// A change with its entries before and after.
+pub struct Step<'a> {
+    pub change: &'a plan::Change<'a>,
+    pub sides: [Option<Entry<'static>>; 2],
+}
+
+pub(super) fn unreadable(cause: NotAState) -> NotAPlan {
+    NotAPlan::State("tfstate", cause)
+}
+
+fn by_address<'e, 'a>(entries: &'e [Entry<'a>]) -> HashMap<&'e str, &'e Entry<'a>> {
+    entries.iter().map(|entry| (entry.address.as_str(), entry)).collect()
+}
+
+pub fn derive(scanner: &Scanner, sources: &Sources) -> Result<(ReviewContent, Counts), NotAPlan> {
+    let Sources { plan, expectation, .. } = sources;
+    let stored = match str::from_utf8(sources.stored) {
+        Ok("") => Vec::new(),
+        text => state::entries(text.unwrap_or_default()).map_err(unreadable)?,
+    };
+    let (whole, outputs) = (plan.entries()?, plan.output_changes().collect::<Vec<_>>());
+    let refreshed = state::entries(&plan.refreshed).map_err(unreadable)?;
+    let (old, start) = (by_address(&stored), by_address(&refreshed));
+
+    let mut steps = Vec::new();
+    for change in expectation.changes().filter(|change| change.does_something()) {
+        let mut sides = change.entries()?;
+        let states = [
+            old.get(&*expectation.stored_key(&change.key).to_string()),
+            start.get(&*change.key.to_string()),
+        ];
+        for side in sides.iter_mut().flatten() {
+            side.marks.0.extend(states.iter().flatten().flat_map(|entry| entry.marks.0.clone()));
+        }
+        steps.push(Step { change, sides });
+    }
+    for change in outputs.iter().filter(|change| change.does_something()) {
+        let was_sensitive =
+            expectation.stored().outputs.get(&change.key.address).is_some_and(|it| it.sensitive);
+        steps.push(Step { change, sides: change.output_entries(was_sensitive)? });
+    }
+    let planned = steps.iter().flat_map(|step| step.sides.iter().flatten());
+    let masker = Masker::new(scanner, &[&stored, &whole])
+        .for_review(stored.iter().chain(&whole).chain(planned));
+
+    let (changes, counts) = changes::describe(&masker, &steps, plan.mode() == "destroy")?;
+    let fresh = refreshed.iter().filter(|entry| entry.kind == Kind::Data);
+    let incoming = steps.iter().filter_map(|step| step.sides[1].as_ref()).chain(fresh);
+    let mut risks = risks::of(sources, &steps)?;
+    risks.extend(
+        statekeep_scan::entering(scanner, &stored, incoming).into_iter().map(risks::of_secret),
+    );
+    risks.iter_mut().for_each(|risk| {
+        (risk.address, risk.message) = (masker.name(&risk.address), masker.name(&risk.message))
+    });
+    let replacing = steps.iter().filter(|step| step.change.action == Action::Replace);
+    let replacing: HashSet<&String> = replacing.map(|step| &step.change.key.address).collect();
+    let is_untracked =
+        |address: &&String| !old.contains_key(address.as_str()) || replacing.contains(address);
+    let may_exist = sources.history.uncreated.iter().filter(is_untracked);
+    let review = ReviewContent {
+        empty: changes.is_empty(),
+        mode: plan.mode().into(),
+        partial: plan.is_partial(),
+        differences: differences(&masker, expectation, [&old, &start], &steps)
+            .map_err(unreadable)?,
+        may_exist: may_exist.map(|address| masker.name(address)).collect(),
+        changes,
+        risks,
+    };
+    Ok((review, counts))
+}
+
+/// What the apply would change in the state with no action to show for it. Refreshes and upgrades
+/// do that honestly, and so does a planner who wants an entry gone, so a person must look.
+fn differences(
+    masker: &Masker,
+    expectation: &Expectation,
+    [old, start]: [&HashMap<&str, &Entry>; 2],
+    steps: &[Step],
+) -> Result<Vec<Change>, NotAState> {
+    let (stored, refreshed) = (expectation.stored(), expectation.refreshed());
+    let mut pairs = Vec::new();
+    let mut unmatched: HashSet<_> =
+        stored.objects.iter().filter(|(_, it)| !it.is_data).map(|(key, _)| key).collect();
+    for (key, object) in refreshed.objects.iter().filter(|(_, object)| !object.is_data) {
+        let source = expectation.stored_key(key);
+        if let Some(before) = stored.objects.get(&source).filter(|_| unmatched.remove(&source)) {
+            let providers = Some([&before.provider, &object.provider]).filter(|[a, b]| a != b);
+            pairs.push((source.to_string(), Some(key.to_string()), providers));
+        }
+    }
+    pairs.extend(unmatched.into_iter().map(|key| (key.to_string(), None, None)));
+    let changing: HashSet<&str> =
+        steps.iter().flat_map(|step| step.sides.iter().flatten()).map(|it| &*it.address).collect();
+    let outputs: HashSet<String> = stored
+        .outputs
+        .keys()
+        .chain(refreshed.outputs.keys())
+        .map(|name| format!("output.{name}"))
+        .collect();
+    pairs.extend(
+        outputs
+            .into_iter()
+            .filter(|it| !changing.contains(&**it))
+            .map(|it| (it.clone(), Some(it), None)),
+    );
+
+    let mut found = Vec::new();
+    for (source, target, providers) in pairs {
+        let (before, after) =
+            (old.get(&*source).copied(), target.as_ref().and_then(|it| start.get(&**it).copied()));
+        let mut change =
+            shown(masker.change(RawChange::of(target.as_ref().unwrap_or(&source), before, after)?));
+        change.attributes.retain(|it| after.is_some() || it.path == "id");
+        change.attributes.extend(providers.map(|[before, after]| AttributeChange {
+            path: "(provider)".into(),
+            before: Some(before.clone()),
+            after: Some(after.clone()),
+        }));
+        if !change.attributes.is_empty() || before.is_some() != after.is_some() {
+            found.push(change);
+        }
+    }
+    found.sort_by_cached_key(|change| {
+        let changes_identity =
+            change.attributes.iter().any(|it| ["id", "(provider)"].contains(&&*it.path));
+        (change.action != "removed", !changes_identity, change.address.clone())
+    });
+    Ok(found)
+}

@@ -1,0 +1,143 @@
+//! What an approver is shown. It is derived once, at the upload, and stored masked and sealed.
+
+mod changes;
+mod derive;
+mod ports;
+mod risks;
+
+use serde::{Deserialize, Serialize};
+use statekeep_api::{EarlierPlan, PlanStatus, Provider, Review, ReviewContent, StatePath};
+use statekeep_formats::conformance::Judgement;
+use statekeep_scan::Scanner;
+use statekeep_scan::mask::Masker;
+
+pub(super) use self::derive::{Sources, derive};
+use super::{Record, require};
+use crate::app::App;
+use crate::audit::{self, NewEvent};
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::policy::{Operation, Scope, allows, perform};
+use crate::runs;
+use crate::secrets::known::Known;
+use crate::store::{Connection, Single, sql};
+
+/// The first clients that were seen to mark what a provider's schema calls sensitive.
+const FIRST_TO_MARK: [u32; 2] = [1, 11];
+
+/// What goes when the plan's file does.
+#[derive(Serialize, Deserialize)]
+pub struct Details {
+    pub review: ReviewContent,
+    /// The verdict's grounds if the apply writes nothing.
+    pub unwritten: Judgement,
+}
+
+impl Details {
+    pub async fn load(app: &App, db: &mut Connection, id: &str) -> Result<Option<Self>> {
+        let query = sql("SELECT details AS value FROM plans WHERE id = $1").bind(id);
+        let Single::<Option<Vec<u8>>>(sealed) = query.one(db).await?;
+        sealed.map(|sealed| app.keys.unseal(&sealed, &format!("plan-details/{id}"))).transpose()
+    }
+}
+
+/// What earlier runs of a path tell about a new plan.
+pub struct History {
+    /// Those of the last run that wrote.
+    providers: Option<Vec<Provider>>,
+    /// What the runs since the last complete one did not get to create.
+    uncreated: Vec<String>,
+}
+
+impl History {
+    pub async fn of(app: &App, path: &StatePath) -> Result<Self> {
+        let mut db = app.store.read().await?;
+        let providers = match runs::last_to_write(&mut db, path).await? {
+            Some(run) => Some(
+                Record::load(&mut db, &run.plan_id).await?.describe(app, &mut db).await?.providers,
+            ),
+            None => None,
+        };
+        Ok(Self { providers, uncreated: runs::uncreated(app, &mut db, path).await? })
+    }
+}
+
+pub(super) fn without_values(mut review: ReviewContent) -> ReviewContent {
+    let planned = review.changes.iter_mut().flat_map(|change| &mut change.attributes);
+    for attribute in planned.chain(review.differences.iter_mut().flat_map(|it| &mut it.attributes))
+    {
+        (attribute.before, attribute.after) = (None, None);
+    }
+    review
+}
+
+/// A key in an address may have turned out to be a secret since the upload.
+fn with_names_masked(mut review: ReviewContent, masker: &Masker) -> ReviewContent {
+    let ReviewContent { changes, risks, differences, may_exist, .. } = &mut review;
+    let planned = changes.iter_mut().map(|it| (&mut it.address, &mut it.attributes));
+    let entries =
+        planned.chain(differences.iter_mut().map(|it| (&mut it.address, &mut it.attributes)));
+    let names = entries.flat_map(|(address, attributes)| {
+        attributes.iter_mut().map(|it| &mut it.path).chain([address])
+    });
+    for name in names
+        .chain(risks.iter_mut().flat_map(|it| [&mut it.address, &mut it.message]))
+        .chain(may_exist)
+    {
+        *name = masker.name(name);
+    }
+    review
+}
+
+async fn same_as(app: &App, db: &mut Connection, record: &Record) -> Result<Option<EarlierPlan>> {
+    let earlier = Record::select()
+        .with("AND path = ?", Some(&record.path))
+        .with("AND essence = ?", Some(&record.essence))
+        .with("AND number < ? ORDER BY number DESC LIMIT 1", Some(record.number));
+    let Some(earlier) = earlier.optional::<Record>(db).await? else { return Ok(None) };
+    let plan = earlier.describe(app, db).await?;
+    let approvals =
+        plan.approvals.into_iter().filter(|it| !it.rejected && plan.status != PlanStatus::Rejected);
+    Ok(Some(EarlierPlan {
+        id: plan.id,
+        status: plan.status,
+        approved_by: approvals.map(|it| it.approver).collect(),
+    }))
+}
+
+pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Review> {
+    let record = require(app, actor, Operation::Review, id).await?;
+    let scope = Scope::Path(&record.path);
+    perform(app, actor, Operation::Review, scope, async {
+        let known = Known::on(app, &record.path).await?;
+        let mut db = app.store.read().await?;
+        let (plan, details) =
+            (record.describe(app, &mut db).await?, Details::load(app, &mut db, id).await?);
+        let version: Vec<u32> =
+            plan.client_version.split('.').map_while(|part| part.parse().ok()).collect();
+        let shown = match details {
+            _ if version[..] < FIRST_TO_MARK[..] => {
+                Err("this client's plans do not say which values are secret")
+            }
+            _ if !allows(actor, Operation::Approve, scope) => Err("only approvers see them"),
+            None => Err("they went with the plan's file"),
+            Some(details) => Ok(details.review),
+        };
+        let (content, values_withheld) = match shown {
+            Ok(content) => (content, None),
+            Err(cause) => {
+                let query = sql("SELECT outline AS value FROM plans WHERE id = $1").bind(id);
+                let Single::<Vec<u8>>(sealed) = query.one(&mut db).await?;
+                (app.keys.unseal(&sealed, &format!("plan-outline/{id}"))?, Some(cause.to_owned()))
+            }
+        };
+        let same_as = same_as(app, &mut db, &record).await?.filter(|_| !content.empty);
+        drop(db);
+        let event = NewEvent::new(actor, Operation::Review).path(&record.path).with("plan_id", id);
+        audit::record(app, event.with("values", values_withheld.is_none())).await?;
+        let masker =
+            Masker::new(&Scanner { known: Some(&known), ..Scanner::new(&app.catalog) }, &[]);
+        Ok(Review { plan, content: with_names_masked(content, &masker), values_withheld, same_as })
+    })
+    .await
+}

@@ -1,0 +1,195 @@
+//! Taking a plan in. All that is said of it comes from the file itself, never from the client.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use statekeep_api::{Plan, PlanStatus, Product, Provider, StatePath, SubmitQuery, Time};
+use statekeep_formats::conformance::{Expectation, Refusal};
+use statekeep_formats::plan;
+use statekeep_formats::state::Snapshot;
+use statekeep_scan::Scanner;
+use statekeep_seal::{Shelf, random_hex, sha256_hex};
+
+use super::record::Facts;
+use super::review::{self, Details, History};
+use super::{Record, require_allowed_providers};
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::{Error, Kind, Result};
+use crate::identity::Actor;
+use crate::keys::content::{Place, Sealed, Upload};
+use crate::policy::{Operation, Scope, perform};
+use crate::secrets::known::Known;
+use crate::states::holds::{self, Intent, Pass};
+use crate::states::{State, head, versions};
+use crate::store::{Single, change, columns, insert, sql};
+use crate::text::tidy;
+use crate::{jobs, secrets};
+
+/// A plan holds its state twice, and each changing object twice more.
+const INFLATED_STATES: u64 = 5;
+
+struct Reading {
+    facts: Facts,
+    essence: String,
+    details: Details,
+}
+
+fn refused(refusal: Refusal) -> Error {
+    let kind = if refusal.code() == "stale" { Kind::Conflict } else { Kind::Invalid };
+    Error::new(kind, refusal.code(), format!("the plan is refused: {refusal}")).kept_from_logs()
+}
+
+pub fn read_plan(app: &App, file: &[u8]) -> Result<plan::Plan, plan::NotAPlan> {
+    plan::Plan::read_within(file, app.max_state_size.saturating_mul(INFLATED_STATES))
+}
+
+fn read(
+    app: &App,
+    client: Product,
+    file: &[u8],
+    stored: &[u8],
+    known: &Known,
+    history: &History,
+) -> Result<Reading> {
+    let snapshot = if stored.is_empty() { Ok(Snapshot::default()) } else { Snapshot::read(stored) };
+    let snapshot = snapshot.map_err(|cause| {
+        Error::conflict(
+            "unreadable",
+            format!("no plan can be checked against the stored state: {cause}"),
+        )
+    })?;
+    let plan = read_plan(app, file).map_err(|cause| refused(cause.into()))?;
+    let expectation = Expectation::new(&plan, snapshot).map_err(|cause| refused(cause.into()))?;
+    expectation.admit().map_err(refused)?;
+    let configuration = plan.configuration();
+    if configuration.encrypts_state {
+        let message = "the plan is refused: its apply would write a state that OpenTofu encrypted, which cannot be checked. Remove the `encryption` block";
+        return Err(Error::invalid("encrypted", message));
+    }
+    let locks = plan.locks().map_err(|cause| refused(cause.into()))?.into_iter();
+    let providers: Vec<Provider> = locks
+        .map(|(source, it)| Provider {
+            source: tidy(&source),
+            version: tidy(&it.version),
+            hashes: it.hashes.into_iter().collect(),
+        })
+        .collect();
+    let scanner = Scanner { known: Some(known), ..Scanner::new(&app.catalog) };
+    let sources = review::Sources {
+        plan: &plan,
+        configuration: &configuration,
+        expectation: &expectation,
+        stored,
+        providers: &providers,
+        history,
+    };
+    let (review, counts) =
+        review::derive(&scanner, &sources).map_err(|cause| refused(cause.into()))?;
+    Ok(Reading {
+        facts: Facts {
+            sha256: sha256_hex(file),
+            client,
+            client_version: tidy(plan.client_version()),
+            providers,
+            counts,
+        },
+        essence: app.keys.fingerprints.fingerprint(&plan.essence(&configuration)),
+        details: Details { review, unwritten: expectation.judge_unwritten() },
+    })
+}
+
+/// The latest version's number, and the current content, which is empty if there is none.
+async fn base(app: &App, path: &StatePath) -> Result<(i64, Bytes)> {
+    let Some(state) = State::find(&mut app.store.read().await?, path).await? else {
+        return Ok(Default::default());
+    };
+    let content = match state.current() {
+        Some(number) => versions::open(app, &state, number).await?,
+        None => Bytes::new(),
+    };
+    Ok((state.head.unwrap_or(0), content))
+}
+
+/// `upload` is not polled unless the caller may plan.
+pub async fn submit(
+    app: &App,
+    actor: &Actor,
+    SubmitQuery { path, client }: SubmitQuery,
+    upload: impl Future<Output = Result<Upload>>,
+) -> Result<Plan> {
+    perform(app, actor, Operation::SubmitPlan, Scope::Path(&path), async {
+        let rules = app.policy.get().rules(&path);
+        if rules.require_person && !actor.provenance.person_linked {
+            let message = format!(
+                "{path} takes plans only from someone known as a person, and {} is not; add it to a `person` block",
+                actor.name
+            );
+            return Err(Error::conflict("unlinked", message));
+        }
+        let file = upload.await?.checked().await?;
+        let (base_version, stored) = base(app, &path).await?;
+        secrets::scan_pending(app, &path).await?;
+        let (known, history) = (Known::on(app, &path).await?, History::of(app, &path).await?);
+        let (shared, content) = (app.clone(), file.clone());
+        let reading = tokio::task::spawn_blocking(move || read(&shared, client, &content, &stored, &known, &history));
+        let reading = reading.await??;
+        require_allowed_providers(&rules, &reading.facts.providers)?;
+        let id = store(app, actor, &path, base_version, Sealed::plan(file).await?, reading).await?;
+        let mut db = app.store.read().await?;
+        Record::load(&mut db, &id).await?.describe(app, &mut db).await
+    })
+    .await
+}
+
+async fn store(
+    app: &App,
+    actor: &Actor,
+    path: &StatePath,
+    base_version: i64,
+    sealed: Sealed<()>,
+    reading: Reading,
+) -> Result<String> {
+    let (id, life) = (random_hex::<8>()?, app.policy.get().rules(path).plan_ttl);
+    let mut row = columns! {
+        id: &id,
+        path: path,
+        status: PlanStatus::Pending.to_string(),
+        base_version: base_version,
+        planner: &actor.name,
+        principal: &actor.principal,
+        provenance: &actor.provenance_on(path),
+        created_at: Time::now(),
+        expires_at: Time::now().plus(life),
+        essence: reading.essence,
+        facts: app.keys.seal(&reading.facts, &format!("plan-facts/{id}"))?,
+        outline: app.keys.seal(&review::without_values(reading.details.review.clone()), &format!("plan-outline/{id}"))?,
+        details: app.keys.seal(&reading.details, &format!("plan-details/{id}"))?,
+    };
+    change!(app.store, path, [app, actor, path], |tx| {
+        let state = State::lock_or_create(&app, tx, &path).await?;
+        holds::check(&app, tx, &path, Intent::Apply, Pass::Approved).await??;
+        head::require_unmoved(&state, Some(base_version))?;
+        let next = sql("SELECT coalesce(max(number), 0) + 1 AS value FROM plans WHERE path = $1");
+        let Single(number) = next.bind(&path).one(tx).await?;
+        let filed =
+            sealed.file(&app, tx, Place { state: &state, shelf: Shelf::Plan, number }).await?;
+        let event =
+            NewEvent::new(&actor, Operation::SubmitPlan).path(&path).with("plan_id", id.as_str());
+        tx.record(
+            event.with("base_version", base_version).with("plan_digest", filed.digest.as_str()),
+        );
+        row.extend(columns! {
+                   number: number,
+        has_base: state.current().is_some(),
+                   size: filed.size,
+                   digest: filed.digest,
+                   content_id: filed.content_id,
+                   wrapped_key: filed.wrapped_key,
+               });
+        insert("plans", row).execute(tx).await?;
+        jobs::enqueue(tx, jobs::EXPIRE_PLANS, path.as_str(), Duration::ZERO).await?;
+        Ok(id)
+    })
+    .await
+}

@@ -1,0 +1,167 @@
+//! Holding each write of a run against its plan.
+
+use bytes::Bytes;
+use statekeep_api::{Run, StatePath, Verdict};
+use statekeep_formats::conformance::{Expectation, Judgement, Remark};
+use statekeep_formats::state::Snapshot;
+
+use super::{find, report, set_report};
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::plans::{self, Record, submit};
+use crate::states::{State, holds, versions};
+use crate::store::{Transaction, sql};
+
+const MOST_VIOLATIONS: usize = 1000;
+
+pub struct Checked {
+    run_id: String,
+    /// The run's last write when the check began.
+    after: Option<i64>,
+    judgement: Judgement,
+}
+
+fn violation(message: String) -> Judgement {
+    Judgement {
+        violations: vec![Remark { address: "state".into(), message }],
+        ..Judgement::default()
+    }
+}
+
+fn judge(app: &App, [plan, stored, earlier, write]: &[Bytes; 4]) -> anyhow::Result<Judgement> {
+    fn optional(content: &Bytes) -> anyhow::Result<Option<Snapshot<'_>>> {
+        Ok((!content.is_empty()).then(|| Snapshot::read(content)).transpose()?)
+    }
+    let plan = submit::read_plan(app, plan)?;
+    let expectation = Expectation::new(&plan, optional(stored)?.unwrap_or_default())?;
+    // An earlier write that cannot be read is a violation already.
+    Ok(expectation.judge(&Snapshot::read(write)?, optional(earlier).ok().flatten().as_ref()))
+}
+
+async fn sources(app: &App, run: &Run, write: Bytes) -> Result<[Bytes; 4]> {
+    let mut db = app.store.read().await?;
+    let (state, record) =
+        (State::require(&mut db, &run.path).await?, Record::load(&mut db, &run.plan_id).await?);
+    drop(db);
+    let version = async |number: Option<i64>| match number {
+        Some(number) => versions::open(app, &state, number).await,
+        None => Ok(Bytes::new()),
+    };
+    let base = Some(run.base_version).filter(|_| record.has_base);
+    Ok([
+        plans::open(app, &record).await?,
+        version(base).await?,
+        version(run.last_version).await?,
+        write,
+    ])
+}
+
+/// The slow part, done before the write's transaction. `None` unless the actor's run is under way.
+pub async fn check(app: &App, actor: &Actor, write: Bytes) -> Result<Option<Checked>> {
+    let Some(mandate) = &actor.mandate else { return Ok(None) };
+    let run = find(&mut app.store.read().await?, &mandate.run_id).await?;
+    let Some(run) = run.filter(|run| run.ended_at.is_none()) else { return Ok(None) };
+    let judgement = match sources(app, &run, write).await {
+        Ok(sources) => {
+            let app = app.clone();
+            tokio::task::spawn_blocking(move || judge(&app, &sources))
+                .await?
+                .map_err(|cause| cause.to_string())
+        }
+        // The write must be stored all the same, and what was not checked has not passed.
+        Err(error) if error.is_damage() || error.code == "stale" => Err(error.message),
+        Err(error) => return Err(error),
+    };
+    let judgement =
+        judgement.unwrap_or_else(|cause| violation(format!("it cannot be checked: {cause}")));
+    Ok(Some(Checked { run_id: run.id, after: run.last_version, judgement }))
+}
+
+impl Checked {
+    async fn run(&self, tx: &mut Transaction) -> Result<Option<Run>> {
+        Ok(find(tx, &self.run_id).await?.filter(|run| run.ended_at.is_none()))
+    }
+
+    /// The write has become `version`. The state's row must be locked.
+    pub async fn stored(
+        self,
+        app: &App,
+        tx: &mut Transaction,
+        actor: &Actor,
+        version: i64,
+    ) -> Result<()> {
+        let run = self.run(tx).await?.filter(|run| run.last_version == self.after);
+        let run = run.ok_or_else(|| Error::unavailable("two writes of one run overlapped"))?;
+        sql("UPDATE runs SET last_version = $1 WHERE id = $2")
+            .bind(version)
+            .bind(&run.id)
+            .execute(tx)
+            .await?;
+        let earlier = report(app, tx, &run.id).await?.violations;
+        note(app, tx, actor, &run, self.judgement, earlier).await
+    }
+
+    /// The write has gone to quarantine, which no honest apply's does while it holds its lock.
+    pub async fn quarantined(
+        self,
+        app: &App,
+        tx: &mut Transaction,
+        actor: &Actor,
+        refusal: &Error,
+    ) -> Result<()> {
+        let Some(run) = self.run(tx).await? else { return Ok(()) };
+        let Judgement { violations: earlier, warnings, pending, unmoved } =
+            report(app, tx, &run.id).await?;
+        let violations =
+            violation(format!("a write was quarantined as {}", refusal.code)).violations;
+        note(app, tx, actor, &run, Judgement { violations, warnings, pending, unmoved }, earlier)
+            .await
+    }
+}
+
+async fn note(
+    app: &App,
+    tx: &mut Transaction,
+    actor: &Actor,
+    run: &Run,
+    mut judgement: Judgement,
+    mut violations: Vec<Remark>,
+) -> Result<()> {
+    let found = judgement.violations.len();
+    // A later write cannot clear a violation.
+    for violation in judgement.violations {
+        if violations.len() < MOST_VIOLATIONS && !violations.contains(&violation) {
+            violations.push(violation);
+        }
+    }
+    judgement.violations = violations;
+    set_report(app, tx, &run.id, &judgement).await?;
+    if found == 0 || run.verdict == Verdict::Violation {
+        return Ok(());
+    }
+    let freezes = app.policy.get().rules(&run.path).freezes;
+    let update = sql("UPDATE runs SET verdict = $1, froze = $2 WHERE id = $3");
+    update.bind(Verdict::Violation.to_string()).bind(freezes).bind(&run.id).execute(tx).await?;
+    if freezes {
+        holds::place(tx, actor, &run.path, holds::FROZEN, freeze_message(&run.path, &run.id))
+            .await?;
+    }
+    let event =
+        NewEvent::by_server("run.violation").path(&run.path).with("run_id", run.id.as_str());
+    tx.record(
+        event
+            .with("applier", run.applier.as_str())
+            .with("violations", found)
+            .with("froze", freezes),
+    );
+    Ok(())
+}
+
+fn freeze_message(path: &StatePath, run: &str) -> String {
+    format!(
+        "{path} is frozen: run {run} wrote something that its approved plan does not allow. See `statekeep runs show {run}`; \
+         an operator then runs `statekeep state accept {path} --reason …`, or restores a version"
+    )
+}

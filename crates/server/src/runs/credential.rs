@@ -1,0 +1,164 @@
+//! A run's credential. A lock names no plan, so this is what ties an apply to its approval.
+
+use std::time::Duration;
+
+use statekeep_api::{Redeem, RunCredential, StatePath, TOKEN_PREFIX, Time};
+use statekeep_seal::{random_hex, sha256_hex};
+
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::{Error, Result};
+use crate::identity::{Actor, Basis, Known, credentials, tokens, unauthenticated};
+use crate::plans;
+use crate::policy::{Operation, Policy, Scope, granted, perform};
+use crate::store::{change, columns, from_row, insert, sql};
+
+/// How long it may wait to take its lock.
+const TIME_TO_LOCK: Duration = Duration::from_secs(15 * 60);
+
+/// What a run's credential is for.
+pub struct Mandate {
+    pub run_id: String,
+    pub plan_id: String,
+    pub path: StatePath,
+}
+
+impl Mandate {
+    /// Of all that the redeemer may do, reading is left, and its one apply.
+    pub fn permits(&self, actor: &Actor, operation: Operation, scope: Scope) -> bool {
+        use Operation::*;
+        match operation {
+            ReadCurrent | FindNoState | ReadOutputs | ReadSensitiveOutputs | Status
+            | Introspect | FollowRun | DeliverLate | FinishRun => {
+                granted(&actor.grants, operation, scope)
+            }
+            LockForChange | Write | Unlock => {
+                scope.path() == Some(&self.path) && granted(&actor.grants, ApplyUnprotected, scope)
+            }
+            _ => false,
+        }
+    }
+}
+
+struct Stored {
+    id: String,
+    plan_id: String,
+    path: StatePath,
+    applier: String,
+    principal: String,
+    issuer: Option<String>,
+    claims: Option<String>,
+    created_at: Time,
+    lock_by: Time,
+    started_at: Option<Time>,
+    ended_at: Option<Time>,
+}
+
+from_row!(Stored {
+    id,
+    plan_id,
+    path,
+    applier,
+    principal,
+    issuer,
+    claims,
+    created_at,
+    lock_by,
+    started_at,
+    ended_at
+});
+
+/// The redeemer's own expiry does not count, but its revocation, grants and networks do.
+pub async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<Known>> {
+    let query = sql("SELECT id, plan_id, path, applier, principal, issuer, claims, created_at, lock_by, started_at, ended_at
+                     FROM runs WHERE credential = $1");
+    let Some(run) = query.bind(hash).optional::<Stored>(&mut app.store.read().await?).await? else {
+        return Ok(None);
+    };
+    let basis = match run.issuer.zip(run.claims) {
+        None => tokens::basis_of(app, &run.principal).await?,
+        Some((issuer, claims)) => {
+            credentials::require_unrevoked(app, &run.principal, Some(run.created_at)).await?;
+            policy
+                .issuer(&issuer)
+                .ok_or_else(|| unauthenticated("the run's issuer is no longer configured"))?;
+            Basis::Claims { issuer, claims: serde_json::from_str(&claims)?, exchanged_for: None }
+        }
+    };
+    let is_over = run.ended_at.is_some() || run.started_at.is_none() && run.lock_by <= Time::now();
+    Ok(Some(Known {
+        name: run.applier,
+        principal: run.principal,
+        basis,
+        expires_at: None,
+        lapse: is_over.then(|| {
+            format!("run {} is over, and its credential was for that one apply; plan again", run.id)
+        }),
+        mandate: Some(Mandate { run_id: run.id, plan_id: run.plan_id, path: run.path }),
+    }))
+}
+
+/// It uses nothing up. Of several credentials for one plan, the first to lock has the approval.
+pub async fn redeem(app: &App, actor: &Actor, request: Redeem) -> Result<RunCredential> {
+    let record = plans::require(app, actor, Operation::ApplyUnprotected, &request.id).await?;
+    let (path, operation) = (&record.path, plans::apply_operation(app, &record.path));
+    perform(app, actor, operation, Scope::Path(path), async {
+        let mut db = app.store.read().await?;
+        let plan = record.describe(app, &mut db).await?;
+        plans::require_ready(app, &mut db, actor, &plan).await?;
+        drop(db);
+        let problem = if request.path != plan.path {
+            format!("is for {path}, not {}; apply it there", request.path)
+        } else if request.sha256 != plan.sha256 {
+            "is another file than this one; download it again".into()
+        } else if (request.client, &request.client_version) != (plan.client, &plan.client_version) {
+            format!(
+                "was made with {} {}; apply it with that client",
+                plan.client, plan.client_version
+            )
+        } else {
+            return issue(app, actor, &record, operation).await;
+        };
+        Err(Error::conflict("other_plan", format!("plan {} {problem}", plan.id)))
+    })
+    .await
+}
+
+async fn issue(
+    app: &App,
+    actor: &Actor,
+    plan: &plans::Record,
+    operation: Operation,
+) -> Result<RunCredential> {
+    let (run_id, token) = (random_hex::<8>()?, format!("{TOKEN_PREFIX}{}", random_hex::<32>()?));
+    let (issuer, claims) = match &actor.basis {
+        Basis::Claims { issuer, claims, .. } => {
+            (Some(issuer.clone()), Some(serde_json::to_string(claims)?))
+        }
+        Basis::Token { .. } => (None, None),
+    };
+    let row = columns! {
+        id: &run_id,
+        plan_id: &plan.id,
+        path: &plan.path,
+        credential: sha256_hex(token.as_bytes()),
+        applier: &actor.name,
+        principal: &actor.principal,
+        provenance: &actor.provenance,
+        issuer: &issuer,
+        claims: &claims,
+        created_at: Time::now(),
+        lock_by: Time::now().plus(TIME_TO_LOCK),
+        base_version: plan.base_version,
+        froze: false,
+    };
+    let event = NewEvent::new(actor, operation).path(&plan.path).with("plan_id", plan.id.as_str());
+    let event = event.with("run_id", run_id.as_str());
+    change!(app.store, plan.path, [], |tx| {
+        insert("runs", row).execute(tx).await?;
+        tx.record(event);
+        Ok(())
+    })
+    .await?;
+    Ok(RunCredential { run_id, token })
+}

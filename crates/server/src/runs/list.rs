@@ -1,0 +1,82 @@
+//! Showing runs.
+
+use statekeep_api::{GlobQuery, Paging, Remark, Run, RunPage, RunRecord, StatePath};
+use statekeep_formats::conformance::{self, Judgement};
+use statekeep_scan::Scanner;
+use statekeep_scan::mask::Masker;
+
+use super::{find, report, select};
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::paging::{self, Listed, OnPath};
+use crate::plans::Record;
+use crate::policy::{Operation, Scope, perform};
+use crate::secrets::{self, known::Known};
+use crate::store::{Single, sql};
+use crate::text::tidy;
+
+impl OnPath for Run {
+    fn path(&self) -> &StatePath {
+        &self.path
+    }
+}
+
+impl Listed for Run {
+    fn cursor(&self) -> String {
+        format!("{}:{}", self.id, self.started_at.micros())
+    }
+}
+
+/// Newest first.
+pub async fn list(app: &App, actor: &Actor, filter: GlobQuery, paging: Paging) -> Result<RunPage> {
+    let glob = filter.path.as_ref();
+    let query = |after: Option<&str>| {
+        paging::newest_first(paging::within(select(), glob), "started_at", after)
+    };
+    paging::page_of_paths(app, actor, Operation::ListRuns, glob, paging, query).await
+}
+
+pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<RunRecord> {
+    let run = find(&mut app.store.read().await?, &tidy(id)).await?;
+    let path = run.as_ref().map(|run| run.path.clone());
+    perform(app, actor, Operation::ListRuns, Scope::of_list(path.as_ref()), async {
+        let absent =
+            || Error::not_found(format!("there is no run {}; see `statekeep runs list`", tidy(id)));
+        record(app, run.ok_or_else(absent)?).await
+    })
+    .await
+}
+
+pub(super) async fn record(app: &App, run: Run) -> Result<RunRecord> {
+    let mut db = app.store.read().await?;
+    let mut plan = Record::load(&mut db, &run.plan_id).await?.describe(app, &mut db).await?;
+    plan.approvals.retain(|approval| approval.used_by.as_ref() == Some(&run.id));
+    let Judgement { violations, warnings, pending, unmoved } =
+        report(app, &mut db, &run.id).await?;
+    let query =
+        sql("SELECT id AS value FROM quarantine WHERE path = $1 AND run_id = $2 ORDER BY id");
+    let quarantined = query.bind(&run.path).bind(&run.id).all(&mut db).await?;
+    drop(db);
+    // An instance's key can be a secret, and one that the plan did not have.
+    if !violations.is_empty() {
+        secrets::scan_pending(app, &run.path).await?;
+    }
+    let known = Known::on(app, &run.path).await?;
+    let masker = Masker::new(&Scanner { known: Some(&known), ..Scanner::new(&app.catalog) }, &[]);
+    let shown = |remarks: Vec<conformance::Remark>| {
+        let one = |it: conformance::Remark| Remark {
+            address: masker.name(&it.address),
+            message: masker.name(&it.message),
+        };
+        remarks.into_iter().map(one).collect()
+    };
+    Ok(RunRecord {
+        violations: shown(violations),
+        warnings: shown(warnings),
+        pending: shown([pending, unmoved].concat()),
+        quarantined: quarantined.into_iter().map(|Single(id)| id).collect(),
+        run,
+        plan,
+    })
+}

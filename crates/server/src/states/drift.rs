@@ -1,0 +1,42 @@
+//! The last drift check of each path.
+
+use statekeep_api::{DriftCheck, ReportDrift, StatePath, Time};
+
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::policy::{Operation, Scope, perform};
+use crate::store::{Connection, change, columns, from_row, insert, sql};
+
+from_row!(DriftCheck { result, outside, unapplied, checked_by, checked_at });
+
+pub async fn last(db: &mut Connection, path: &StatePath) -> Result<Option<DriftCheck>> {
+    sql("SELECT * FROM drift WHERE path = $1").bind(path).optional(db).await
+}
+
+pub async fn report(app: &App, actor: &Actor, report: ReportDrift) -> Result<DriftCheck> {
+    let ReportDrift { path, result, outside, unapplied } = report;
+    perform(app, actor, Operation::ReportDrift, Scope::Path(&path), async {
+        let row = columns! {
+            path: &path,
+            result: result.to_string(),
+            outside: i64::from(outside),
+            unapplied: i64::from(unapplied),
+            checked_by: &actor.name,
+            checked_at: Time::now(),
+        };
+        let event = NewEvent::new(actor, Operation::ReportDrift).path(&path).with("result", result.to_string());
+        change!(app.store, path, [], |tx| {
+            tx.record(event.with("outside", outside).with("unapplied", unapplied));
+            let upsert = insert("drift", row).push(
+                "ON CONFLICT (path) DO UPDATE SET result = excluded.result, outside = excluded.outside,
+                 unapplied = excluded.unapplied, checked_by = excluded.checked_by, checked_at = excluded.checked_at
+                 RETURNING *",
+            );
+            upsert.one(tx).await
+        })
+        .await
+    })
+    .await
+}

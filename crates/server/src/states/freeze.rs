@@ -1,0 +1,37 @@
+//! Lifting the freeze that a violation has put on a path.
+
+use statekeep_api::{AcceptState, Status};
+
+use super::{State, check_reason, head, holds, overview};
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::policy::{Operation, Scope, perform};
+use crate::store::change;
+use crate::{locks, runs};
+
+/// An operator's word that the state is right as it stands. The run's verdict stays.
+pub async fn accept(app: &App, actor: &Actor, request: AcceptState) -> Result<Status> {
+    let AcceptState { path, reason, if_version } = request;
+    perform(app, actor, Operation::AcceptState, Scope::Path(&path), async {
+        check_reason(&reason)?;
+        change!(app.store, path, [app, actor, path], |tx| {
+            let state = State::lock(tx, &path).await?.ok_or_else(|| State::absent(&path))?;
+            head::require_unmoved(&state, if_version)?;
+            let run = runs::last_to_freeze(tx, &path).await?;
+            // It could write again, and only its first violation freezes.
+            if run.as_ref().is_some_and(|run| run.ended_at.is_none()) {
+                locks::require_none(tx, &path).await?;
+            }
+            if holds::lift(tx, &path, holds::FROZEN).await? {
+                let event =
+                    NewEvent::new(&actor, Operation::AcceptState).path(&path).version(state.head);
+                tx.record(event.with("reason", reason).with("run_id", run.map(|run| run.id)));
+            }
+            overview::describe(&app, tx, &path).await
+        })
+        .await
+    })
+    .await
+}

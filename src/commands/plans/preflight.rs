@@ -1,0 +1,66 @@
+//! What would make an apply fail after its lock, and so waste the approval.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use statekeep_api::Plan;
+use statekeep_formats::{lockfile, plan};
+
+use super::summary;
+use crate::connect::{read_text, variable};
+use crate::terraform::Terraform;
+
+pub fn require_client(plan: &Plan, terraform: &Terraform) -> anyhow::Result<()> {
+    let wanted = summary::client(plan.client, &plan.client_version);
+    let found = summary::client(terraform.product, &terraform.version);
+    ensure!(
+        wanted == found,
+        "plan {} was made with {wanted}, and {} is {found}; name the right program in STATEKEEP_TF",
+        plan.id,
+        terraform.program
+    );
+    Ok(())
+}
+
+pub fn require_lock_file(saved: &plan::Plan) -> anyhow::Result<()> {
+    let (file, planned) = (Path::new(lockfile::FILE_NAME), saved.locks()?);
+    let text = if file.exists() { read_text(file)? } else { String::new() };
+    let here = lockfile::read(&text).with_context(|| format!("cannot read {}", file.display()))?;
+    match here.keys().chain(planned.keys()).find(|source| here.get(*source) != planned.get(*source))
+    {
+        Some(source) => bail!(
+            "{} differs from the plan's for {source}; apply in a checkout of the code that was planned",
+            file.display()
+        ),
+        None => Ok(()),
+    }
+}
+
+/// A plan does not keep the values of ephemeral variables.
+pub fn require_variables(saved: &plan::Plan, arguments: &[OsString]) -> anyhow::Result<()> {
+    let from_environment = ["TF_CLI_ARGS", "TF_CLI_ARGS_apply"].into_iter().filter_map(variable);
+    let given: Vec<String> = arguments
+        .iter()
+        .map(|word| word.to_string_lossy().into())
+        .chain(from_environment)
+        .collect();
+    let entries = Path::new(".").read_dir().into_iter().flatten().flatten();
+    let mut names = entries.map(|entry| entry.file_name().to_string_lossy().replace(".json", ""));
+    // Which variables a file sets is the client's to find out.
+    if given.iter().any(|word| word.contains("-var-file"))
+        || names.any(|name| name == "terraform.tfvars" || name.ends_with(".auto.tfvars"))
+    {
+        return Ok(());
+    }
+    let is_missing = |name: &&String| {
+        std::env::var_os(format!("TF_VAR_{name}")).is_none()
+            && !given.iter().any(|word| word.contains(&format!("{name}=")))
+    };
+    match saved.configuration().ephemeral_variables.iter().find(is_missing) {
+        Some(name) => bail!(
+            "the variable {name} is ephemeral, so the plan does not hold it; set TF_VAR_{name}, or pass -var or -var-file after --"
+        ),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,69 @@
+use clap::Args;
+use statekeep_api::{Glob, IdQuery, Plan, PlanFilter, PlanPage};
+
+use super::{markdown, summary, text};
+use crate::connect;
+use crate::output::{self, Format, Limit, Output, age};
+
+/// Show what a plan would do, or list the plans that wait for you
+#[derive(Args)]
+#[command(after_help = "Examples:
+  statekeep review
+  statekeep review 4f9c2a7d1e0b8365
+  statekeep review 4f9c2a7d1e0b8365 --format markdown > comment.md
+
+Approvers see the values that are not secret. The Markdown has none, so it is safe to post.")]
+pub struct Review {
+    /// The plan
+    id: Option<String>,
+    /// List only the plans of this path, or of those that match this glob
+    #[arg(long, conflicts_with = "id")]
+    path: Option<Glob>,
+    /// List every plan, newest first
+    #[arg(long, conflicts_with = "id")]
+    all: bool,
+    #[command(flatten)]
+    limit: Limit,
+}
+
+pub fn print(output: &Output, review: &statekeep_api::Review) -> anyhow::Result<()> {
+    match output.format {
+        Format::Markdown => Ok(output::raw(markdown::render(review).as_bytes())?),
+        _ => output.result(review, || text::render(review)),
+    }
+}
+
+fn row(plan: &Plan) -> [String; 7] {
+    [
+        plan.id.clone(),
+        plan.path.to_string(),
+        plan.status.to_string(),
+        summary::approvals(plan),
+        format!("{} ago", age(plan.created_at)),
+        plan.planner.clone(),
+        summary::counts(&plan.counts),
+    ]
+}
+
+impl Review {
+    pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
+        let Self { id, path, all, limit } = self;
+        let client = connect::client().await?;
+        if let Some(id) = id {
+            return print(output, &client.get("plans/review", &IdQuery { id }).await?);
+        }
+        anyhow::ensure!(
+            output.format != Format::Markdown,
+            "name the plan whose review is to be Markdown"
+        );
+        let plans =
+            client.list::<PlanPage>("plans", &PlanFilter { path, all }, limit.limit).await?;
+        let none = if all {
+            "There are no plans."
+        } else {
+            "No plan waits for you. --all lists the others."
+        };
+        let heading = ["ID", "PATH", "STATUS", "APPROVALS", "PLANNED", "BY", "CHANGES"];
+        output.list(("plans", &plans), none, heading, row)
+    }
+}

@@ -1,0 +1,102 @@
+//! What both forms of a review say, in words that hold no value.
+
+use statekeep_api::{
+    Approval, Counts, EarlierPlan, Plan, PlanStatus, PlannedChange, Product, Review,
+};
+
+pub fn counts(counts: &Counts) -> String {
+    let Counts { delete, replace, forget, create, update, import, moved, read, outputs } = *counts;
+    let all = [
+        (delete, "to destroy"),
+        (replace, "to replace"),
+        (forget, "to forget"),
+        (create, "to create"),
+        (update, "to update"),
+        (import, "to import"),
+        (moved, "to move"),
+        (read, "to read"),
+        (outputs, if outputs == 1 { "output to change" } else { "outputs to change" }),
+    ];
+    let said: Vec<String> =
+        all.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
+    if said.is_empty() { "No changes".into() } else { said.join(", ") }
+}
+
+pub fn approvals(plan: &Plan) -> String {
+    let is_open = matches!(plan.status, PlanStatus::Pending | PlanStatus::Approved);
+    let given = plan.approvals.iter().filter(|it| if is_open { it.valid } else { !it.rejected });
+    format!("{} of {}", given.count(), plan.required_approvals)
+}
+
+pub fn approval(approval: &Approval) -> String {
+    let Approval { approver, created_at, expires_at, .. } = approval;
+    let standing = match approval {
+        Approval { rejected: true, .. } => String::new(),
+        Approval { used_by: Some(run), .. } => format!(", used by run {run}"),
+        Approval { valid: true, .. } => format!(", until {expires_at}"),
+        _ => ", which no longer counts".into(),
+    };
+    let gate = if approval.delegated { " (delegated to the CI's own gate)" } else { "" };
+    let comment = approval.comment.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+    format!("{approver}{gate} at {created_at}{standing}{comment}")
+}
+
+pub fn client(product: Product, version: &str) -> String {
+    format!("{} {version}", if product == Product::OpenTofu { "OpenTofu" } else { "Terraform" })
+}
+
+pub fn is_destructive(change: &PlannedChange) -> bool {
+    ["delete", "replace", "forget"].contains(&&*change.action)
+        && !change.address.starts_with("output.")
+}
+
+pub fn verb(change: &PlannedChange) -> &str {
+    if change.action == "delete" { "destroy" } else { &change.action }
+}
+
+/// What an approver should know before the changes themselves.
+pub fn cautions(Review { plan, content, same_as, .. }: &Review) -> Vec<String> {
+    let loose = content.changes.iter().filter(|change| change.loosely_checked).count();
+    let earlier =
+        same_as.as_ref().map(|EarlierPlan { id, status, approved_by }| match &approved_by[..] {
+            [] => format!("It has the same changes as plan {id}, which is {status}."),
+            names => format!(
+                "It has the same changes as plan {id}, which {} approved and is now {status}.",
+                names.join(" and ")
+            ),
+        });
+    let unlinked = match plan.provenance.person_linked {
+        true => "an approver is not linked to a person",
+        false => "the planner is not linked to a person",
+    };
+    [
+        content.empty.then(|| "The plan is empty: it changes no resource and no output.".into()),
+        (content.mode != "normal").then(|| format!("It was made with -{}.", content.mode)),
+        content.partial.then(|| "It is partial: it was made with -target or -exclude.".into()),
+        earlier,
+        (!plan.separation_verified).then(|| format!("Separation is not verified: {unlinked}.")),
+        (loose > 0).then(|| format!("For {loose} of the changes, the plan says that the provider may store other values than planned. That gives a warning, and no violation.")),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+pub const DIFFERENCES: &str = "Differences from the stored state that the plan does not explain";
+pub const MAY_EXIST: &str = "Objects that may exist, since an unfinished apply was to create them";
+
+pub fn difference(action: &str) -> &'static str {
+    match action {
+        "removed" => "vanished",
+        "added" => "appeared",
+        _ => "differs",
+    }
+}
+
+pub fn next_step(Plan { id, status, .. }: &Plan) -> Option<String> {
+    match status {
+        PlanStatus::Pending => Some(format!("statekeep approve {id}")),
+        PlanStatus::Approved => Some(format!("statekeep apply {id}")),
+        _ => None,
+    }
+}
