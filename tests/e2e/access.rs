@@ -12,10 +12,13 @@ const PUBLIC: [&str; 5] =
 const ANY_ROLE: &str =
     "outputs sensitive-outputs plan read write approve apply audit operate admin";
 
+const SEES_CHANGES: &str = "plan write approve apply audit operate";
+
 /// Method, address, body, and the roles that may. Stated apart from the server's own table.
 #[rustfmt::skip]
 fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
     let (none, retired) = (String::new, r#"{"path":"prod/a","retired":true}"#);
+    let redeem = r#"{"id":"PLAN","path":"prod/a","sha256":"","client":"opentofu","client_version":""}"#;
     let on_path = |more: &str| format!(r#"{{"path":"prod/a","reason":"r"{more}}}"#);
     vec![
         ("GET", "/state/prod/a", none(), "plan read write apply"),
@@ -38,6 +41,19 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("POST", "/api/v1/states/recover?path=prod/a&reason=r", state(9), "write operate"),
         ("POST", "/api/v1/states/delete", on_path(""), "admin"),
         ("POST", "/api/v1/states/undelete", on_path(""), "admin"),
+        ("POST", "/api/v1/states/accept", on_path(""), "operate"),
+        ("POST", "/api/v1/plans?path=prod/a&client=opentofu", none(), "plan write"),
+        ("GET", "/api/v1/plans?path=prod/a", none(), SEES_CHANGES),
+        ("GET", "/api/v1/plans/status?id=PLAN", none(), SEES_CHANGES),
+        ("GET", "/api/v1/plans/review?id=PLAN", none(), SEES_CHANGES),
+        ("GET", "/api/v1/plans/content?id=PLAN", none(), "apply write"),
+        ("POST", "/api/v1/plans/approve", r#"{"id":"PLAN"}"#.into(), "approve"),
+        ("POST", "/api/v1/plans/reject", r#"{"id":"PLAN"}"#.into(), "approve"),
+        ("POST", "/api/v1/runs", redeem.into(), "apply write"),
+        ("POST", "/api/v1/runs/finish", r#"{"exit_code":0}"#.into(), ANY_ROLE),
+        ("GET", "/api/v1/runs?path=prod/a", none(), SEES_CHANGES),
+        ("GET", "/api/v1/runs/show?id=RUN", none(), SEES_CHANGES),
+        ("POST", "/api/v1/drift", r#"{"path":"prod/a","result":"clean","outside":0,"unapplied":0}"#.into(), "plan write"),
         ("GET", "/api/v1/locks?path=prod/a", none(), "audit operate"),
         ("POST", "/api/v1/locks/break", on_path(r#","id":"plan""#), "operate"),
         ("POST", "/api/v1/break-glass", on_path(""), "operate"),
@@ -88,6 +104,10 @@ fn every_role_meets_every_route() {
     let admin = server.admin();
     admin.write("prod/a", &state(1)).is(200);
     admin.write("prod/a", &state(0)).is(409);
+    let root = Root::bare(Client::OpenTofu, Via::Run, &admin, Root::BACKEND);
+    let plan = text(&root.cli("plan prod/planned --format json").ok().json()["id"]);
+    let run = text(&root.cli(&format!("apply {plan} --format json")).ok().json()["id"]);
+    let with_ids = |text: &str| text.replace("PLAN", &plan).replace("RUN", &run);
     let holders = |role: &Role| {
         let token =
             |name, paths| server.token(&format!("{role}-{name}"), &format!("{role}:{paths}"));
@@ -113,16 +133,18 @@ fn every_role_meets_every_route() {
     });
     let mut denials = 0;
     for (method, address, body, allowed) in expectations() {
-        // A token is no issuer's principal, so these refuse whoever may ask.
-        let is_for_issuers = address.contains("/credentials") || address.contains("/principals");
+        // These take an issuer's principal, a run's credential or a plan, and get none.
+        let is_unfit = ["/credentials", "/principals", "/finish", "&client"]
+            .iter()
+            .any(|it| address.contains(it));
         for (role, everywhere, elsewhere) in &holders {
             let may = allowed.split(' ').any(|name| name == role);
             // These name no path, and answer for the caller's own.
             let pathless = allowed == ANY_ROLE || address.ends_with("/find");
             for (caller, may) in [(everywhere, may), (elsewhere, may && pathless)] {
-                let status = caller.send(method, address, &body).status;
+                let status = caller.send(method, &with_ids(address), &with_ids(&body)).status;
                 let expected: &[u16] = match may {
-                    true if is_for_issuers => &[400],
+                    true if is_unfit => &[400],
                     true => &[200, 409, 423],
                     false => &[403],
                 };

@@ -17,6 +17,7 @@ mod faults;
 mod history;
 mod login;
 mod outputs;
+mod plans;
 mod purge;
 mod run;
 mod scan;

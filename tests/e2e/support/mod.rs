@@ -8,6 +8,7 @@ mod root;
 mod search;
 mod server;
 mod signer;
+mod team;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -23,6 +24,7 @@ pub use self::root::{Client, Root, Via};
 pub use self::search::{assert_free_of, holds, reveals, unfolded};
 pub use self::server::Server;
 pub use self::signer::{Signer, encode};
+pub use self::team::{Team, text};
 
 /// Makes `NAME::sqlite` and `NAME::postgres` of each `fn NAME(db: Db)`.
 macro_rules! on_both_databases {

@@ -1,11 +1,10 @@
 //! moto, a mock of AWS on loopback, and the scenarios that are applied on it.
 
 use std::path::Path;
-use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Caller, Client, Root, Running, Via, finish, isolated, tool};
+use super::{Caller, Client, Root, Running, Via, isolated, tool};
 
 pub struct Moto {
     _process: Running,
@@ -31,7 +30,7 @@ impl Moto {
     }
 
     /// With these, nothing looks for credentials or an endpoint anywhere else.
-    fn variables(&self) -> Vec<(&'static str, String)> {
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
         let fixed = [
             ("AWS_REGION", "eu-west-3"),
             ("AWS_ACCESS_KEY_ID", "testing"),
@@ -51,7 +50,7 @@ impl Moto {
     pub fn apply(&self, scenario: &str, client: Client, caller: &Caller) -> (Root, Value) {
         let mut root = Root::bare(client, Via::Run, caller, "");
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scenarios").join(scenario);
-        finish(Command::new("cp").arg("-R").arg(source.join(".")).arg(root.file(""))).ok();
+        root.copy(&source);
         root.variables = self.variables();
         root.write("backend.tf", Root::BACKEND);
         root.tf("init").ok();

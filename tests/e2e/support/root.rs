@@ -1,6 +1,6 @@
 //! A Terraform root module, and a real client to run in it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -92,6 +92,11 @@ impl Root {
         std::fs::write(self.file(name), text).unwrap();
     }
 
+    /// Copies in what `folder` holds.
+    pub fn copy(&self, folder: &Path) {
+        finish(Command::new("cp").arg("-R").arg(folder.join(".")).arg(self.file(""))).ok();
+    }
+
     pub fn wait_at_gate(&self) {
         wait_for("the apply to reach its gate", || self.file("at-gate").exists());
     }
@@ -137,7 +142,11 @@ impl Root {
 
     /// `statekeep`, run in this folder.
     pub fn cli(&self, line: &str) -> Finished {
-        finish(&mut self.inside(self.caller.command(line)))
+        self.cli_as(&self.caller, line)
+    }
+
+    pub fn cli_as(&self, caller: &Caller, line: &str) -> Finished {
+        finish(&mut self.inside(caller.command(line)))
     }
 
     #[track_caller]

@@ -67,8 +67,10 @@ impl Unfinished {
             (LockForPlan | LockForChange, Scope::Lock(path, id)) => {
                 took(path, id) && self.holds(path)
             }
-            (ReadCurrent | Status, Scope::Path(path)) => self.holds(path),
-            (FindNoState, Scope::Path(path)) => self.0.iter().any(|work| work.path == *path),
+            (ReadCurrent, Scope::Path(path)) => self.holds(path),
+            (FindNoState | Status, Scope::Path(path)) => {
+                self.0.iter().any(|work| work.path == *path)
+            }
             _ => false,
         }
     }

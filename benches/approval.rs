@@ -1,0 +1,104 @@
+//! What approval costs, beside the client's own time in the same run. Start it with `scripts/bench`.
+
+// It drives the product with the tests' helpers, which fail by panicking.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+#[allow(dead_code, unused_imports, unused_macros)]
+#[path = "../tests/e2e/support/mod.rs"]
+mod support;
+
+use std::io::{Result, Write, stdout};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use statekeep_formats::state::with_serial;
+use support::*;
+
+const ROUNDS: usize = 7;
+/// Long enough for the scan that follows a write to end.
+const PAUSE: Duration = Duration::from_secs(1);
+
+fn milliseconds(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64() * 1000.0
+}
+
+fn time(mut command: Command) -> f64 {
+    milliseconds(|| {
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    })
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+/// Each resource takes about 5 kB of state, and one in a hundred depends on `round`.
+fn stack(resources: usize, round: usize) -> String {
+    format!(
+        r#"resource "terraform_data" "n" {{
+             count = {resources}
+             input = {{
+               round = count.index % 100 == 0 ? {round} : 0
+               tags  = {{ for i in range(12) : "tag-${{i}}" => "${{md5("${{count.index}}-${{i}}")}} of the fleet, in the second zone" }}
+             }}
+           }}"#
+    )
+}
+
+/// The state's megabytes, and the milliseconds of the apply, a plain write and a checked one.
+fn check(resources: usize) -> [f64; 4] {
+    let team = Team::start(Db::Sqlite);
+    let mut root = team.root(Client::OpenTofu, &stack(resources, 1));
+    team.change(&root);
+    root.write("main.tf", &stack(resources, 2));
+    let id = team.approved(&root, "");
+    std::fs::write(root.file("saved"), team.download(&id)).unwrap();
+
+    let (stored, mut applies) = (team.admin.read(Root::PATH).body, Vec::new());
+    (root.via, root.caller) = (Via::Unwrapped, team.admin.clone());
+    for round in 0..3 {
+        root.path = format!("plain/{round}");
+        team.admin.write(&root.path, &stored).is(200);
+        std::thread::sleep(PAUSE);
+        applies.push(time(root.command("apply saved")));
+    }
+
+    let (written, run) = (team.admin.read(&root.path).body, team.credential(&id));
+    let writers = [(&team.admin, root.path.as_str()), (&run, Root::PATH)];
+    writers.iter().for_each(|(writer, path)| _ = writer.lock(path, "id", APPLY).is(200));
+    let mut times = [Vec::new(), Vec::new()];
+    for serial in 1000..1000 + ROUNDS as i64 {
+        let state = String::from_utf8(with_serial(written.as_bytes(), serial).unwrap()).unwrap();
+        for ((writer, path), times) in writers.iter().zip(&mut times) {
+            std::thread::sleep(PAUSE);
+            times.push(milliseconds(|| _ = writer.write(&format!("{path}?ID=id"), &state).is(200)));
+        }
+    }
+    run.unlock(Root::PATH, "id").is(200);
+    assert_eq!(team.status()["last_run"]["verdict"], "complete");
+    let [plain, checked] = times.map(median);
+    [written.len() as f64 / 1e6, median(applies), plain, checked]
+}
+
+fn main() -> Result<()> {
+    let mut out = stdout();
+    writeln!(
+        out,
+        "| Resources | State | Client's apply | Plain write | Checked write | Check per resource | Share of the apply |"
+    )?;
+    writeln!(out, "|---|---|---|---|---|---|---|")?;
+    for resources in [500, 1000, 2000] {
+        let [megabytes, apply, plain, checked] = check(resources);
+        let (each, share) =
+            ((checked - plain) * 1000.0 / resources as f64, (checked - plain) / apply * 100.0);
+        writeln!(
+            out,
+            "| {resources} | {megabytes:.1} MB | {apply:.0} ms | {plain:.0} ms | {checked:.0} ms | {each:.0} µs | {share:.1}% |"
+        )?;
+    }
+    Ok(())
+}

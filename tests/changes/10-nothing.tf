@@ -1,0 +1,7 @@
+data "local_file" "source" {
+  filename = "kept.tf"
+}
+
+output "region" {
+  value = data.local_file.source.id
+}

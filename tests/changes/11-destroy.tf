@@ -1,0 +1,4 @@
+# plan: -destroy
+data "local_file" "source" {
+  filename = "kept.tf"
+}
