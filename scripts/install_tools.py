@@ -17,6 +17,7 @@ TOOLS: dict[str, list[str]] = {
     "terraform-1.15": ["terraform ==1.15.5"],
     "opentofu": ["opentofu ==1.11.5"],
     "providers": [
+        "terraform-provider-archive ==2.8.0",
         "terraform-provider-aws ==6.46.0",
         "terraform-provider-local ==2.9.0",
         "terraform-provider-random ==3.9.0",
@@ -27,6 +28,8 @@ TOOLS: dict[str, list[str]] = {
         "terraform-provider-google ==7.33.0",
         "terraform-provider-kubernetes ==3.1.0",
     ],
+    "terragrunt": ["terragrunt ==1.0.6"],
+    "pipelines": ["actionlint ==1.7.12", "jq ==1.8.2", "shellcheck"],
     "aws-cli": ["awscli 2.*"],
     "trivy": ["trivy ==0.70.0"],
     "postgresql": ["postgresql 18.*"],

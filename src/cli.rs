@@ -20,7 +20,7 @@ Environment:
   STATEKEEP_URL       The server [default: http://127.0.0.1:8420]
   STATEKEEP_TOKEN     A token or a JWT [default: your login, the local server's admin token, or the CI job's identity]
   STATEKEEP_AUDIENCE  The audience to ask the CI system for [default: statekeep]
-  STATEKEEP_TF        The client for plan, apply and drift [default: terraform, or else tofu]
+  STATEKEEP_TF        The client for plan, apply and drift [default: terraform, or else tofu]; it may be terragrunt
   STATEKEEP_CA_FILE   A PEM file with the CA that signed the server's certificate
 
 Exit codes: 0 fine, 1 error or refusal, 2 findings or a failed verification.";
@@ -88,15 +88,18 @@ impl Cli {
             is_scan || output.format != Format::Sarif,
             "only `scan` prints SARIF; use text or json"
         );
-        let is_review = matches!(self.command, Command::Plan(_) | Command::Review(_));
+        let is_review = matches!(
+            self.command,
+            Command::Plan(_) | Command::Review(_) | Command::State(state::State::Edit(_))
+        );
         anyhow::ensure!(
             is_review || output.format != Format::Markdown,
-            "only `plan` and `review` print Markdown; use text or json"
+            "only `plan`, `review` and `state edit` print Markdown; use text or json"
         );
         match self.command {
             Command::Apply(command) => return command.execute(output).await,
             Command::Drift(command) => return command.execute(output).await,
-            Command::Plan(command) => command.execute(output).await?,
+            Command::Plan(command) => return command.execute(output).await,
             Command::Review(command) => command.execute(output).await?,
             Command::Approve(command) => command.execute(output).await?,
             Command::Reject(command) => command.execute(output).await?,
@@ -133,7 +136,9 @@ mod tests {
         let examples: Vec<&str> =
             help.lines().filter_map(|line| line.strip_prefix("  statekeep ")).collect();
         assert!(
-            examples.iter().any(|example| example.starts_with(name.trim())),
+            examples.iter().any(|example| name
+                .split_whitespace()
+                .all(|word| example.split(' ').any(|it| it == word))),
             "`{name}` has no example"
         );
         for example in examples {

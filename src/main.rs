@@ -1,5 +1,6 @@
 //! The `statekeep` command.
 
+mod checkout;
 mod cli;
 mod commands;
 mod connect;

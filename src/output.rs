@@ -15,7 +15,7 @@ pub enum Format {
     Json,
     /// For `scan` only
     Sarif,
-    /// For `plan` and `review` only
+    /// For reviews only
     #[value(alias = "md")]
     Markdown,
 }

@@ -1,7 +1,10 @@
 //! Finding Terraform or OpenTofu, and a private place for its plan files.
 
+use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use anyhow::Context;
 use statekeep_api::Product;
@@ -9,10 +12,30 @@ use tempfile::TempDir;
 
 use crate::connect::variable;
 
+const THROUGH_TERRAGRUNT: [&str; 4] = ["run", "--non-interactive", "--tf-forward-stdout", "--"];
+
 pub struct Terraform {
     pub program: String,
     pub product: Product,
     pub version: String,
+    /// The program is Terragrunt, and the product is the one that it runs.
+    pub is_terragrunt: bool,
+}
+
+pub fn is_terragrunt(program: &Path) -> bool {
+    program.file_name().is_some_and(|name| name.to_string_lossy().starts_with("terragrunt"))
+}
+
+/// Made absolute once, before any change of folder.
+static NAMED: LazyLock<Option<String>> = LazyLock::new(|| {
+    let program = variable("STATEKEEP_TF")?;
+    let absolute = std::path::absolute(&program).ok().filter(|_| program.contains('/'));
+    Some(absolute.map_or(program, |it| it.to_string_lossy().into()))
+});
+
+/// Whether `STATEKEEP_TF` does.
+pub fn names_terragrunt() -> bool {
+    NAMED.as_ref().is_some_and(|program| is_terragrunt(program.as_ref()))
 }
 
 impl Terraform {
@@ -23,14 +46,16 @@ impl Terraform {
         } else {
             ["terraform", "tofu"]
         };
-        let candidates = variable("STATEKEEP_TF")
-            .map_or(usual.map(String::from).into(), |program| vec![program]);
+        let candidates =
+            NAMED.clone().map_or(usual.map(String::from).into(), |program| vec![program]);
         let found = candidates.into_iter().find_map(Self::ask);
         found.context("cannot run terraform or tofu; name the program in STATEKEEP_TF")
     }
 
     fn ask(program: String) -> Option<Self> {
+        let is_terragrunt = is_terragrunt(program.as_ref());
         let mut command = Command::new(&program);
+        command.args(if is_terragrunt { &THROUGH_TERRAGRUNT[..] } else { &[] });
         // Otherwise it asks its maker whether it is the latest.
         command
             .arg("version")
@@ -40,7 +65,18 @@ impl Terraform {
         let said = String::from_utf8(command.output().ok()?.stdout).ok()?;
         let (product, rest) = said.lines().find_map(|line| line.split_once(" v"))?;
         let product = product.to_lowercase().parse().ok()?;
-        Some(Self { program, product, version: rest.split_whitespace().next()?.into() })
+        Some(Self {
+            program,
+            product,
+            is_terragrunt,
+            version: rest.split_whitespace().next()?.into(),
+        })
+    }
+
+    /// The words before a subcommand.
+    pub fn command(&self) -> Vec<OsString> {
+        let through = THROUGH_TERRAGRUNT.into_iter().filter(|_| self.is_terragrunt);
+        [&*self.program].into_iter().chain(through).map(OsString::from).collect()
     }
 
     pub fn is_at_least(&self, version: [u32; 2]) -> bool {

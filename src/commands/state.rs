@@ -12,7 +12,7 @@ use crate::locate::Which;
 use crate::output::{self, Limit, Output, columns, count, note, or_dash, size};
 use crate::{connect, preview};
 
-/// List, read, compare, restore and delete states
+/// List, read, compare, edit, restore and delete states
 #[derive(Subcommand)]
 #[command(after_help = "Example:\n  statekeep state history prod/network")]
 pub enum State {
@@ -52,6 +52,7 @@ pub enum State {
     /// Show a state's current version, lock and holds
     #[command(after_help = "Example:\n  statekeep state status prod/network")]
     Status(Which),
+    Edit(super::plans::edit::Edit),
     Diff(masked::Diff),
     Search(masked::Search),
     /// Make an earlier version the current one, after listing what that forgets
@@ -131,6 +132,7 @@ impl State {
                 let status = status(client, &which.path()?).await?;
                 output.result(&status, || describe(&status))
             }
+            Self::Edit(edit) => edit.execute(client, output).await,
             Self::Diff(diff) => diff.execute(client, output).await,
             Self::Search(search) => search.execute(client, output).await,
             Self::Restore { which, version, reason, dry_run } => {

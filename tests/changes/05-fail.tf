@@ -20,3 +20,8 @@ resource "terraform_data" "never" {
 output "never" {
   value = terraform_data.never.id
 }
+
+output "region" {
+  value     = "hidden"
+  sensitive = true
+}

@@ -8,5 +8,5 @@ resource "terraform_data" "rolling" {
 }
 
 output "region" {
-  value = terraform_data.renamed.input
+  value = terraform_data.rolling.id
 }

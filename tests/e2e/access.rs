@@ -49,6 +49,8 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("GET", "/api/v1/plans/content?id=PLAN", none(), "apply write"),
         ("POST", "/api/v1/plans/approve", r#"{"id":"PLAN"}"#.into(), "approve"),
         ("POST", "/api/v1/plans/reject", r#"{"id":"PLAN"}"#.into(), "approve"),
+        ("POST", "/api/v1/edits", r#"{"path":"prod/a","edit":{"rm":{"addresses":["a"]}}}"#.into(), "plan write"),
+        ("POST", "/api/v1/edits/apply", r#"{"id":"PLAN"}"#.into(), "apply write"),
         ("POST", "/api/v1/runs", redeem.into(), "apply write"),
         ("POST", "/api/v1/runs/finish", r#"{"exit_code":0}"#.into(), ANY_ROLE),
         ("GET", "/api/v1/runs?path=prod/a", none(), SEES_CHANGES),
@@ -134,7 +136,7 @@ fn every_role_meets_every_route() {
     let mut denials = 0;
     for (method, address, body, allowed) in expectations() {
         // These take an issuer's principal, a run's credential or a plan, and get none.
-        let is_unfit = ["/credentials", "/principals", "/finish", "&client"]
+        let is_unfit = ["/credentials", "/principals", "/finish", "&client", "/edits"]
             .iter()
             .any(|it| address.contains(it));
         for (role, everywhere, elsewhere) in &holders {

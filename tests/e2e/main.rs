@@ -19,6 +19,7 @@ mod login;
 mod outputs;
 mod plans;
 mod purge;
+mod repository;
 mod run;
 mod scan;
 mod scenarios;

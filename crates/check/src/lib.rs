@@ -1,8 +1,10 @@
-//! A team's source tree: the project file, the backend that a root declares, and evict's edits.
+//! A team's source tree: the project file, a root's backend and local modules, and evict's edits.
 
 pub mod backend;
 pub mod evict;
 mod files;
+pub mod modules;
+pub mod order;
 pub mod project;
 
 use std::path::{Path, PathBuf};

@@ -1,17 +1,19 @@
 //! `.statekeep.hcl`: which state belongs to which folder. One folder run against another's state
 //! plans to destroy everything in it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use statekeep_api::StatePath;
 use statekeep_formats::hcl::{self, Block};
 
+use crate::order::{Order, upstream_first};
 use crate::{FileError, read_hcl, read_text};
 
 pub const FILE_NAME: &str = ".statekeep.hcl";
 
 pub struct Project {
-    file: PathBuf,
+    pub file: PathBuf,
     targets: Vec<Target>,
 }
 
@@ -20,11 +22,16 @@ pub struct Project {
 pub struct Target {
     /// As the file writes it.
     root: String,
-    folder: PathBuf,
+    pub folder: PathBuf,
     environment: Option<String>,
     pub path: StatePath,
-    /// Relative to the root.
+    /// Relative to the root, as are the next two.
     pub var_files: Vec<String>,
+    /// Globs of generated files that travel with a plan.
+    pub attach: Vec<String>,
+    /// Files and folders that it runs, apart from its own and its local modules'.
+    pub watch: Vec<String>,
+    pub upstreams: Vec<StatePath>,
 }
 
 impl Project {
@@ -42,6 +49,20 @@ impl Project {
             }
         }
         Ok(None)
+    }
+
+    /// The targets of one environment, or all, with upstreams first.
+    pub fn targets(&self, environment: Option<&str>) -> Result<Vec<Target>, FileError> {
+        let fits = |target: &&Target| {
+            environment.is_none_or(|name| target.environment.as_deref() == Some(name))
+        };
+        let chosen: Vec<Target> = self.targets.iter().filter(fits).cloned().collect();
+        match environment {
+            Some(name) if chosen.is_empty() => {
+                Err(FileError::new(&self.file, format!("no root has an environment {name}")))
+            }
+            _ => Ok(chosen),
+        }
     }
 
     /// What `folder` may be run against. `None` when the file knows neither it nor `path`.
@@ -89,6 +110,12 @@ impl Project {
 }
 
 impl Target {
+    /// For a folder that no project file lists.
+    pub fn alone(folder: &Path, path: StatePath) -> Self {
+        let (root, environment, var_files, attach, watch, upstreams) = Default::default();
+        Self { root, folder: real(folder), environment, path, var_files, attach, watch, upstreams }
+    }
+
     fn choice(&self) -> String {
         match &self.environment {
             Some(name) => format!("{} (--env {name})", self.path),
@@ -106,14 +133,19 @@ fn targets(mut file: Block, top: &Path) -> Result<Vec<Target>, hcl::Error> {
     if let Some(key) = ["server", "url", "address"].into_iter().find_map(|name| file.peek(name)) {
         return Err(key.error("the project file never names the server; set STATEKEEP_URL"));
     }
-    let mut targets: Vec<Target> = Vec::new();
+    let (mut targets, mut needs) = (Vec::<Target>::new(), Vec::new());
     for mut block in file.take_blocks("root") {
         let root = block.take_label()?;
         let folder = real(&top.join(&root));
         if targets.iter().any(|target| target.folder == folder) {
             return Err(block.error(format!("the root {root} is named twice; merge the blocks")));
         }
-        let shared = var_files(&mut block)?;
+        let (shared, attach, watch) = (
+            list(&mut block, "var_files")?,
+            list(&mut block, "attach")?,
+            list(&mut block, "watch")?,
+        );
+        needs.extend(block.take("depends_on").map(|key| (folder.clone(), key)));
         let mut add = |block: &mut Block, environment: Option<String>, own: Vec<String>| {
             let key = block.require("path")?;
             let path: StatePath = key.parse()?;
@@ -133,6 +165,9 @@ fn targets(mut file: Block, top: &Path) -> Result<Vec<Target>, hcl::Error> {
                 environment,
                 path,
                 var_files,
+                attach: attach.clone(),
+                watch: watch.clone(),
+                upstreams: Vec::new(),
             });
             Ok(())
         };
@@ -141,17 +176,65 @@ fn targets(mut file: Block, top: &Path) -> Result<Vec<Target>, hcl::Error> {
             add(&mut block, None, Vec::new())?;
         }
         for mut environment in environments {
-            let (name, own) = (environment.take_label()?, var_files(&mut environment)?);
+            let (name, own) = (environment.take_label()?, list(&mut environment, "var_files")?);
             add(&mut environment, Some(name), own)?;
             environment.finish()?;
         }
         block.finish()?;
     }
-    file.finish().map(|()| targets)
+    file.finish()?;
+    for (folder, key) in &needs {
+        link(&mut targets, folder, key, top)?;
+    }
+    let (sorted, cycle) = in_order(targets);
+    let Some((cycle, folder)) = cycle else { return Ok(sorted) };
+    let line = needs.iter().find(|(it, _)| *it == folder).map_or(1, |(_, key)| key.line);
+    Err(hcl::Error {
+        line,
+        message: format!("the roots depend on each other: {cycle}. Remove one `depends_on`"),
+    })
 }
 
-fn var_files(block: &mut Block) -> Result<Vec<String>, hcl::Error> {
-    block.take("var_files").map_or(Ok(Vec::new()), |files| files.texts())
+/// A root depends on the same environment of another, or else on all that the other has.
+fn link(
+    targets: &mut [Target],
+    folder: &Path,
+    key: &hcl::Attribute,
+    top: &Path,
+) -> Result<(), hcl::Error> {
+    for name in key.texts()? {
+        let wanted = real(&top.join(&name));
+        let theirs: Vec<Target> =
+            targets.iter().filter(|it| it.folder == wanted).cloned().collect();
+        if theirs.is_empty() {
+            return Err(
+                key.error(format!("there is no root {name}; name it as its `root` block does"))
+            );
+        }
+        for target in targets.iter_mut().filter(|it| it.folder == folder) {
+            let same = theirs.iter().find(|it| it.environment == target.environment);
+            target.upstreams.extend(
+                same.map_or(&theirs[..], std::slice::from_ref).iter().map(|it| it.path.clone()),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Upstreams first. With them come the roots of a cycle that had to be cut, and the folder of one.
+pub fn in_order(targets: Vec<Target>) -> (Vec<Target>, Option<(String, PathBuf)>) {
+    let needs: Vec<_> = targets.iter().map(|it| (it.path.clone(), it.upstreams.clone())).collect();
+    let by_path: BTreeMap<&StatePath, &Target> = targets.iter().map(|it| (&it.path, it)).collect();
+    let Order { sorted, cycle } = upstream_first(&needs);
+    let describe = |cycle: Vec<StatePath>| {
+        let roots: Vec<&str> = cycle.iter().map(|path| &*by_path[path].root).collect();
+        (roots.join(" -> "), by_path[&cycle[0]].folder.clone())
+    };
+    (sorted.iter().map(|path| by_path[path].clone()).collect(), cycle.map(describe))
+}
+
+fn list(block: &mut Block, name: &'static str) -> Result<Vec<String>, hcl::Error> {
+    block.take(name).map_or(Ok(Vec::new()), |files| files.texts())
 }
 
 #[cfg(test)]

@@ -96,6 +96,65 @@ pub fn module_calls(module: &str) -> Vec<&str> {
     names(module).into_iter().skip(1).step_by(2).map(|(_, name)| name).collect()
 }
 
+/// An address as a user writes it, which may stand for many objects.
+pub enum Target {
+    Module(String),
+    /// With no key it is the whole resource. A data source's type starts with `data.`.
+    Resource(Address),
+}
+
+/// `name`, `name[0]` or `name["key"]`.
+fn part(text: &str) -> Option<(&str, Option<InstanceKey>)> {
+    let (name, key) = text.split_once('[').map_or((text, None), |(name, key)| (name, Some(key)));
+    let key = match key.map(|key| key.strip_suffix(']')) {
+        Some(Some(key)) if key.starts_with('"') => {
+            Some(InstanceKey::Name(crate::hcl::unquote(key)?))
+        }
+        Some(key) => Some(InstanceKey::Index(key?.parse().ok()?)),
+        None => None,
+    };
+    hcl_edit::Ident::try_new(name).ok().map(|_| (name, key))
+}
+
+impl Target {
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = canonical(text.trim());
+        let starts: Vec<usize> =
+            names(&text).into_iter().map(|(start, _)| start).chain([text.len() + 1]).collect();
+        let parts: Vec<_> =
+            starts.windows(2).map(|at| part(&text[at[0]..at[1] - 1])).collect::<Option<_>>()?;
+        let mut rest = &parts[..];
+        while let [("module", None), _, after @ ..] = rest {
+            rest = after;
+        }
+        let module = text[..starts[parts.len() - rest.len()].saturating_sub(1)].to_owned();
+        let (resource_type, (name, key)) = match rest {
+            [] => return Some(Self::Module(module)),
+            [("data", None), (kind, None), last] => (format!("data.{kind}"), last),
+            [(kind, None), last] if *kind != "data" => (kind.to_string(), last),
+            _ => return None,
+        };
+        Some(Self::Resource(Address {
+            module,
+            resource_type,
+            name: name.to_string(),
+            key: key.clone(),
+        }))
+    }
+
+    pub fn holds(&self, address: &Address) -> bool {
+        match self {
+            Self::Module(module) => (address.module.strip_prefix(module))
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '['])),
+            Self::Resource(it) => {
+                (&it.module, &it.resource_type, &it.name)
+                    == (&address.module, &address.resource_type, &address.name)
+                    && (it.key.is_none() || it.key == address.key)
+            }
+        }
+    }
+}
+
 impl<'a> Resource<'a> {
     /// The address without the instance's own key.
     pub fn whole(address: &str) -> &str {

@@ -93,14 +93,25 @@ impl Block {
         &self.blocks
     }
 
+    /// Each reference in it, with its line.
+    pub fn traversals(&self) -> Vec<(usize, Vec<Step>)> {
+        let own = self.attributes.iter().flat_map(|attribute| {
+            let mut found = Traversals(Vec::new());
+            found.visit_expr(&attribute.value);
+            found.0.into_iter().map(|steps| (attribute.line, steps))
+        });
+        own.chain(self.blocks.iter().flat_map(Self::traversals)).collect()
+    }
+
     /// The first two names of each reference in it, such as `random_password.db`, with its line.
     pub fn references(&self) -> Vec<(usize, String)> {
-        let own = self.attributes.iter().flat_map(|attribute| {
-            let mut found = References(Vec::new());
-            found.visit_expr(&attribute.value);
-            found.0.into_iter().map(|name| (attribute.line, name))
-        });
-        own.chain(self.blocks.iter().flat_map(Self::references)).collect()
+        let start = |(line, steps): (usize, Vec<Step>)| match &steps[..] {
+            [Step::Name(first), Step::Name(second), ..] => {
+                Some((line, format!("{first}.{second}")))
+            }
+            _ => None,
+        };
+        self.traversals().into_iter().filter_map(start).collect()
     }
 
     pub fn peek(&self, name: &str) -> Option<&Attribute> {
@@ -165,15 +176,25 @@ impl Block {
     }
 }
 
-struct References(Vec<String>);
+/// Part of a reference.
+pub enum Step {
+    Name(String),
+    /// A literal string in brackets.
+    Key(String),
+    Other,
+}
 
-impl Visit for References {
+struct Traversals(Vec<Vec<Step>>);
+
+impl Visit for Traversals {
     fn visit_traversal(&mut self, traversal: &Traversal) {
-        if let (Some(first), Some(TraversalOperator::GetAttr(second))) = (
-            traversal.expr.as_variable(),
-            traversal.operators.first().map(|operator| operator.value()),
-        ) {
-            self.0.push(format!("{}.{}", first.as_str(), second.as_str()));
+        if let Some(first) = traversal.expr.as_variable() {
+            let rest = traversal.operators.iter().map(|operator| match operator.value() {
+                TraversalOperator::GetAttr(name) => Step::Name(name.as_str().into()),
+                TraversalOperator::Index(Expression::String(key)) => Step::Key(key.value().clone()),
+                _ => Step::Other,
+            });
+            self.0.push([Step::Name(first.as_str().into())].into_iter().chain(rest).collect());
         }
         visit::visit_traversal(self, traversal);
     }

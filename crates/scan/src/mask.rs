@@ -1,6 +1,7 @@
 //! Showing what is in a state without showing a secret.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
 use serde::Serialize;
@@ -8,7 +9,7 @@ use statekeep_formats::diff::{self, RawChange, RawValue};
 use statekeep_formats::entry::Entry;
 use statekeep_formats::plan::UNKNOWN;
 use statekeep_formats::state::NotAState;
-use statekeep_formats::tree::Node;
+use statekeep_formats::tree::{Node, Step};
 
 use crate::detect::names::{Hint, hint};
 use crate::needles::{Needles, Values, reveals};
@@ -49,6 +50,14 @@ pub struct Masker<'s> {
     catalog: &'s Catalog,
     /// Values that are marked somewhere, for a review.
     marked: Option<AhoCorasick>,
+    /// The keys of maps that are marked as a whole.
+    marked_keys: Option<AhoCorasick>,
+}
+
+impl Needles for AhoCorasick {
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        self.find_iter(text).map(|hit| hit.range()).collect()
+    }
 }
 
 impl<'s> Masker<'s> {
@@ -61,14 +70,22 @@ impl<'s> Masker<'s> {
             secrets,
             catalog: scanner.catalog,
             marked: None,
+            marked_keys: None,
         }
     }
 
     /// Also hides every copy of a marked value, since `terraform_data` and others drop the mark.
     pub fn for_review<'e, 'a: 'e>(mut self, entries: impl Iterator<Item = &'e Entry<'a>>) -> Self {
-        let mut marked = HashSet::new();
+        let (mut marked, mut keys) = (HashSet::new(), HashSet::new());
         for entry in entries.filter(|entry| !entry.marks.0.is_empty()) {
             let Ok(attributes) = entry.attributes() else { continue };
+            attributes.leaves(&mut Vec::new(), &mut |path, _| {
+                let is_secret = |(depth, step): (usize, &Step)| match step {
+                    Step::Key(key) if entry.marks.cover(&path[..depth]) => Some(key.to_string()),
+                    _ => None,
+                };
+                keys.extend(path.iter().enumerate().filter_map(is_secret));
+            });
             attributes.leaves(&mut Vec::new(), &mut |path, leaf| match leaf {
                 Node::Text(text) if !text.is_empty() && entry.marks.cover(path) => {
                     _ = marked.insert(text.to_string())
@@ -83,8 +100,10 @@ impl<'s> Masker<'s> {
                 _ => {}
             });
         }
-        self.marked =
-            AhoCorasick::new(marked.iter().filter(|text| text.len() >= SHORTEST_MARKED_PART)).ok();
+        let finder = |all: &HashSet<String>| {
+            AhoCorasick::new(all.iter().filter(|text| text.len() >= SHORTEST_MARKED_PART)).ok()
+        };
+        (self.marked, self.marked_keys) = (finder(&marked), finder(&keys));
         self.secrets.extend(marked);
         self
     }
@@ -97,10 +116,24 @@ impl<'s> Masker<'s> {
         name(text, &self.needles)
     }
 
+    /// An attribute's own name is the provider's. The keys below it may be copies of marked ones.
+    fn path(&self, path: &str) -> String {
+        let (top, keys) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
+        let copies = [&self.marked, &self.marked_keys].into_iter().flatten();
+        let keys = copies.fold(keys.to_owned(), |keys, marked| {
+            crate::redact::replace_ranges(&keys, Needles::find(marked, &keys), |_| MASK.into())
+        });
+        self.name(&format!("{top}{keys}"))
+    }
+
     fn hides(&self, value: &RawValue) -> bool {
         let suspect =
             hint(&value.name) > Hint::None && !matches!(&*value.text, "" | "true" | "false");
-        let is_copy = || self.marked.as_ref().is_some_and(|marked| marked.is_match(&value.text));
+        let is_copy = || {
+            self.marked
+                .as_ref()
+                .is_some_and(|marked| marked.is_match(&value.text) || reveals(&value.text, marked))
+        };
         value.marked
             || suspect
             || value.name == "private"
@@ -133,7 +166,7 @@ impl<'s> Masker<'s> {
             let hidden = listed.iter().any(|listed| listed.shares_its_top_with(&path))
                 || sides.iter().flatten().any(|value| self.hides(value));
             let [before, after] = sides.map(|side| side.map(|value| self.show(value, hidden)));
-            AttributeChange { path: self.name(&path), before, after }
+            AttributeChange { path: self.path(&path), before, after }
         };
         Change {
             address: self.name(raw.address),

@@ -41,7 +41,7 @@ pub struct Reject {
 fn outcome(plan: &Plan) -> String {
     let Plan { id, path, status, .. } = plan;
     format!(
-        "Plan {id} for {path} is {status}, with {} approvals: {}.\n",
+        "Plan {id} for {path} is {status} (approvals: {}): {}.\n",
         summary::approvals(plan),
         summary::counts(&plan.counts)
     )

@@ -2,11 +2,15 @@
 
 use statekeep_api::{AttributeChange, PlannedChange, Review};
 
+use super::combined::Combined;
 use super::summary;
-use crate::output::one_line;
+use crate::output::{one_line, size};
 
-/// Five sections of this size stay under the 65,536 characters that GitHub allows a comment.
-const SECTION_BYTES: usize = 11_000;
+/// GitHub allows a comment 65,536 characters.
+const MOST_BYTES: usize = 62_000;
+const SECTIONS: usize = 7;
+/// For what a review has apart from its sections.
+const FRAME_BYTES: usize = 2500;
 const LONGEST_NAME: usize = 300;
 const MOST_ATTRIBUTES: usize = 12;
 
@@ -56,10 +60,10 @@ fn change(change: &PlannedChange) -> String {
     format!("**{}** {}{origin}{cause}{changed}", summary::verb(change), code(&change.address))
 }
 
-fn section(title: &str, items: Vec<String>) -> String {
+fn section(title: &str, items: Vec<String>, room: usize) -> String {
     let mut text = if items.is_empty() { String::new() } else { format!("\n#### {title}\n\n") };
     for (shown, item) in items.iter().enumerate() {
-        if text.len() + item.len() > SECTION_BYTES {
+        if text.len() + item.len() > room {
             return text
                 + &format!(
                     "- **and {} more**, which `statekeep review` lists\n",
@@ -72,15 +76,53 @@ fn section(title: &str, items: Vec<String>) -> String {
 }
 
 pub fn render(review: &Review) -> String {
-    let Review { plan, content, .. } = review;
+    let next = summary::next_step(&review.plan).map(|next| {
+        format!("\nRead it with `statekeep review {}`. Next: `{next}`\n", review.plan.id)
+    });
+    render_within(review, MOST_BYTES) + &next.unwrap_or_default()
+}
+
+pub fn render_all(combined: &Combined) -> String {
+    let line = |[path, id, status, changes]: [String; 4]| {
+        format!("{}: **{status}**, plan {}. {}", code(&path), code(&id), prose(&changes))
+    };
+    let roots = section("Roots", combined.rows().into_iter().map(line).collect(), MOST_BYTES / 4);
+    let mut text =
+        if roots.is_empty() { format!("{}\n", Combined::NONE) } else { roots.trim_start().into() };
+    let (next, count) = (
+        combined.next_step().map(|next| format!("\nNext: `{next}`\n")).unwrap_or_default(),
+        combined.with_changes().count(),
+    );
+    for (shown, review) in combined.with_changes().enumerate() {
+        let room = MOST_BYTES.saturating_sub(text.len() + next.len());
+        if room < 2 * FRAME_BYTES {
+            return text
+                + &format!(
+                    "\n**{} more reviews do not fit here.** Read them with `statekeep review`.\n",
+                    count - shown
+                );
+        }
+        text +=
+            &format!("\n{}", render_within(review, (room / (count - shown)).max(2 * FRAME_BYTES)));
+    }
+    text + &next
+}
+
+fn render_within(review: &Review, room: usize) -> String {
+    let Review { plan, content, readers, .. } = review;
+    let section = |title, items| section(title, items, (room - FRAME_BYTES) / SECTIONS);
+    let tree = plan.checkout.iter().map(|it| {
+        format!(" Its tree is {}, of {}.", code(&format!("{:.12}", it.tree)), code(&it.root))
+    });
     let commit = plan
         .provenance
         .commit
         .as_ref()
+        .or(plan.checkout.as_ref().and_then(|it| it.commit.as_ref()))
         .map(|commit| format!(" at {}", code(commit)))
         .unwrap_or_default();
     let mut text = format!(
-        "### Plan {} for {}\n\n**{}.** It is {}, with {} approvals. {} planned it{commit}, with {}.\n",
+        "### Plan {} for {}\n\n**{}.** It is {}; approvals: {}. {} planned it{commit}, with {}.{}\n",
         code(&plan.id),
         code(plan.path.as_str()),
         summary::counts(&plan.counts),
@@ -88,6 +130,7 @@ pub fn render(review: &Review) -> String {
         summary::approvals(plan),
         code(&plan.planner),
         prose(&summary::client(plan.client, &plan.client_version)),
+        tree.collect::<String>(),
     );
     text.extend(
         summary::cautions(review).iter().map(|caution| format!("\n> {}\n", prose(caution))),
@@ -120,12 +163,28 @@ pub fn render(review: &Review) -> String {
             summary::MAY_EXIST,
             content.may_exist.iter().map(|address| code(address)).collect(),
         ),
+        section(
+            summary::READERS,
+            readers
+                .iter()
+                .map(|it| {
+                    format!(
+                        "{}: {}",
+                        code(it.path.as_str()),
+                        code(&summary::outputs(Some(&it.outputs)))
+                    )
+                })
+                .collect(),
+        ),
+        section(
+            "Attached files",
+            plan.attachments
+                .iter()
+                .map(|it| format!("{}, {}", code(&it.name), size(it.size as i64)))
+                .collect(),
+        ),
         section("Other changes", changes(false)),
     ]);
-    text.extend(
-        summary::next_step(plan)
-            .map(|next| format!("\nRead it with `statekeep review {}`. Next: `{next}`\n", plan.id)),
-    );
     text
 }
 
@@ -144,7 +203,7 @@ mod tests {
 
     #[test]
     fn a_long_section_says_how_much_it_leaves_out() {
-        let text = section("Title", vec!["x".repeat(97); 1000]);
-        assert!(text.len() < SECTION_BYTES + 100 && text.contains("and 891 more"), "{text}");
+        let text = section("Title", vec!["x".repeat(97); 1000], 11_000);
+        assert!(text.len() < 11_100 && text.contains("and 891 more"), "{text}");
     }
 }

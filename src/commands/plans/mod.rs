@@ -2,12 +2,15 @@
 
 pub mod apply;
 pub mod approve;
+mod combined;
 pub mod drift;
+pub mod edit;
 mod markdown;
 pub mod plan;
-mod preflight;
 pub mod review;
+mod roots;
 pub mod runs;
 mod steps;
 mod summary;
+mod terragrunt;
 mod text;

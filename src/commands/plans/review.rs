@@ -1,6 +1,7 @@
 use clap::Args;
 use statekeep_api::{Glob, IdQuery, Plan, PlanFilter, PlanPage};
 
+use super::combined::Combined;
 use super::{markdown, summary, text};
 use crate::connect;
 use crate::output::{self, Format, Limit, Output, age};
@@ -14,8 +15,9 @@ use crate::output::{self, Format, Limit, Output, age};
 
 Approvers see the values that are not secret. The Markdown has none, so it is safe to post.")]
 pub struct Review {
-    /// The plan
-    id: Option<String>,
+    /// The plan; several give one combined review
+    #[arg(value_name = "ID")]
+    id: Vec<String>,
     /// List only the plans of this path, or of those that match this glob
     #[arg(long, conflicts_with = "id")]
     path: Option<Glob>,
@@ -49,8 +51,14 @@ impl Review {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let Self { id, path, all, limit } = self;
         let client = connect::client().await?;
-        if let Some(id) = id {
-            return print(output, &client.get("plans/review", &IdQuery { id }).await?);
+        let mut combined = Combined::default();
+        for id in id {
+            combined.plans.push(client.get("plans/review", &IdQuery { id }).await?);
+        }
+        match &combined.plans[..] {
+            [] => {}
+            [review] => return print(output, review),
+            _ => return combined.print(output),
         }
         anyhow::ensure!(
             output.format != Format::Markdown,

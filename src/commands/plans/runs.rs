@@ -68,6 +68,11 @@ pub fn outcome(record: &RunRecord) -> String {
 
 fn describe(record: &RunRecord) -> String {
     let RunRecord { run, plan, quarantined, .. } = record;
+    let lock = if run.lock_id.is_empty() {
+        String::new()
+    } else {
+        format!(", under lock {}", run.lock_id)
+    };
     let mut rows = vec![
         ("Run", format!("{} on {}", run.id, run.path)),
         (
@@ -84,13 +89,7 @@ fn describe(record: &RunRecord) -> String {
     ));
     rows.push((
         "Applied",
-        format!(
-            "by {} from {} to {}, under lock {}",
-            run.applier,
-            run.started_at,
-            or_dash(run.ended_at),
-            run.lock_id
-        ),
+        format!("by {} from {} to {}{lock}", run.applier, run.started_at, or_dash(run.ended_at),),
     ));
     rows.extend(provenance_rows(&run.provenance));
     rows.extend(run.exit_code.map(|code| ("Exit code", code.to_string())));

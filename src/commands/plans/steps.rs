@@ -1,21 +1,21 @@
-//! The client's commands that `plan`, `apply` and `drift` run.
+//! The client's commands that `plan`, `apply` and `drift` run in one root.
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
-use statekeep_api::StatePath;
+use statekeep_api::Product;
+use statekeep_check::project::Target;
 
+use super::terragrunt::Unit;
 use crate::commands::run::{Invocation, Session};
 use crate::connect::Connection;
-use crate::locate::Which;
 use crate::terraform::{Terraform, scratch_folder};
 
 /// They would take the plan or the state out of statekeep's hands.
 const OWN_FLAGS: [&str; 5] = ["out", "state", "state-out", "backup", "lockfile"];
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Arguments {
     /// An argument for `init`; repeat it for more
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
@@ -26,12 +26,18 @@ pub struct Arguments {
 }
 
 pub struct Steps {
+    pub target: Target,
     pub terraform: Terraform,
     pub arguments: Arguments,
 }
 
 impl Steps {
-    pub fn new(terraform: Terraform, arguments: Arguments) -> anyhow::Result<Self> {
+    /// `target` must be the current folder's.
+    pub async fn begin(
+        target: &Target,
+        arguments: &Arguments,
+        wanted: Option<Product>,
+    ) -> anyhow::Result<(Self, Session)> {
         let words =
             arguments.init_arg.iter().chain(&arguments.rest).filter_map(|word| word.to_str());
         let mut flags = words
@@ -39,7 +45,14 @@ impl Steps {
         if let Some(flag) = flags.find(|flag| OWN_FLAGS.contains(flag)) {
             bail!("-{flag} is statekeep's to set; leave it out");
         }
-        Ok(Self { terraform, arguments })
+        let steps = Self {
+            target: target.clone(),
+            terraform: Terraform::find(wanted)?,
+            arguments: arguments.clone(),
+        };
+        let session = Session::new(Connection::from_environment().await?, Some(target))?;
+        session.require_our_backend(&steps.init_invocation()?)?;
+        Ok((steps, session))
     }
 
     /// `last` comes after the user's arguments, and so wins.
@@ -49,8 +62,9 @@ impl Steps {
         given: &[OsString],
         last: &[OsString],
     ) -> anyhow::Result<Invocation> {
-        let first = [&*self.terraform.program, subcommand, "-input=false"].map(OsString::from);
-        let mut invocation = Invocation::new([&first[..], given, last].concat())?;
+        let first = [subcommand, "-input=false"].map(OsString::from);
+        let mut invocation =
+            Invocation::new([&self.terraform.command()[..], &first, given, last].concat())?;
         invocation.is_a_step = true;
         Ok(invocation)
     }
@@ -59,38 +73,28 @@ impl Steps {
         self.invocation("init", &self.arguments.init_arg, &["-lockfile=readonly".into()])
     }
 
-    pub fn session(
-        &self,
-        connection: Connection,
-        (path, var_files): (StatePath, Vec<String>),
-    ) -> anyhow::Result<Session> {
-        let session = Session::new(connection, path, var_files)?;
-        session.require_our_backend(&self.init_invocation()?)?;
-        Ok(session)
-    }
-
-    /// For `plan` and `drift`, which name their state.
-    pub async fn begin(which: Which, arguments: Arguments) -> anyhow::Result<(Self, Session)> {
-        let (target, steps) =
-            (which.for_root(Path::new("."))?, Self::new(Terraform::find(None)?, arguments)?);
-        let session = steps.session(Connection::from_environment().await?, target)?;
-        Ok((steps, session))
+    /// Under Terragrunt, this must come before any command that reaches a state.
+    pub async fn unit(&self, session: &mut Session) -> anyhow::Result<Option<Unit>> {
+        match self.terraform.is_terragrunt {
+            true => Unit::here(session, &self.terraform, &self.target.path).await.map(Some),
+            false => Ok(None),
+        }
     }
 
     /// The lock file is read-only, so that what runs is what was committed.
     pub async fn init(&self, session: &mut Session) -> anyhow::Result<()> {
-        let program = &self.terraform.program;
         ensure!(
             session.run(&self.init_invocation()?).await? == 0,
-            "`init` failed. It may not change the lock file: if a provider has no entry there, run \
-             `{program} init -backend=false` or `{program} providers lock`, and commit .terraform.lock.hcl"
+            "`init` failed; the client's error is above. The lock file is read-only here: if it lacks a provider, or has one \
+             too many, run `statekeep run {} -- {} init` and commit .terraform.lock.hcl",
+            self.target.path,
+            self.terraform.program
         );
         Ok(())
     }
 
     /// Returns the saved plan, of which no file is left, and whether the client counts it as a change.
     pub async fn plan(&self, session: &mut Session) -> anyhow::Result<(Vec<u8>, bool)> {
-        self.init(session).await?;
         let scratch = scratch_folder()?;
         let file = scratch.path().join("tfplan");
         let last = ["-detailed-exitcode".into(), "-out".into(), file.clone().into()];

@@ -1,5 +1,7 @@
 //! What both forms of a review say, in words that hold no value.
 
+use std::collections::BTreeSet;
+
 use statekeep_api::{
     Approval, Counts, EarlierPlan, Plan, PlanStatus, PlannedChange, Product, Review,
 };
@@ -23,6 +25,9 @@ pub fn counts(counts: &Counts) -> String {
 }
 
 pub fn approvals(plan: &Plan) -> String {
+    if plan.approvals.iter().any(|it| it.automatic && (it.valid || it.used_by.is_some())) {
+        return "automatic".into();
+    }
     let is_open = matches!(plan.status, PlanStatus::Pending | PlanStatus::Approved);
     let given = plan.approvals.iter().filter(|it| if is_open { it.valid } else { !it.rejected });
     format!("{} of {}", given.count(), plan.required_approvals)
@@ -36,13 +41,21 @@ pub fn approval(approval: &Approval) -> String {
         Approval { valid: true, .. } => format!(", until {expires_at}"),
         _ => ", which no longer counts".into(),
     };
-    let gate = if approval.delegated { " (delegated to the CI's own gate)" } else { "" };
+    let gate = match approval {
+        Approval { automatic: true, .. } => " (automatic)",
+        Approval { delegated: true, .. } => " (delegated to the CI's own gate)",
+        _ => "",
+    };
     let comment = approval.comment.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
     format!("{approver}{gate} at {created_at}{standing}{comment}")
 }
 
 pub fn client(product: Product, version: &str) -> String {
-    format!("{} {version}", if product == Product::OpenTofu { "OpenTofu" } else { "Terraform" })
+    match product {
+        Product::Terraform => format!("Terraform {version}"),
+        Product::OpenTofu => format!("OpenTofu {version}"),
+        Product::Statekeep => format!("statekeep {version}"),
+    }
 }
 
 pub fn is_destructive(change: &PlannedChange) -> bool {
@@ -71,10 +84,18 @@ pub fn cautions(Review { plan, content, same_as, .. }: &Review) -> Vec<String> {
     };
     [
         content.empty.then(|| "The plan is empty: it changes no resource and no output.".into()),
-        (content.mode != "normal").then(|| format!("It was made with -{}.", content.mode)),
+        match &*content.mode {
+            "normal" => None,
+            "edit" => Some("It edits the state alone. Change the code to match, or the next plan will undo it.".into()),
+            mode => Some(format!("It was made with -{mode}.")),
+        },
+        plan.checkout.as_ref().filter(|it| it.dirty).map(|_| "It was made from a dirty tree, with changes that no commit has.".into()),
+        (plan.checkout.is_none() && content.mode != "edit").then(|| "It was made outside Git, so the scripts that its apply runs are not checked.".into()),
+        (plan.untracked_reads > 0).then(|| "It has read a state whose changes this server cannot follow.".into()),
+        plan.window_opens_at.filter(|_| next_step(plan).is_some()).map(|time| format!("The maintenance window opens at {time}.")),
         content.partial.then(|| "It is partial: it was made with -target or -exclude.".into()),
         earlier,
-        (!plan.separation_verified).then(|| format!("Separation is not verified: {unlinked}.")),
+        (!plan.separation_verified && !plan.approvals.iter().any(|it| it.automatic)).then(|| format!("Separation is not verified: {unlinked}.")),
         (loose > 0).then(|| format!("For {loose} of the changes, the plan says that the provider may store other values than planned. That gives a warning, and no violation.")),
     ]
     .into_iter()
@@ -83,7 +104,15 @@ pub fn cautions(Review { plan, content, same_as, .. }: &Review) -> Vec<String> {
 }
 
 pub const DIFFERENCES: &str = "Differences from the stored state that the plan does not explain";
+pub const READERS: &str = "Other stacks that read an output that changes";
 pub const MAY_EXIST: &str = "Objects that may exist, since an unfinished apply was to create them";
+
+/// `None` stands for all.
+pub fn outputs(names: Option<&BTreeSet<String>>) -> String {
+    names.map_or("every output".into(), |names| {
+        names.iter().map(String::as_str).collect::<Vec<_>>().join(", ")
+    })
+}
 
 pub fn difference(action: &str) -> &'static str {
     match action {

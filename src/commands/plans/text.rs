@@ -1,11 +1,11 @@
 //! A review for the terminal.
 
-use statekeep_api::{AttributeChange, Plan, PlannedChange, Review};
+use statekeep_api::{AttributeChange, Checkout, Plan, PlannedChange, Review};
 use statekeep_formats::plan::UNKNOWN;
 
 use super::summary;
 use crate::commands::whoami::provenance_rows;
-use crate::output::{columns, one_line};
+use crate::output::{columns, one_line, or_dash, size};
 
 pub fn plan_rows(plan: &Plan) -> Vec<(&'static str, String)> {
     let mut rows = vec![(
@@ -16,6 +16,21 @@ pub fn plan_rows(plan: &Plan) -> Vec<(&'static str, String)> {
         ),
     )];
     rows.extend(provenance_rows(&plan.provenance));
+    rows.extend(plan.checkout.iter().map(|Checkout { tree, commit, dirty, root, .. }| {
+        let standing = if *dirty { "dirty" } else { "clean" };
+        (
+            "Tree",
+            format!("{tree:.12} of {root}, at commit {:.12}, {standing}", or_dash(commit.as_ref())),
+        )
+    }));
+    rows.extend(plan.attachments.iter().map(|it| {
+        ("Attached", format!("{}, {}, SHA-256 {:.12}", it.name, size(it.size as i64), it.sha256))
+    }));
+    rows.extend(
+        plan.upstreams
+            .iter()
+            .map(|it| ("Reads", format!("{}: {}", it.path, summary::outputs(it.outputs.as_ref())))),
+    );
     rows.push(("Client", summary::client(plan.client, &plan.client_version)));
     rows.extend(
         plan.providers.iter().map(|it| ("Provider", format!("{} {}", it.source, it.version))),
@@ -93,7 +108,7 @@ pub fn render(review: &Review) -> String {
         let head = format!("  {} {}", it.address, summary::difference(&it.action));
         [head].into_iter().chain(it.attributes.iter().filter_map(|it| attribute(it, false)))
     });
-    let sections: [(&str, Vec<String>); 7] = [
+    let sections: [(&str, Vec<String>); 8] = [
         ("", cautions),
         ("Destroys and replacements", changes(true)),
         (
@@ -108,6 +123,14 @@ pub fn render(review: &Review) -> String {
         (
             summary::MAY_EXIST,
             content.may_exist.iter().map(|address| format!("  {address}")).collect(),
+        ),
+        (
+            summary::READERS,
+            review
+                .readers
+                .iter()
+                .map(|it| format!("  {}: {}", it.path, summary::outputs(Some(&it.outputs))))
+                .collect(),
         ),
         ("Other changes", changes(false)),
         (

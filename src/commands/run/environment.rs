@@ -1,5 +1,7 @@
 //! The variables that configure an empty `backend "http" {}`.
 
+use std::path::PathBuf;
+
 use statekeep_api::SESSION_USER_PREFIX;
 use statekeep_check::project::FILE_NAME;
 
@@ -11,19 +13,23 @@ const RETRIES: [(&str, &str); 2] = [("TF_HTTP_RETRY_MAX", "30"), ("TF_HTTP_RETRY
 const TAKE_VAR_FILES: [&str; 6] = ["plan", "apply", "destroy", "refresh", "import", "console"];
 
 pub struct Credentials<'a> {
+    pub url: &'a str,
     pub token: &'a str,
     pub session: &'a str,
     pub ca_pem: Option<&'a str>,
 }
 
+/// An empty `address` hides any that this process was given.
 pub fn variables(
-    Credentials { token, session, ca_pem }: &Credentials,
+    Credentials { url, token, session, ca_pem }: &Credentials,
     address: &str,
     invocation: &Invocation,
     var_files: &[String],
 ) -> anyhow::Result<Vec<(String, String)>> {
     let user = format!("{SESSION_USER_PREFIX}{session}");
     let mut settings = vec![
+        // For configurations that build their own addresses.
+        ("STATEKEEP_URL", *url),
         ("TF_HTTP_ADDRESS", address),
         ("TF_HTTP_LOCK_ADDRESS", address),
         ("TF_HTTP_UNLOCK_ADDRESS", address),
@@ -49,7 +55,13 @@ pub fn variables(
                 "the var-file {missing} does not exist; restore it, or correct {FILE_NAME}"
             );
         }
-        let flags: Vec<String> = var_files.iter().map(|file| format!("-var-file={file}")).collect();
+        // Terragrunt runs the client in another folder.
+        let base =
+            if invocation.is_terragrunt() { std::env::current_dir()? } else { PathBuf::new() };
+        let flags: Vec<String> = var_files
+            .iter()
+            .map(|file| format!("-var-file={}", base.join(file).display()))
+            .collect();
         let flags = shlex::try_join(flags.iter().map(String::as_str))?;
         for name in TAKE_VAR_FILES.map(|subcommand| format!("TF_CLI_ARGS_{subcommand}")) {
             // The user's own come later, and so win.

@@ -59,8 +59,12 @@ impl Invocation {
             .is_some_and(|name| name.to_string_lossy().starts_with("terraform"))
     }
 
+    pub fn is_terragrunt(&self) -> bool {
+        crate::terraform::is_terragrunt(self.program.as_ref())
+    }
+
     fn subcommand(&self) -> Option<&str> {
-        self.words.iter().find(|word| !word.starts_with('-')).map(String::as_str)
+        self.words.iter().map(String::as_str).find(|word| !word.starts_with('-') && *word != "run")
     }
 
     fn is_init(&self) -> bool {

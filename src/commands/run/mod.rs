@@ -17,7 +17,7 @@ use statekeep_api::{Client, Status};
 pub use self::guard::BACKEND_BLOCK;
 pub use self::invocation::Invocation;
 pub use self::leftovers::Leftovers;
-pub use self::session::Session;
+pub use self::session::{Session, Stops};
 use crate::connect::Connection;
 use crate::locate::Which;
 use crate::near;
@@ -28,11 +28,15 @@ use crate::output::{self, count};
 #[command(after_help = "Examples:
   statekeep run prod/network -- terraform apply
   statekeep run --env staging -- tofu plan
+  statekeep run -- terragrunt run --all plan
 
 It returns the command's exit code.")]
 pub struct Run {
     #[command(flatten)]
     which: Which,
+    /// Set no address, for a command that names its own states [default: for terragrunt]
+    #[arg(long, conflicts_with_all = ["path", "env"])]
+    credentials_only: bool,
     /// The command and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -46,14 +50,23 @@ pub fn say(text: impl AsRef<str>) {
 impl Run {
     pub async fn execute(self) -> anyhow::Result<ExitCode> {
         let invocation = Invocation::new(self.command)?;
-        let (path, var_files) = self.which.for_root(&invocation.folder)?;
-        let session = Session::new(Connection::from_environment().await?, path, var_files)?;
+        let names_its_states = self.credentials_only || invocation.is_terragrunt();
+        if names_its_states && self.which.is_given() {
+            say("Each Terragrunt unit names its own state, so only credentials are passed on.");
+        }
+        let target =
+            (!names_its_states).then(|| self.which.for_root(&invocation.folder)).transpose()?;
+        let session = Session::new(Connection::from_environment().await?, target.as_ref())?;
         session.require_our_backend(&invocation)?;
-        let run = session.within(async |session, before| {
-            announce(&session.client(), &before).await;
-            let leftovers = Leftovers::before(&invocation, before.version);
+        let run = session.around(async |session, before| {
+            if let Some(before) = &before {
+                announce(&session.client(), before).await;
+            }
+            let leftovers =
+                Leftovers::before(&invocation, before.as_ref().and_then(|it| it.version));
             let code = session.run(&invocation).await?;
-            leftovers.report(&before.path, session.watch.last_status().await.as_ref());
+            let after = session.watch.last_status().await;
+            before.inspect(|before| leftovers.report(&before.path, after.as_ref()));
             Ok(ExitCode::from(code))
         });
         run.await

@@ -1,7 +1,10 @@
-//! One or more commands, run against one state under one credential.
+//! One or more commands, run under one credential and against one state at most.
 
-use anyhow::bail;
-use statekeep_api::{Client, StatePath, Status};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, bail, ensure};
+use statekeep_api::{Client, Status};
+use statekeep_check::project::Target;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::invocation::Invocation;
@@ -10,27 +13,47 @@ use super::{environment, guard, supervise};
 use crate::connect::Connection;
 
 pub struct Session {
-    pub path: StatePath,
-    pub var_files: Vec<String>,
+    /// Without one, the commands get credentials and no address.
+    target: Option<Target>,
     pub watch: Watch,
     ca_pem: Option<String>,
-    /// Once a command has been supervised, these signals no longer end this process by themselves.
-    stops: [Signal; 2],
+    stops: Stops,
+}
+
+/// Once a command has been supervised, these signals no longer end this process by themselves.
+pub struct Stops([Signal; 2]);
+
+impl Stops {
+    pub fn listen() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) -> anyhow::Error {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        anyhow::anyhow!("interrupted")
+    }
+
+    pub async fn require_none(&mut self) -> anyhow::Result<()> {
+        tokio::select! {
+            biased;
+            error = self.next() => Err(error),
+            () = async {} => Ok(()),
+        }
+    }
 }
 
 impl Session {
-    pub fn new(
-        connection: Connection,
-        path: StatePath,
-        var_files: Vec<String>,
-    ) -> anyhow::Result<Self> {
-        let stops = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    pub fn new(connection: Connection, target: Option<&Target>) -> anyhow::Result<Self> {
+        let watch = Watch::new(&connection, target.map(|target| target.path.clone()))?;
         Ok(Self {
-            watch: Watch::new(&connection, &path)?,
+            watch,
             ca_pem: connection.ca_pem,
-            path,
-            var_files,
-            stops,
+            target: target.cloned(),
+            stops: Stops::listen()?,
         })
     }
 
@@ -38,22 +61,25 @@ impl Session {
         self.watch.client.clone()
     }
 
-    fn address(&self) -> String {
-        format!("{}/state/{}", self.watch.client.url(), self.path)
+    /// One address for all of Terragrunt's units would have each destroy the others' resources.
+    fn address(&self, invocation: &Invocation) -> Option<String> {
+        let target = self.target.as_ref().filter(|_| !invocation.is_terragrunt())?;
+        Some(format!("{}/state/{}", self.watch.client.url(), target.path))
     }
 
     pub fn require_our_backend(&self, invocation: &Invocation) -> anyhow::Result<()> {
-        guard::require_our_backend(invocation, &self.address())
+        self.address(invocation)
+            .map_or(Ok(()), |address| guard::require_our_backend(invocation, &address))
     }
 
     /// Runs `work` between the start and the end of the session, however `work` ends.
-    pub async fn within<T>(
+    pub async fn around<T>(
         mut self,
-        work: impl AsyncFnOnce(&mut Self, Status) -> anyhow::Result<T>,
+        work: impl AsyncFnOnce(&mut Self, Option<Status>) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let begun = tokio::select! {
             status = self.watch.begin() => status.map_err(Into::into),
-            error = stop(&mut self.stops) => Err(error),
+            error = self.stops.next() => Err(error),
         };
         let outcome = match begun {
             Ok(status) => work(&mut self, status).await,
@@ -63,6 +89,17 @@ impl Session {
         outcome
     }
 
+    /// The same, for a session that has a state.
+    pub async fn within<T>(
+        self,
+        work: impl AsyncFnOnce(&mut Self, Status) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        self.around(async |session, status| {
+            work(session, status.context("no state is named")?).await
+        })
+        .await
+    }
+
     /// Waits for `work` with the credential kept alive, unless this process is or was told to stop.
     pub async fn wait_for<T>(
         &mut self,
@@ -70,34 +107,55 @@ impl Session {
     ) -> anyhow::Result<T> {
         tokio::select! {
             biased;
-            error = stop(&mut self.stops) => bail!(error),
+            error = self.stops.next() => bail!(error),
             outcome = work => outcome,
             never = self.watch.follow() => match never {},
         }
     }
 
-    /// Returns the command's exit code.
-    pub async fn run(&mut self, invocation: &Invocation) -> anyhow::Result<u8> {
-        self.wait_for(async { Ok(()) }).await?;
-        let Self { watch, ca_pem, var_files, .. } = &*self;
+    fn variables(&self, invocation: &Invocation) -> anyhow::Result<Vec<(String, String)>> {
+        let Self { watch: Watch { client, session, .. }, ca_pem, target, .. } = self;
         let credentials = environment::Credentials {
-            token: watch.client.token(),
-            session: &watch.session,
+            url: client.url(),
+            token: client.token(),
+            session,
             ca_pem: ca_pem.as_deref(),
         };
-        let variables =
-            environment::variables(&credentials, &self.address(), invocation, var_files)?;
+        let var_files = target.as_ref().map_or(&[][..], |target| &target.var_files);
+        environment::variables(
+            &credentials,
+            &self.address(invocation).unwrap_or_default(),
+            invocation,
+            var_files,
+        )
+    }
+
+    /// Returns the command's exit code.
+    pub async fn run(&mut self, invocation: &Invocation) -> anyhow::Result<u8> {
+        self.stops.require_none().await?;
+        let variables = self.variables(invocation)?;
         tokio::select! {
             code = supervise::run_to_end(invocation, variables) => code,
             never = self.watch.follow() => match never {},
         }
     }
-}
 
-async fn stop([interrupt, terminate]: &mut [Signal; 2]) -> anyhow::Error {
-    tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
+    /// Returns what a command that changes nothing prints.
+    pub async fn capture(&mut self, invocation: &Invocation) -> anyhow::Result<Vec<u8>> {
+        let mut command = Command::new(&invocation.program);
+        command
+            .args(&invocation.arguments)
+            .envs(self.variables(invocation)?)
+            .stdin(Stdio::null())
+            .stderr(Stdio::inherit());
+        let output = self
+            .wait_for(async { Ok(tokio::task::spawn_blocking(move || command.output()).await??) })
+            .await?;
+        ensure!(
+            output.status.success(),
+            "{} failed; its error is above",
+            invocation.program.display()
+        );
+        Ok(output.stdout)
     }
-    anyhow::anyhow!("interrupted")
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
+use serde::de::IgnoredAny;
 use statekeep_api::{
     Client, ClientError, Credential, EndedCredential, EventPage, Exchange, Heartbeat,
     HeartbeatReply, Purpose, SessionQuery, StatePath, Status,
@@ -24,7 +25,7 @@ const START_WAIT: Duration = Duration::from_secs(15);
 pub struct Watch {
     pub client: Client,
     pub session: String,
-    path: StatePath,
+    path: Option<StatePath>,
     is_exchangeable: bool,
     /// With the credential that was made for this session.
     exchanged: Option<Client>,
@@ -33,9 +34,8 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(connection: &Connection, path: &StatePath) -> anyhow::Result<Self> {
-        let (client, path, session) =
-            (connection.client.clone(), path.clone(), statekeep_seal::random_hex::<8>()?);
+    pub fn new(connection: &Connection, path: Option<StatePath>) -> anyhow::Result<Self> {
+        let (client, session) = (connection.client.clone(), statekeep_seal::random_hex::<8>()?);
         Ok(Self {
             client,
             session,
@@ -48,7 +48,7 @@ impl Watch {
     }
 
     /// Fails, before the command starts, if the server stays away or the caller has no role there.
-    pub async fn begin(&mut self) -> Result<Status, ClientError> {
+    pub async fn begin(&mut self) -> Result<Option<Status>, ClientError> {
         let started = Instant::now();
         loop {
             match self.introduce().await {
@@ -66,8 +66,13 @@ impl Watch {
     }
 
     /// A JWT may last minutes and a login hours, so either is exchanged for one that lasts the run.
-    async fn introduce(&mut self) -> Result<Status, ClientError> {
-        let status = self.patiently(status(&self.client, &self.path)).await?;
+    async fn introduce(&mut self) -> Result<Option<Status>, ClientError> {
+        let status = match &self.path {
+            Some(path) => Some(self.patiently(status(&self.client, path)).await?),
+            None => {
+                self.patiently(self.client.get::<IgnoredAny>("whoami", &())).await.map(|_| None)?
+            }
+        };
         if self.is_exchangeable {
             let request = Exchange { purpose: Purpose::Run };
             let credential: Credential =
@@ -111,14 +116,14 @@ impl Watch {
             );
             return None;
         }
-        let status = self.patiently(status(&self.client, &self.path)).await.ok()?;
+        let status = self.patiently(status(&self.client, self.path.as_ref()?)).await.ok()?;
         if let Some(lock) =
             status.lock.as_ref().filter(|lock| lock.session.as_ref() == Some(&self.session))
         {
             self.heartbeat(true).await;
             say(format!(
                 "The command left its lock. An operator frees it with `statekeep lock break {} --id {} --reason …`.",
-                self.path, lock.id
+                status.path, lock.id
             ));
         }
         Some(status)

@@ -45,6 +45,14 @@ fn saved(root: &Root) -> Vec<u8> {
 }
 
 #[test]
+fn a_plan_that_its_client_would_not_apply_is_refused() {
+    let team = Team::start(Db::Sqlite);
+    let root = team.root(Client::Terraform1_15, "output \"t\" { value = timestamp() }");
+    team.change(&root);
+    root.cli(&format!("plan {PATH} -- -refresh-only")).fails("will not apply");
+}
+
+#[test]
 fn each_is_refused_with_its_cause() {
     let team = Team::of(Server::with_config(
         Db::Sqlite,
@@ -112,11 +120,12 @@ fn each_is_refused_with_its_cause() {
         )
     };
     for (target, cause) in
-        [("plan", "OpenTofu encrypted it"), ("state", "Remove the `encryption` block")]
+        [("state", "Remove the `encryption` block"), ("plan", "turn plan encryption off")]
     {
         root.write("encryption.tf", &encryption(target));
         root.cli(&format!("plan {PATH}")).fails(cause);
     }
+    team.upload(&saved(&root)).is(400).says("OpenTofu encrypted it");
     root.write("encryption.tf", "");
 
     let baked =

@@ -66,6 +66,16 @@ fn a_roots_life(client: Client) {
     tally.assert_each_row_was_tried();
 }
 
+#[test]
+fn an_output_that_names_the_runners_folder_is_no_violation() {
+    let team = Team::start(Db::Sqlite);
+    let main =
+        super::holding("a") + "output \"o\" { value = [terraform_data.a.id, abspath(\"key\")] }";
+    let [here, there] = [(); 2].map(|()| team.root(Client::Terraform1_15, &main));
+    let run = team.apply(&there, &team.approved(&here, "")).ok().json();
+    assert_eq!(each(&run["warnings"], "address"), json!(["output.o"]));
+}
+
 const AWS: &str = r#"
     variable "n" {}
     resource "aws_vpc" "main" {

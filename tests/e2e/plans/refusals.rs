@@ -30,13 +30,19 @@ fn stock_commands_are_told_what_to_do(client: Client) {
         root.caller = caller.clone();
         root.tf(Root::APPLY).fails(&advice);
     }
-    for line in [
-        "state rm terraform_data.a",
-        "import terraform_data.b x",
-        "state push -force pushed.json",
-        "taint terraform_data.a",
+    for (line, way) in [
+        (
+            "state rm terraform_data.a",
+            "state edit prod/network rm ADDRESS`, or plan with a `removed` block",
+        ),
+        ("state mv terraform_data.a terraform_data.z", "mv FROM TO`, or plan with a `moved` block"),
+        ("state replace-provider -auto-approve a/b c/d", "replace-provider FROM TO"),
+        ("import terraform_data.b x", "add an `import` block"),
+        ("state push -force pushed.json", "statekeep state edit"),
+        ("taint terraform_data.a", "-replace=ADDRESS"),
+        ("refresh", "-refresh-only"),
     ] {
-        root.tf(line).fails("is protected");
+        root.tf(line).fails("is protected").says(way);
     }
     assert!(!root.file("applied").exists());
     // Without a lock nothing can stop the client, so its record is kept aside.

@@ -22,7 +22,7 @@ pub fn assert_all_forms_are_free_of(team: &Team, id: &str, secrets: &[String]) {
 
 fn no_secret_shows(client: Client) {
     let team = Team::start(Db::Sqlite);
-    let main = |round: usize, [marked, listed, named]: &[String; 3]| {
+    let main = |round: usize, [marked, listed, named, key]: &[String; 4]| {
         format!(
             r#"
             resource "random_password" "made" {{ length = {} }}
@@ -33,6 +33,8 @@ fn no_secret_shows(client: Client) {
             }}
             resource "terraform_data" "named" {{ input = {{ db_password = "{named}" }} }}
             resource "terraform_data" "url" {{ input = "postgres://app:${{urlencode(nonsensitive(random_password.made.result))}}@db/app" }}
+            resource "terraform_data" "map" {{ input = sensitive({{ "{key}" = 1 }}) }}
+            resource "terraform_data" "encoded" {{ input = base64encode("{marked}") }}
             resource "local_sensitive_file" "listed" {{
               filename = "listed.txt"
               content  = "{listed}"
@@ -46,7 +48,7 @@ fn no_secret_shows(client: Client) {
     };
     let (root, mut secrets) = (team.root(client, ""), Vec::new());
     for (round, arguments) in ["", "", "-- -destroy"].into_iter().enumerate() {
-        let planted = [(); 3].map(|()| format!("plain words {}", fastrand::u32(1_000_000..)));
+        let planted = [(); 4].map(|()| format!("plain words {}", fastrand::u32(1_000_000..)));
         root.write("main.tf", &main(round, &planted));
         secrets.extend(planted);
         root.tf("init").ok();

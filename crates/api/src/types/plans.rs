@@ -1,9 +1,11 @@
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{AttributeChange, Change, Glob, Provenance, StatePath, Time};
 
-#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Serialize, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
 pub struct IdQuery {
     pub id: String,
@@ -26,6 +28,8 @@ pub struct IdQuery {
 pub enum Product {
     Terraform,
     OpenTofu,
+    /// The plan is a state edit, which the server carries out.
+    Statekeep,
 }
 
 #[derive(Debug, Serialize, Deserialize, IntoParams)]
@@ -76,6 +80,19 @@ pub struct Plan {
     pub client_version: String,
     pub providers: Vec<Provider>,
     pub counts: Counts,
+    /// Null unless it was made in a Git checkout.
+    pub checkout: Option<Checkout>,
+    /// The globs that chose its attachments.
+    pub attach: Vec<String>,
+    pub attachments: Vec<Attachment>,
+    /// The paths whose outputs it has read. A change to one of those makes it stale.
+    pub upstreams: Vec<Upstream>,
+    /// One of those has changed. For a plan that is applied, lists may learn this late.
+    pub outdated: bool,
+    /// How many other states it has read, whose changes the server cannot see.
+    pub untracked_reads: u64,
+    /// Null while a maintenance window is open, or none applies.
+    pub window_opens_at: Option<Time>,
     pub planner: String,
     pub principal: String,
     #[serde(flatten)]
@@ -87,6 +104,59 @@ pub struct Plan {
     pub approvals: Vec<Approval>,
     /// The planner and every approver are linked to persons, and so known to be different people.
     pub separation_verified: bool,
+}
+
+/// By the planner's word, which `apply` holds against its own checkout.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Checkout {
+    /// A SHA-256 over the files of the root and its local modules.
+    pub tree: String,
+    pub commit: Option<String>,
+    /// They differ from the commit's.
+    pub dirty: bool,
+    /// Relative to the top of the checkout, as are the places.
+    pub root: String,
+    pub places: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Attachment {
+    /// Relative to the root.
+    pub name: String,
+    pub size: u64,
+    pub sha256: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Upstream {
+    pub path: StatePath,
+    /// Null for all of them.
+    pub outputs: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Downstream {
+    pub path: StatePath,
+    /// Those that it reads, and the plan changes.
+    pub outputs: BTreeSet<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EditState {
+    pub path: StatePath,
+    pub edit: Edit,
+    /// Hold applies off afterwards, until the eviction of secrets is finished.
+    #[serde(default)]
+    pub evicts: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Edit {
+    Rm { addresses: Vec<String> },
+    Mv { from: String, to: String },
+    ReplaceProvider { from: String, to: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -122,6 +192,8 @@ pub struct Approval {
     pub comment: Option<String>,
     /// Given by a job that stands behind its CI system's own approval gate.
     pub delegated: bool,
+    /// Given by an `auto_approve` rule. It stands for all the required approvals.
+    pub automatic: bool,
     pub created_at: Time,
     pub expires_at: Time,
     /// The run that used it up.
@@ -158,6 +230,8 @@ pub struct Review {
     pub values_withheld: Option<String>,
     /// An earlier plan of this path that would do just the same.
     pub same_as: Option<EarlierPlan>,
+    /// The other paths that read an output that it changes.
+    pub readers: Vec<Downstream>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -172,7 +246,7 @@ pub struct EarlierPlan {
 pub struct ReviewContent {
     /// It changes no resource and no output.
     pub empty: bool,
-    /// `normal`, `destroy` or `refresh-only`.
+    /// `normal`, `destroy`, `refresh-only` or `edit`.
     pub mode: String,
     /// Made with `-target` or `-exclude`.
     pub partial: bool,
@@ -185,7 +259,7 @@ pub struct ReviewContent {
     pub may_exist: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct PlannedChange {
     pub address: String,
     /// `delete`, `replace`, `forget`, `create`, `update`, `read`, `import` or `move`.

@@ -36,6 +36,7 @@ pub struct Run {
     pub principal: String,
     #[serde(flatten)]
     pub provenance: Provenance,
+    /// Empty for a state edit, which needs none.
     pub lock_id: String,
     pub started_at: Time,
     pub ended_at: Option<Time>,

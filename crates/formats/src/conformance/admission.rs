@@ -18,6 +18,8 @@ pub enum Refusal {
     Errored,
     #[error("it defers changes, which cannot be reviewed. Plan without deferral")]
     Deferred,
+    #[error("the client marks it as one that it will not apply. Plan again without -refresh-only")]
+    Inapplicable,
     #[error(
         "it has an unknown action for {0}, which this release cannot check. Upgrade statekeep, or make the change another way"
     )]
@@ -48,7 +50,7 @@ impl Refusal {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Unreadable(_) => "not_a_plan",
-            Self::Errored | Self::Deferred => "partial_plan",
+            Self::Errored | Self::Deferred | Self::Inapplicable => "partial_plan",
             Self::UnknownAction(_) => "unknown_action",
             Self::OtherBackend | Self::BakedIn(_) => "baked_in_backend",
             Self::OtherLineage | Self::Doctored(..) => "other_state",
@@ -75,10 +77,14 @@ impl Expectation<'_> {
         let message = &self.plan.message;
         let outputs: Vec<Change> = self.plan.output_changes().collect();
         let unknown = self.changes().chain(&outputs).find(|it| it.action == Action::Unknown);
+        let has_changes = self.changes().chain(&outputs).any(Change::does_something);
         let (planned, stored) = (self.refreshed.serial, self.stored.serial);
         match self.plan.backend()? {
             _ if message.errored => Err(Refusal::Errored),
             _ if !message.deferred.is_empty() => Err(Refusal::Deferred),
+            _ if message.complete && !message.applyable && has_changes => {
+                Err(Refusal::Inapplicable)
+            }
             ("http", Some(setting)) => Err(Refusal::BakedIn(setting)),
             ("http", None) => {
                 unknown.map_or(Ok(()), |it| Err(Refusal::UnknownAction(it.key.to_string())))

@@ -1,24 +1,40 @@
 //! Each output of a write is done, pending or a violation.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Expectation, Judgement, remark};
-use crate::plan::Change;
+use crate::plan::{Action, Change};
 use crate::state::{Output, Snapshot};
 use crate::value::{Strictness, Value};
 
 /// A null output is not stored.
-fn fits(planned: &Value, change: &Change, output: Option<&Output>) -> bool {
+fn fits(planned: &Value, is_sensitive: bool, output: Option<&Output>) -> bool {
     let actual = output.map_or(Some(Value::Null), Output::value);
-    output.is_none_or(|output| output.sensitive == change.is_sensitive_output)
+    output.is_none_or(|output| output.sensitive == is_sensitive)
         && actual.is_some_and(|actual| planned.admits(&actual, Strictness::Exact))
 }
 
 impl Expectation<'_> {
+    /// The outputs that are sensitive as stored, and that the plan's code no longer calls so.
+    pub fn bared_outputs(&self) -> BTreeSet<String> {
+        let was_sensitive =
+            |name: &String| self.stored.outputs.get(name).is_some_and(|old| old.sensitive);
+        let updated = self.plan.output_changes().filter(|change| change.action == Action::Update);
+        let configuration = LazyCell::new(|| self.plan.configuration());
+        updated
+            .map(|change| change.key.address)
+            .filter(|name| was_sensitive(name) && !configuration.keeps_sensitive(name))
+            .collect()
+    }
+
     pub(super) fn judge_outputs(&self, write: &Snapshot, judgement: &mut Judgement) {
         let changes: BTreeMap<String, Change> =
             self.plan.output_changes().map(|change| (change.key.address.clone(), change)).collect();
-        let has_soft = self.changes().any(|change| change.is_soft);
+        // The apply works a partly unknown output out anew, known parts and all.
+        let may_shift =
+            self.changes().any(|change| change.is_soft) || self.plan.depends_on_runner();
+        let bared = self.bared_outputs();
         let names = [write, &self.stored, &self.refreshed].map(|state| state.outputs.keys());
         for name in names.into_iter().flatten().chain(changes.keys()).collect::<BTreeSet<_>>() {
             let output = write.outputs.get(name);
@@ -41,11 +57,12 @@ impl Expectation<'_> {
                 continue;
             };
             let planned = change.after().unwrap_or(Value::Null);
-            let is_loose = has_soft && !planned.is_known();
+            let is_loose = may_shift && !planned.is_known();
+            let is_sensitive = change.is_sensitive_output && !bared.contains(name);
             match output {
-                _ if fits(&planned, change, output) => {}
+                _ if fits(&planned, is_sensitive, output) => {}
                 _ if is_old => judgement.pending.push(say(&change.action.to_string())),
-                Some(output) if is_loose && output.sensitive == change.is_sensitive_output => {
+                Some(output) if is_loose && output.sensitive == is_sensitive => {
                     judgement.warnings.push(say("its known parts are not the planned ones"));
                 }
                 _ => judgement.violations.push(say("it is not the planned value or sensitivity")),

@@ -1,13 +1,14 @@
-//! What only a plan's copy of the configuration shows: provisioners, ephemeral variables and
-//! state encryption.
+//! What only a plan's copy of the configuration shows: provisioners, ephemeral variables,
+//! sensitive outputs and state encryption.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::Plan;
 use crate::hcl::{self, Block};
 
+pub(super) const MODULES: &str = "tfconfig/modules.json";
 pub(super) const PREFIX: &str = "tfconfig/m-";
 
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Configuration {
     pub provisioners: Vec<Provisioner>,
     /// Those of the root that have no default, and so must be given again at the apply.
     pub ephemeral_variables: BTreeSet<String>,
+    /// The root's outputs that set `sensitive`, and whether all their blocks set it to true.
+    sensitive_outputs: BTreeMap<String, bool>,
     pub encrypts_state: bool,
     /// Files that could not be parsed, and so may hold anything.
     pub unread: Vec<String>,
@@ -39,6 +42,24 @@ impl Plan {
         })
     }
 
+    /// Each module's folder, relative to the root.
+    pub fn module_folders(&self) -> BTreeMap<String, String> {
+        let listed = self
+            .files
+            .get(MODULES)
+            .and_then(|text| serde_json::from_slice::<Vec<Value>>(text).ok());
+        let pair = |it: Value| Some((it["Key"].as_str()?.into(), it["Dir"].as_str()?.into()));
+        listed.into_iter().flatten().filter_map(pair).collect()
+    }
+
+    /// Whether a value may come out otherwise in another folder or under another user.
+    pub fn depends_on_runner(&self) -> bool {
+        let has = |code: &[u8], word: &str| memchr::memmem::find(code, word.as_bytes()).is_some();
+        self.configuration_files().any(|(.., code)| {
+            ["abspath", "path.cwd", "pathexpand"].iter().any(|word| has(code, word))
+        })
+    }
+
     pub fn configuration(&self) -> Configuration {
         let mut found = Configuration::default();
         for (module, file, content) in self.configuration_files() {
@@ -57,9 +78,20 @@ impl Plan {
 }
 
 impl Configuration {
+    /// A plan calls an output sensitive if it is so before or after, so only the code can tell.
+    pub fn keeps_sensitive(&self, output: &str) -> bool {
+        self.sensitive_outputs.get(output) == Some(&true)
+    }
+
+    fn note_output(&mut self, name: &str, is_sensitive: bool) {
+        *self.sensitive_outputs.entry(name.into()).or_insert(true) &= is_sensitive;
+    }
+
     fn add_hcl(&mut self, prefix: &str, text: &str) -> Option<()> {
         // Most files have none of these, and the parser is the slow part.
-        if !["provisioner", "ephemeral", "encryption"].iter().any(|word| text.contains(word)) {
+        let has_any =
+            ["provisioner", "ephemeral", "encryption"].iter().any(|word| text.contains(word));
+        if !(has_any || prefix.is_empty() && text.contains("sensitive")) {
             return Some(());
         }
         let is = |block: &Block, name, word| block.peek(name).is_some_and(|it| it.is_word(word));
@@ -68,6 +100,9 @@ impl Configuration {
             let is_needed = is(block, "ephemeral", "true") && block.peek("default").is_none();
             if block.kind == "variable" && prefix.is_empty() && is_needed {
                 self.ephemeral_variables.insert(name.clone());
+            }
+            if block.kind == "output" && prefix.is_empty() && block.peek("sensitive").is_some() {
+                self.note_output(&name, is(block, "sensitive", "true"));
             }
             let encryption = block
                 .blocks()
@@ -90,6 +125,15 @@ impl Configuration {
         let file: crate::tree::Node = serde_json::from_str(text).ok()?;
         let named =
             |node, wanted| members(node).into_iter().filter(move |(name, _)| *name == wanted);
+        let outputs = named(&file, "output").flat_map(|(_, all)| members(all));
+        for (name, body) in outputs.filter(|_| prefix.is_empty()) {
+            for (_, flag) in named(body, "sensitive") {
+                self.note_output(
+                    name,
+                    matches!(flag, crate::tree::Node::Scalar(it) if it == "true"),
+                );
+            }
+        }
         let mut owners: Vec<_> =
             named(&file, "removed").map(|(_, body)| (String::new(), body)).collect();
         for (kind, resources) in named(&file, "resource").flat_map(|(_, kinds)| members(kinds)) {

@@ -5,6 +5,8 @@ mod change;
 pub mod config;
 pub mod drift;
 mod entries;
+pub mod notes;
+pub mod reads;
 pub mod wire;
 
 use std::collections::BTreeMap;
@@ -70,7 +72,8 @@ impl Plan {
 
     pub fn read_within(file: &[u8], limit: u64) -> Result<Self, NotAPlan> {
         let wanted = |name: &str| {
-            ["tfplan", "tfstate", "tfstate-prev", lockfile::FILE_NAME].contains(&name)
+            ["tfplan", "tfstate", "tfstate-prev", lockfile::FILE_NAME, config::MODULES]
+                .contains(&name)
                 || name.starts_with(config::PREFIX)
         };
         let mut files = archive::members(file, limit, wanted)?;

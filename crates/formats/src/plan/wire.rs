@@ -30,7 +30,11 @@ pub struct Plan {
     pub drift: Vec<ResourceChange>,
     #[prost(bool, tag = "20")]
     pub errored: bool,
-    /// Terraform only, as is the next.
+    /// From here on, Terraform only, and not 1.5.
+    #[prost(bool, tag = "25")]
+    pub applyable: bool,
+    #[prost(bool, tag = "26")]
+    pub complete: bool,
     #[prost(bytes = "vec", repeated, tag = "27")]
     pub deferred: Vec<Vec<u8>>,
     #[prost(bytes = "vec", repeated, tag = "30")]

@@ -6,6 +6,7 @@ mod legacy;
 mod objects;
 mod outputs;
 mod snapshot;
+pub mod surgery;
 
 pub use entries::entries;
 pub use header::{Header, with_lineage, with_serial};

@@ -7,6 +7,7 @@ use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
+use crate::plans::{Record, reads};
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::runs;
 use crate::states::State;
@@ -33,13 +34,22 @@ pub async fn acquire(app: &App, actor: &Actor, path: &StatePath, request: Reques
         None => Pass::None,
     };
     let locked = perform(app, actor, operation, scope, async {
+        if let Some(mandate) = &actor.mandate {
+            let plan = Record::load(&mut app.store.read().await?, &mandate.plan_id).await?;
+            reads::refresh(app, plan).await?;
+        }
         change!(app.store, path, [app, actor, path, request], |tx| {
             let state = State::lock_or_create(&app, tx, &path).await?;
             let current = held(tx, &path).await?;
             if current.as_ref().is_some_and(|lock| is_own(lock, &actor, &request.id)) {
                 return Ok(());
             }
-            holds::check(&app, tx, &path, intent, pass).await??;
+            holds::check(&app, tx, &path, intent, pass).await?.map_err(
+                |refusal| match refusal.code {
+                    "protected" => holds::protected(&path, &request.operation),
+                    _ => refusal,
+                },
+            )?;
             if let Some(mandate) = &actor.mandate {
                 runs::life::require_startable(&app, tx, &actor, mandate, &state, intent).await?;
             }
@@ -63,7 +73,7 @@ pub async fn acquire(app: &App, actor: &Actor, path: &StatePath, request: Reques
         let is_protected = intent != Intent::Read && app.policy.get().protects(path);
         let works_there = allows(actor, Operation::Status, Scope::Path(path));
         if error.kind == Kind::Denied && is_protected && works_there {
-            holds::protected(path)
+            holds::protected(path, &request.operation)
         } else {
             error
         }

@@ -11,7 +11,7 @@ use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
 use crate::policy::{Operation, Policy, Scope, perform};
 use crate::states::{State, check_reason};
-use crate::store::{change, columns, insert};
+use crate::store::{change, columns, insert, sql};
 
 /// Fails unless the actor's approval would count, its role apart.
 pub(super) fn require_eligible(policy: &Policy, actor: &Actor, plan: &Plan) -> Result<()> {
@@ -67,7 +67,8 @@ pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -
         let Decide { comment, ttl_seconds, .. } = request;
         comment.as_deref().map(check_reason).transpose()?;
         let policy = app.policy.get();
-        let cap = policy.rules(&path).approval_ttl;
+        let rules = policy.rules(&path);
+        let cap = rules.approval_ttl;
         let life = ttl_seconds.map_or(cap, Duration::from_secs);
         if life.is_zero() || life > cap {
             let message = format!(
@@ -96,8 +97,17 @@ pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -
             } else {
                 require_eligible(&policy, &actor, &plan)?;
             }
+            // The file, too, is kept for the window that the approval waits for.
+            let kept_until = rules.expiry(Duration::ZERO).max(plan.expires_at);
+            sql("UPDATE plans SET expires_at = $1 WHERE id = $2")
+                .bind(kept_until)
+                .bind(&id)
+                .execute(tx)
+                .await?;
+            let expires_at =
+                if ttl_seconds.is_some() { Time::now().plus(life) } else { rules.expiry(life) };
             let (delegated, expires_at) =
-                (actor.is_delegated(&policy, &path), Time::now().plus(life).min(plan.expires_at));
+                (actor.is_delegated(&policy, &path), expires_at.min(kept_until));
             let row = columns! {
                 plan_id: &id,
                 approver: &actor.name,
@@ -106,6 +116,7 @@ pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -
                 rejected: rejected,
                 comment: &comment,
                 delegated: delegated,
+                automatic: false,
                 created_at: Time::now(),
                 expires_at: expires_at,
             };

@@ -62,7 +62,7 @@ pub async fn discard(tx: &mut Transaction, record: &Record) -> Result<()> {
     update.bind(&record.id).execute(tx).await.map(drop)
 }
 
-async fn close(
+pub(super) async fn close(
     tx: &mut Transaction,
     record: &Record,
     status: PlanStatus,

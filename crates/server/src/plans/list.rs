@@ -57,9 +57,13 @@ pub async fn list(
     };
     let Rows::<Record>(records, next) =
         paging::page_of_paths(app, actor, Operation::ListPlans, glob, paging, query).await?;
-    let (mut plans, mut db) = (Vec::new(), app.store.read().await?);
+    let mut plans = Vec::new();
     for record in records {
-        plans.push(record.describe(app, &mut db).await?);
+        let record = match record.status {
+            PlanStatus::Pending => super::reads::refresh(app, record).await?,
+            _ => record,
+        };
+        plans.push(record.describe(app, &mut app.store.read().await?).await?);
     }
     plans.retain(|plan| filter.all || waits_for(app, actor, plan));
     Ok(PlanPage { plans, next })

@@ -1,8 +1,11 @@
 //! Saved plans, from their upload until they are used, void or too old. `runs` applies them.
 
 pub mod approve;
+mod automatic;
 mod content;
+pub mod edit;
 pub mod list;
+pub mod reads;
 mod record;
 pub mod review;
 pub mod submit;
@@ -10,7 +13,7 @@ pub mod submit;
 pub use self::content::{discard, download, expire, open, stored, void};
 pub use self::record::{Record, require};
 
-use statekeep_api::{Plan, PlanStatus, StatePath};
+use statekeep_api::{Plan, PlanStatus, Product, StatePath, Time};
 
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -56,10 +59,12 @@ fn require_open(plan: &Plan) -> Result<()> {
         PlanStatus::Applied => ("used", "was applied already"),
     };
     let note = plan.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
-    Err(Error::conflict(
-        code,
-        format!("plan {} {is}{note}. Make a new one with `statekeep plan {}`", plan.id, plan.path),
-    ))
+    let next = match plan.status {
+        PlanStatus::Applying => "See `statekeep runs list",
+        _ if plan.client == Product::Statekeep => "Make a new one with `statekeep state edit",
+        _ => "Make a new one with `statekeep plan",
+    };
+    Err(Error::conflict(code, format!("plan {} {is}{note}. {next} {}`", plan.id, plan.path)))
 }
 
 /// All that must hold for `actor` to apply the plan now. It is asked at the download, at the
@@ -75,6 +80,7 @@ pub async fn require_ready(
     holds::check(app, db, path, Intent::Apply, Pass::Approved).await??;
     let rules = policy.rules(path);
     require_allowed_providers(&rules, &plan.providers)?;
+    reads::require_compared(db, id).await?;
     let valid = || plan.approvals.iter().filter(|approval| approval.valid);
     if rules.distinct_applier
         && (is_same(actor, &plan.principal, &plan.provenance.person)
@@ -95,6 +101,21 @@ pub async fn require_ready(
             plan.required_approvals
         );
         return Err(Error::conflict("not_approved", message));
+    }
+    if let Some(window) = rules.next_window().filter(|window| window.start > Time::now()) {
+        let message = match window.is_empty() {
+            true => format!(
+                "the maintenance windows of {path} never overlap; correct the server's `protect` blocks"
+            ),
+            false => format!(
+                "the maintenance window of {path} opens at {}. `statekeep apply {id} --wait` waits for that",
+                window.start
+            ),
+        };
+        return Err(Error::conflict(
+            if window.is_empty() { "no_window" } else { "window_closed" },
+            message,
+        ));
     }
     Ok(())
 }

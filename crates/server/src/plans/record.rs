@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use statekeep_api::{
-    Approval, Counts, Plan, PlanStatus, Product, Provenance, Provider, StatePath, Time,
+    Approval, Attachment, Checkout, Counts, Plan, PlanStatus, Product, Provenance, Provider,
+    StatePath, Time, Upstream,
 };
 
 use crate::app::App;
@@ -24,6 +25,8 @@ pub struct Record {
     pub base_version: i64,
     /// The path had a state when it was made.
     pub has_base: bool,
+    pub is_edit: bool,
+    pub outdated: bool,
     pub planner: String,
     pub principal: String,
     pub provenance: Provenance,
@@ -43,6 +46,8 @@ from_row!(Record {
     note,
     base_version,
     has_base,
+    is_edit,
+    outdated,
     planner,
     principal,
     provenance,
@@ -60,6 +65,7 @@ from_row!(Approval {
     rejected,
     comment,
     delegated,
+    automatic,
     created_at,
     expires_at,
     used_by,
@@ -74,6 +80,30 @@ pub(super) struct Facts {
     pub client_version: String,
     pub providers: Vec<Provider>,
     pub counts: Counts,
+    pub checkout: Option<Checkout>,
+    pub attach: Vec<String>,
+    pub attachments: Vec<Attachment>,
+    pub upstreams: Vec<Upstream>,
+    pub untracked_reads: u64,
+}
+
+impl Facts {
+    pub fn new(sha256: String, client: Product, client_version: String, counts: Counts) -> Self {
+        let (providers, checkout, attach, attachments, upstreams, untracked_reads) =
+            Default::default();
+        Self {
+            sha256,
+            client,
+            client_version,
+            providers,
+            counts,
+            checkout,
+            attach,
+            attachments,
+            upstreams,
+            untracked_reads,
+        }
+    }
 }
 
 /// The plan with this id. Only a caller who could do `operation` somewhere hears that there is none.
@@ -87,7 +117,7 @@ pub async fn require(app: &App, actor: &Actor, operation: Operation, id: &str) -
         )))
     };
     match found {
-        Some(record) => Ok(record),
+        Some(record) => super::reads::refresh(app, record).await,
         None => perform(app, actor, operation, Scope::Anywhere, absent).await,
     }
 }
@@ -95,7 +125,7 @@ pub async fn require(app: &App, actor: &Actor, operation: Operation, id: &str) -
 impl Record {
     /// All but the reviews, which can be large.
     pub fn select() -> Sql {
-        sql("SELECT id, path, number, status, note, base_version, has_base, planner, principal, provenance,
+        sql("SELECT id, path, number, status, note, base_version, has_base, is_edit, outdated, planner, principal, provenance,
                     created_at, expires_at, essence, content_id, facts
              FROM plans WHERE TRUE")
     }
@@ -115,6 +145,10 @@ impl Record {
         update.bind(status.to_string()).bind(&note).bind(&self.id).execute(tx).await.map(drop)
     }
 
+    pub(super) fn facts(&self, app: &App) -> Result<Facts> {
+        app.keys.unseal(&self.facts, &format!("plan-facts/{}", self.id))
+    }
+
     /// With the approvals held against the policy, the time and revocations as they are now.
     pub async fn describe(&self, app: &App, db: &mut Connection) -> Result<Plan> {
         let rules = app.policy.get().rules(&self.path);
@@ -128,16 +162,34 @@ impl Record {
         let is_linked = |it: &Approval| it.provenance.person_linked && !it.delegated;
         for approval in &mut approvals {
             approval.valid &= self.status == PlanStatus::Pending
-                && (!rules.require_person || is_linked(approval) || approval.delegated);
+                && match approval.automatic {
+                    true => approval.principal == rules.automatic_principal()?,
+                    false => !rules.require_person || is_linked(approval) || approval.delegated,
+                };
         }
-        let given = approvals.iter().filter(|approval| approval.valid).count() as u64;
+        let weight = |it: &Approval| if it.automatic { rules.approvals } else { 1 };
+        let given: u64 = approvals
+            .iter()
+            .filter(|approval| approval.valid)
+            .map(weight)
+            .fold(0, u64::saturating_add);
         let status = match self.status {
             PlanStatus::Pending if self.expires_at <= Time::now() => PlanStatus::Expired,
             PlanStatus::Pending if given >= rules.approvals => PlanStatus::Approved,
             other => other,
         };
-        let Facts { sha256, client, client_version, providers, counts } =
-            app.keys.unseal(&self.facts, &format!("plan-facts/{}", self.id))?;
+        let Facts {
+            sha256,
+            client,
+            client_version,
+            providers,
+            counts,
+            checkout,
+            attach,
+            attachments,
+            upstreams,
+            untracked_reads,
+        } = self.facts(app)?;
         let Self {
             id,
             path,
@@ -154,6 +206,7 @@ impl Record {
             separation_verified: provenance.person_linked
                 && approvals.iter().filter(|it| !it.rejected).all(is_linked),
             required_approvals: rules.approvals,
+            outdated: self.outdated,
             id,
             path,
             status,
@@ -164,6 +217,15 @@ impl Record {
             client_version,
             providers,
             counts,
+            checkout,
+            attach,
+            attachments,
+            upstreams,
+            untracked_reads,
+            window_opens_at: rules
+                .next_window()
+                .map(|window| window.start)
+                .filter(|start| *start > Time::now()),
             planner,
             principal,
             provenance,

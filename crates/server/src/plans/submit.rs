@@ -3,22 +3,26 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use statekeep_api::{Plan, PlanStatus, Product, Provider, StatePath, SubmitQuery, Time};
+use statekeep_api::{
+    Attachment, Checkout, Plan, PlanStatus, Product, Provider, StatePath, SubmitQuery, Time,
+};
 use statekeep_formats::conformance::{Expectation, Refusal};
 use statekeep_formats::plan;
+use statekeep_formats::plan::notes::{self, Notes};
 use statekeep_formats::state::Snapshot;
 use statekeep_scan::Scanner;
 use statekeep_seal::{Shelf, random_hex, sha256_hex};
 
+use super::reads::{self, Claims, Reads};
 use super::record::Facts;
 use super::review::{self, Details, History};
-use super::{Record, require_allowed_providers};
+use super::{Record, automatic, require_allowed_providers};
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
 use crate::keys::content::{Place, Sealed, Upload};
-use crate::policy::{Operation, Scope, perform};
+use crate::policy::{Deed, Operation, Rules, Scope, perform};
 use crate::secrets::known::Known;
 use crate::states::holds::{self, Intent, Pass};
 use crate::states::{State, head, versions};
@@ -29,10 +33,12 @@ use crate::{jobs, secrets};
 /// A plan holds its state twice, and each changing object twice more.
 const INFLATED_STATES: u64 = 5;
 
-struct Reading {
-    facts: Facts,
-    essence: String,
-    details: Details,
+pub(super) struct Reading {
+    pub facts: Facts,
+    pub essence: String,
+    pub details: Details,
+    /// For `auto_approve` rules; empty if the plan needs a person whatever they say.
+    pub deeds: Vec<Deed>,
 }
 
 fn refused(refusal: Refusal) -> Error {
@@ -51,7 +57,7 @@ fn read(
     stored: &[u8],
     known: &Known,
     history: &History,
-) -> Result<Reading> {
+) -> Result<(Reading, Claims)> {
     let snapshot = if stored.is_empty() { Ok(Snapshot::default()) } else { Snapshot::read(stored) };
     let snapshot = snapshot.map_err(|cause| {
         Error::conflict(
@@ -86,21 +92,58 @@ fn read(
     };
     let (review, counts) =
         review::derive(&scanner, &sources).map_err(|cause| refused(cause.into()))?;
-    Ok(Reading {
-        facts: Facts {
-            sha256: sha256_hex(file),
-            client,
-            client_version: tidy(plan.client_version()),
-            providers,
-            counts,
+    let notes = Notes::read(file).map_err(|cause| refused(cause.into()))?;
+    let facts = Facts {
+        providers,
+        checkout: notes.tree.as_ref().map(checkout),
+        attach: notes.attach,
+        attachments: notes.attachments.iter().map(attachment).collect(),
+        ..Facts::new(sha256_hex(file), client, tidy(plan.client_version()), counts)
+    };
+    // A provisioner may run any script of the tree.
+    let tree =
+        facts.checkout.iter().filter(|_| !configuration.provisioners.is_empty()).map(|it| &it.tree);
+    let extras =
+        tree.chain(facts.attachments.iter().map(|it| &it.sha256)).flat_map(|hash| hash.bytes());
+    let essence: Vec<u8> = plan.essence(&configuration).into_iter().chain(extras).collect();
+    let claims = Claims {
+        server: notes.server,
+        remote: plan
+            .remote_reads(expectation.refreshed())
+            .map_err(|cause| refused(cause.into()))?,
+        inputs_from: notes.inputs_from,
+        are_all_fresh: !plan.is_partial() && plan.mode() == "normal",
+    };
+    let reading = Reading {
+        deeds: if automatic::is_plain(&review, &facts) {
+            automatic::deeds(&plan)
+        } else {
+            Vec::new()
         },
-        essence: app.keys.fingerprints.fingerprint(&plan.essence(&configuration)),
+        essence: app.keys.fingerprints.fingerprint(&essence),
         details: Details { review, unwritten: expectation.judge_unwritten() },
-    })
+        facts,
+    };
+    Ok((reading, claims))
+}
+
+fn checkout(tree: &notes::Tree) -> Checkout {
+    let notes::Tree { commit, dirty, root, places, .. } = tree;
+    Checkout {
+        tree: sha256_hex(&tree.identity()),
+        commit: commit.as_deref().map(tidy),
+        dirty: *dirty,
+        root: root.clone(),
+        places: places.clone(),
+    }
+}
+
+fn attachment(notes::Attachment { name, content, .. }: &notes::Attachment) -> Attachment {
+    Attachment { name: name.clone(), size: content.len() as u64, sha256: sha256_hex(content) }
 }
 
 /// The latest version's number, and the current content, which is empty if there is none.
-async fn base(app: &App, path: &StatePath) -> Result<(i64, Bytes)> {
+pub(super) async fn base(app: &App, path: &StatePath) -> Result<(i64, Bytes)> {
     let Some(state) = State::find(&mut app.store.read().await?, path).await? else {
         return Ok(Default::default());
     };
@@ -111,6 +154,19 @@ async fn base(app: &App, path: &StatePath) -> Result<(i64, Bytes)> {
     Ok((state.head.unwrap_or(0), content))
 }
 
+/// The path's rules, unless they take no plan from this caller.
+pub(super) fn rules_for(app: &App, actor: &Actor, path: &StatePath) -> Result<Rules> {
+    let rules = app.policy.get().rules(path);
+    if rules.require_person && !actor.provenance.person_linked {
+        let message = format!(
+            "{path} takes plans only from someone known as a person, and {} is not; add it to a `person` block",
+            actor.name
+        );
+        return Err(Error::conflict("unlinked", message));
+    }
+    Ok(rules)
+}
+
 /// `upload` is not polled unless the caller may plan.
 pub async fn submit(
     app: &App,
@@ -119,54 +175,54 @@ pub async fn submit(
     upload: impl Future<Output = Result<Upload>>,
 ) -> Result<Plan> {
     perform(app, actor, Operation::SubmitPlan, Scope::Path(&path), async {
-        let rules = app.policy.get().rules(&path);
-        if rules.require_person && !actor.provenance.person_linked {
-            let message = format!(
-                "{path} takes plans only from someone known as a person, and {} is not; add it to a `person` block",
-                actor.name
-            );
-            return Err(Error::conflict("unlinked", message));
+        let rules = rules_for(app, actor, &path)?;
+        if client == Product::Statekeep {
+            return Err(Error::invalid("not_a_plan", "a plan's client is terraform or opentofu"));
         }
         let file = upload.await?.checked().await?;
         let (base_version, stored) = base(app, &path).await?;
         secrets::scan_pending(app, &path).await?;
         let (known, history) = (Known::on(app, &path).await?, History::of(app, &path).await?);
         let (shared, content) = (app.clone(), file.clone());
-        let reading = tokio::task::spawn_blocking(move || read(&shared, client, &content, &stored, &known, &history));
-        let reading = reading.await??;
+        let reading = move || read(&shared, client, &content, &stored, &known, &history);
+        let (reading, claims) = tokio::task::spawn_blocking(reading).await??;
         require_allowed_providers(&rules, &reading.facts.providers)?;
-        let id = store(app, actor, &path, base_version, Sealed::plan(file).await?, reading).await?;
-        let mut db = app.store.read().await?;
-        Record::load(&mut db, &id).await?.describe(app, &mut db).await
+        let reads = Reads::admit(app, actor, &path, claims).await?;
+        store(app, actor, (&path, base_version), file, reading, reads).await
     })
     .await
 }
 
-async fn store(
+pub(super) async fn store(
     app: &App,
     actor: &Actor,
-    path: &StatePath,
-    base_version: i64,
-    sealed: Sealed<()>,
-    reading: Reading,
-) -> Result<String> {
-    let (id, life) = (random_hex::<8>()?, app.policy.get().rules(path).plan_ttl);
+    (path, base_version): (&StatePath, i64),
+    file: Bytes,
+    Reading { facts, essence, details, deeds }: Reading,
+    reads: Reads,
+) -> Result<Plan> {
+    let (id, rules, sealed) =
+        (random_hex::<8>()?, app.policy.get().rules(path), Sealed::plan(file).await?);
+    let facts = Facts { upstreams: reads.upstreams(), untracked_reads: reads.untracked, ..facts };
+    let (outline, expires_at) =
+        (review::without_values(details.review.clone()), rules.expiry(rules.plan_ttl));
     let mut row = columns! {
         id: &id,
         path: path,
         status: PlanStatus::Pending.to_string(),
         base_version: base_version,
+        is_edit: facts.client == Product::Statekeep,
         planner: &actor.name,
         principal: &actor.principal,
         provenance: &actor.provenance_on(path),
         created_at: Time::now(),
-        expires_at: Time::now().plus(life),
-        essence: reading.essence,
-        facts: app.keys.seal(&reading.facts, &format!("plan-facts/{id}"))?,
-        outline: app.keys.seal(&review::without_values(reading.details.review.clone()), &format!("plan-outline/{id}"))?,
-        details: app.keys.seal(&reading.details, &format!("plan-details/{id}"))?,
+        expires_at: expires_at,
+        essence: essence,
+        facts: app.keys.seal(&facts, &format!("plan-facts/{id}"))?,
+        outline: app.keys.seal(&outline, &format!("plan-outline/{id}"))?,
+        details: app.keys.seal(&details, &format!("plan-details/{id}"))?,
     };
-    change!(app.store, path, [app, actor, path], |tx| {
+    let record = change!(app.store, path, [app, actor, path], |tx| {
         let state = State::lock_or_create(&app, tx, &path).await?;
         holds::check(&app, tx, &path, Intent::Apply, Pass::Approved).await??;
         head::require_unmoved(&state, Some(base_version))?;
@@ -180,16 +236,20 @@ async fn store(
             event.with("base_version", base_version).with("plan_digest", filed.digest.as_str()),
         );
         row.extend(columns! {
-                   number: number,
-        has_base: state.current().is_some(),
-                   size: filed.size,
-                   digest: filed.digest,
-                   content_id: filed.content_id,
-                   wrapped_key: filed.wrapped_key,
-               });
+            number: number,
+            has_base: state.current().is_some(),
+            size: filed.size,
+            digest: filed.digest,
+            content_id: filed.content_id,
+            wrapped_key: filed.wrapped_key,
+        });
         insert("plans", row).execute(tx).await?;
+        reads.store(tx, &id).await?;
+        let lasts_until = rules.expiry(rules.approval_ttl).min(expires_at);
+        automatic::approve(tx, &rules, (&path, &id), &deeds, lasts_until).await?;
         jobs::enqueue(tx, jobs::EXPIRE_PLANS, path.as_str(), Duration::ZERO).await?;
-        Ok(id)
-    })
-    .await
+        Record::load(tx, &id).await
+    });
+    let record = reads::refresh(app, record.await?).await?;
+    record.describe(app, &mut app.store.read().await?).await
 }

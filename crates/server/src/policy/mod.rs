@@ -2,6 +2,7 @@
 
 mod anchors;
 mod authorize;
+mod automatic;
 mod claims;
 mod explain;
 mod grant;
@@ -12,6 +13,7 @@ mod protect;
 mod read;
 mod stored;
 mod warnings;
+mod window;
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -20,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use statekeep_api::Grant;
 
 pub use self::authorize::{Scope, allows, granted, perform};
+pub use self::automatic::Deed;
 pub use self::claims::Claims;
 pub use self::explain::wrong_network;
 pub use self::grant::ClaimGrant;

@@ -56,6 +56,8 @@ pub enum Operation {
     FindSecret,
     Exposure,
     Evict,
+    /// On a protected path, where the next apply needs an approval anyway.
+    FinishEviction,
     Purge,
     Prove,
     CreateToken,
@@ -134,6 +136,7 @@ impl Operation {
             Self::FindSecret =>         ("secrets.find", "look up a value", &[Operate]),
             Self::Exposure =>           ("secrets.exposure", "see who read secrets", &[Audit]),
             Self::Evict =>              ("secrets.evict", "hold the state for an eviction", &[Write]),
+            Self::FinishEviction =>     ("secrets.evict", "finish an eviction", &[Plan]),
             Self::Purge =>              ("secrets.purge", "purge secrets", &[Admin]),
             Self::Prove =>              ("secrets.prove", "prove that secrets are gone", &[Audit, Admin]),
             Self::CreateToken =>        ("token.create", "create tokens", &[Admin]),

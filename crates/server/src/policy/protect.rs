@@ -1,16 +1,19 @@
 //! `protect` blocks: what a change to a path takes.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use statekeep_api::{Glob, Provider, StatePath};
+use statekeep_api::{Glob, Provider, StatePath, Time};
 use statekeep_formats::conformance::across_registries;
 use statekeep_formats::hcl::{Attribute, Block, Error};
 use statekeep_formats::lockfile::BUILT_IN;
 
 use super::Policy;
+use super::automatic::{AutoApprove, Deed};
 use super::claims::fits;
 use super::read::duration;
+use super::window::{self, Window};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -34,6 +37,10 @@ pub struct Rules {
     pub plan_ttl: Duration,
     /// A provider must be on each of these lists.
     allow_lists: Vec<Vec<Allowed>>,
+    /// One window of each list must be open.
+    windows: Vec<Vec<Window>>,
+    /// One rule of each list must cover a plan.
+    automatic: Vec<Vec<AutoApprove>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +63,8 @@ impl Default for Rules {
             approval_ttl: DAY,
             plan_ttl: DAY,
             allow_lists: Vec::new(),
+            windows: Vec::new(),
+            automatic: Vec::new(),
         }
     }
 }
@@ -119,6 +128,13 @@ impl Protection {
             _ => Err(choice.error("write \"freeze\" or \"report\"")),
         };
         let allow_list = |list: &Attribute| list.items()?.iter().map(Allowed::read).collect();
+        let windows: Vec<_> =
+            block.take_blocks("window").into_iter().map(Window::read).collect::<Result<_, _>>()?;
+        let automatic = block
+            .take_blocks("auto_approve")
+            .into_iter()
+            .map(AutoApprove::read)
+            .collect::<Result<_, _>>()?;
         let usual = Rules::default();
         let mut flag = |name| Ok(block.take_with(name, Attribute::flag)?.unwrap_or(false));
         let rules = Rules {
@@ -130,6 +146,8 @@ impl Protection {
             approval_ttl: block.take_with("approval_ttl", duration)?.unwrap_or(usual.approval_ttl),
             plan_ttl: block.take_with("plan_ttl", duration)?.unwrap_or(usual.plan_ttl),
             allow_lists: block.take_with("providers", allow_list)?.into_iter().collect(),
+            windows: Vec::from_iter((!windows.is_empty()).then_some(windows)),
+            automatic: vec![automatic],
         };
         block.finish().map(|()| Self { paths, rules })
     }
@@ -146,7 +164,42 @@ impl Rules {
             approval_ttl: self.approval_ttl.min(other.approval_ttl),
             plan_ttl: self.plan_ttl.min(other.plan_ttl),
             allow_lists: [self.allow_lists, other.allow_lists].concat(),
+            windows: [self.windows, other.windows].concat(),
+            automatic: [self.automatic, other.automatic].concat(),
         }
+    }
+
+    /// The window that is open or opens next. `None` if there are no windows; one that never comes
+    /// if they never overlap.
+    pub fn next_window(&self) -> Option<Range<Time>> {
+        let never = Time::from(i64::MAX);
+        let first = window::openings(&self.windows, Time::now()).into_iter().next();
+        first.or((!self.windows.is_empty()).then_some(never..never))
+    }
+
+    /// When something that lasts `life` ends: not before the next window to open has closed.
+    pub fn expiry(&self, life: Duration) -> Time {
+        let now = Time::now();
+        let next = window::openings(&self.windows, now).into_iter().find(|span| span.start > now);
+        next.map_or(now, |span| span.end).max(now.plus(life))
+    }
+
+    /// The names of the rules that approve these deeds.
+    pub fn automatic_for(&self, deeds: &[Deed]) -> Option<String> {
+        let names = self
+            .automatic
+            .iter()
+            .map(|list| Some(&*list.iter().find(|rule| rule.covers(deeds))?.name));
+        names
+            .collect::<Option<Vec<_>>>()
+            .filter(|names| !names.is_empty())
+            .map(|names| names.join(" and "))
+    }
+
+    /// It changes with the rules, so that what they approved no longer counts.
+    pub fn automatic_principal(&self) -> serde_json::Result<String> {
+        let hash = statekeep_seal::sha256_hex(&serde_json::to_vec(&self.automatic)?);
+        Ok(format!("rule:{hash:.16}"))
     }
 
     pub fn limits_providers(&self) -> bool {

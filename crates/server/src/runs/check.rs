@@ -5,7 +5,7 @@ use statekeep_api::{Run, StatePath, Verdict};
 use statekeep_formats::conformance::{Expectation, Judgement, Remark};
 use statekeep_formats::state::Snapshot;
 
-use super::{find, report, set_report};
+use super::{find, note_write, report, set_report};
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Result};
@@ -94,11 +94,7 @@ impl Checked {
     ) -> Result<()> {
         let run = self.run(tx).await?.filter(|run| run.last_version == self.after);
         let run = run.ok_or_else(|| Error::unavailable("two writes of one run overlapped"))?;
-        sql("UPDATE runs SET last_version = $1 WHERE id = $2")
-            .bind(version)
-            .bind(&run.id)
-            .execute(tx)
-            .await?;
+        note_write(tx, &run.id, version).await?;
         let earlier = report(app, tx, &run.id).await?.violations;
         note(app, tx, actor, &run, self.judgement, earlier).await
     }

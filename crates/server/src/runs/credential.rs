@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::identity::{Actor, Basis, Known, credentials, tokens, unauthenticated};
 use crate::plans;
 use crate::policy::{Operation, Policy, Scope, granted, perform};
-use crate::store::{change, columns, from_row, insert, sql};
+use crate::store::{Transaction, change, columns, from_row, insert, sql};
 
 /// How long it may wait to take its lock.
 const TIME_TO_LOCK: Duration = Duration::from_secs(15 * 60);
@@ -107,7 +107,9 @@ pub async fn redeem(app: &App, actor: &Actor, request: Redeem) -> Result<RunCred
         let plan = record.describe(app, &mut db).await?;
         plans::require_ready(app, &mut db, actor, &plan).await?;
         drop(db);
-        let problem = if request.path != plan.path {
+        let problem = if record.is_edit {
+            "is a state edit, which needs no client; use `statekeep apply`".into()
+        } else if request.path != plan.path {
             format!("is for {path}, not {}; apply it there", request.path)
         } else if request.sha256 != plan.sha256 {
             "is another file than this one; download it again".into()
@@ -117,19 +119,25 @@ pub async fn redeem(app: &App, actor: &Actor, request: Redeem) -> Result<RunCred
                 plan.client, plan.client_version
             )
         } else {
-            return issue(app, actor, &record, operation).await;
+            let issued = change!(app.store, path, [actor, record], |tx| {
+                register(tx, &actor, &record, operation).await
+            });
+            return issued
+                .await
+                .map(|(Mandate { run_id, .. }, token)| RunCredential { run_id, token });
         };
         Err(Error::conflict("other_plan", format!("plan {} {problem}", plan.id)))
     })
     .await
 }
 
-async fn issue(
-    app: &App,
+/// Adds a run that has not started, and returns it with its secret.
+pub async fn register(
+    tx: &mut Transaction,
     actor: &Actor,
     plan: &plans::Record,
     operation: Operation,
-) -> Result<RunCredential> {
+) -> Result<(Mandate, String)> {
     let (run_id, token) = (random_hex::<8>()?, format!("{TOKEN_PREFIX}{}", random_hex::<32>()?));
     let (issuer, claims) = match &actor.basis {
         Basis::Claims { issuer, claims, .. } => {
@@ -153,12 +161,7 @@ async fn issue(
         froze: false,
     };
     let event = NewEvent::new(actor, operation).path(&plan.path).with("plan_id", plan.id.as_str());
-    let event = event.with("run_id", run_id.as_str());
-    change!(app.store, plan.path, [], |tx| {
-        insert("runs", row).execute(tx).await?;
-        tx.record(event);
-        Ok(())
-    })
-    .await?;
-    Ok(RunCredential { run_id, token })
+    insert("runs", row).execute(tx).await?;
+    tx.record(event.with("run_id", run_id.as_str()));
+    Ok((Mandate { run_id, plan_id: plan.id.clone(), path: plan.path.clone() }, token))
 }

@@ -48,7 +48,7 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<RunRecord> {
     .await
 }
 
-pub(super) async fn record(app: &App, run: Run) -> Result<RunRecord> {
+pub async fn record(app: &App, run: Run) -> Result<RunRecord> {
     let mut db = app.store.read().await?;
     let mut plan = Record::load(&mut db, &run.plan_id).await?.describe(app, &mut db).await?;
     plan.approvals.retain(|approval| approval.used_by.as_ref() == Some(&run.id));

@@ -60,17 +60,28 @@ pub async fn last(db: &mut Connection, path: &StatePath) -> Result<Option<Run>> 
     Ok(latest(db, path, "", 1).await?.pop())
 }
 
+/// State edits, which take no lock, are left out here and in [`uncreated`].
 pub async fn last_to_write(db: &mut Connection, path: &StatePath) -> Result<Option<Run>> {
-    Ok(latest(db, path, "AND last_version IS NOT NULL", 1).await?.pop())
+    Ok(latest(db, path, "AND last_version IS NOT NULL AND lock_id <> ''", 1).await?.pop())
 }
 
 pub async fn last_to_freeze(db: &mut Connection, path: &StatePath) -> Result<Option<Run>> {
     Ok(latest(db, path, "AND froze", 1).await?.pop())
 }
 
+pub async fn note_write(tx: &mut Transaction, id: &str, version: i64) -> Result<()> {
+    sql("UPDATE runs SET last_version = $1 WHERE id = $2")
+        .bind(version)
+        .bind(id)
+        .execute(tx)
+        .await
+        .map(drop)
+}
+
 /// What the runs since the last complete one were to create, and did not record.
 pub async fn uncreated(app: &App, db: &mut Connection, path: &StatePath) -> Result<Vec<String>> {
-    let (runs, mut addresses) = (latest(db, path, "", UNFINISHED_RUNS).await?, BTreeSet::new());
+    let (runs, mut addresses) =
+        (latest(db, path, "AND lock_id <> ''", UNFINISHED_RUNS).await?, BTreeSet::new());
     for run in runs.iter().take_while(|run| run.verdict != Verdict::Complete) {
         let Judgement { pending, unmoved, .. } = report(app, db, &run.id).await?;
         let creations = pending

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use statekeep_api::{Proof, Selection, StatePath, Survivor, Time, Unscanned};
 use statekeep_formats::entry::Entry;
+use statekeep_formats::plan::notes::Notes;
 use statekeep_scan::{Scanner, search_json};
 
 use super::find::{paths_holding, permitted};
@@ -22,6 +23,7 @@ use crate::plans;
 use crate::policy::{Operation, Scope, perform};
 use crate::store::{Single, sql};
 
+const PAST_LIMITS: &str = "a value in it is past the limits of decoding";
 const OUT_OF_REACH: [&str; 3] = [
     "Backups and snapshots of the database made before the purge",
     "Earlier downloads, plans saved elsewhere and local copies; `statekeep secrets exposure` lists who had them",
@@ -102,7 +104,7 @@ async fn search(app: &App, place: Place<'_>, known: &Arc<Known>, proof: &mut Pro
                 quarantine_id,
                 plan_id: None,
             }));
-            (!complete).then(|| "a value in it is past the limits of decoding".into())
+            (!complete).then(|| PAST_LIMITS.into())
         }
         Err(cause) => Some(cause),
     };
@@ -110,18 +112,33 @@ async fn search(app: &App, place: Place<'_>, known: &Arc<Known>, proof: &mut Pro
     Ok(())
 }
 
+/// `texts` are whole files. What is not text cannot be searched.
+fn secrets_in_files<'a>(
+    texts: impl IntoIterator<Item = &'a [u8]>,
+    known: &Known,
+) -> Result<BTreeSet<String>, String> {
+    let mut found = BTreeSet::new();
+    for text in texts {
+        let text = str::from_utf8(text)
+            .map_err(|_| "it holds a file that is not text; apply or reject it first")?;
+        let json = serde_json::Value::from(text).to_string();
+        if !search_json(&json, known, &mut |secret| found.extend(known.recognise(secret))) {
+            return Err(PAST_LIMITS.into());
+        }
+    }
+    Ok(found)
+}
+
 fn secrets_in_plan(app: &App, file: &[u8], known: &Known) -> Result<BTreeSet<String>, String> {
     let plan = plans::submit::read_plan(app, file).map_err(|cause| cause.to_string())?;
     let entries = plan.entries().map_err(|cause| cause.to_string())?;
+    let attachments = Notes::read(file).map_err(|cause| cause.to_string())?.attachments;
     let scan = Scanner { known: Some(known), ..Scanner::new(&app.catalog) }.scan(&entries);
-    let mut found: BTreeSet<String> =
-        scan.hits.iter().filter_map(|hit| known.recognise(&hit.secret)).collect();
-    let mut complete = scan.unread.is_empty();
-    for (.., code) in plan.configuration_files() {
-        let code = serde_json::Value::from(String::from_utf8_lossy(code)).to_string();
-        complete &= search_json(&code, known, &mut |secret| found.extend(known.recognise(secret)));
-    }
-    if complete { Ok(found) } else { Err("a value in it is past the limits of decoding".into()) }
+    let code = plan.configuration_files().map(|(.., code)| code);
+    let mut found =
+        secrets_in_files(code.chain(attachments.iter().map(|it| &it.content[..])), known)?;
+    found.extend(scan.hits.iter().filter_map(|hit| known.recognise(&hit.secret)));
+    if scan.unread.is_empty() { Ok(found) } else { Err(PAST_LIMITS.into()) }
 }
 
 async fn search_plan(
@@ -132,6 +149,7 @@ async fn search_plan(
 ) -> Result<()> {
     let (shared, known) = (app.clone(), known.clone());
     let found = match plans::open(app, plan).await {
+        Ok(file) if plan.is_edit => secrets_in_files([&*file], &known),
         Ok(file) => {
             tokio::task::spawn_blocking(move || secrets_in_plan(&shared, &file, &known)).await?
         }

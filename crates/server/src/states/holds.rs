@@ -90,15 +90,36 @@ pub async fn check(
         }
     }
     if intent.is_change() && pass == Pass::None && app.policy.get().protects(path) {
-        return Ok(Err(protected(path)));
+        return Ok(Err(protected(path, "")));
     }
     Ok(Ok(()))
 }
 
-pub fn protected(path: &StatePath) -> Error {
+/// `operation` is the lock's, and tells which stock command was tried.
+pub fn protected(path: &StatePath, operation: &str) -> Error {
+    let way = match operation {
+        "state-rm" => {
+            format!("Run `statekeep state edit {path} rm ADDRESS`, or plan with a `removed` block")
+        }
+        "state-mv" => {
+            format!("Run `statekeep state edit {path} mv FROM TO`, or plan with a `moved` block")
+        }
+        "state-replace-provider" => {
+            format!("Run `statekeep state edit {path} replace-provider FROM TO`")
+        }
+        "state-push" => {
+            format!("Make the change with `statekeep state edit {path}` or `statekeep plan {path}`")
+        }
+        "taint" => format!("Run `statekeep plan {path} -- -replace=ADDRESS`"),
+        "OperationTypeRefresh" => format!("Run `statekeep plan {path} -- -refresh-only`"),
+        "OperationTypeInvalid" => {
+            format!("To import, add an `import` block and run `statekeep plan {path}`")
+        }
+        _ => format!("Run `statekeep plan {path}`"),
+    };
     let message = format!(
-        "{path} is protected, so only an approved plan changes it. Run `statekeep plan {path}`, have \
-         the plan approved, then run `statekeep apply ID`. In an emergency, an operator can use `statekeep break-glass`"
+        "{path} is protected, so only an approved plan changes it. {way}; once that is approved, run \
+         `statekeep apply ID`. In an emergency, an operator can use `statekeep break-glass`"
     );
     Error::new(Kind::Locked, "protected", message)
 }

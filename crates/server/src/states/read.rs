@@ -8,7 +8,7 @@ use super::holds::{self, Intent, Pass};
 use super::{State, quarantine, versions};
 use crate::app::App;
 use crate::audit::{self, NewEvent};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
 use crate::plans::Record;
 use crate::policy::{Operation, Scope, allows, perform};
@@ -71,6 +71,16 @@ async fn head_as(
         recorded.and(content)
     })
     .await
+}
+
+/// The version that a read of the whole state, or of its outputs, would get; 0 if it would get none.
+pub async fn served_version(db: &mut Connection, path: &StatePath, whole: bool) -> Result<i64> {
+    let current = State::find(db, path).await?.as_ref().and_then(State::current).unwrap_or(0);
+    match before_freeze(db, path).await {
+        _ if whole || current == 0 => Ok(current),
+        Err(error) if error.kind == Kind::Conflict => Ok(0),
+        before => Ok(before?.unwrap_or(current)),
+    }
 }
 
 /// Other stacks must not build on what a violating run has written.

@@ -25,7 +25,7 @@ const READS: [(Operation, Role); 3] = [
 ];
 
 /// The path in an address, and whether the whole state is read there.
-fn upstream(address: &str) -> Option<(StatePath, bool)> {
+pub fn upstream(address: &str) -> Option<(StatePath, bool)> {
     let url = reqwest::Url::parse(address).ok()?;
     let routes = [("/state/", true), ("/outputs/", false)];
     let found =

@@ -33,6 +33,10 @@ impl<'a> Client<'a> {
         masker: &'a Masker<'a>,
     ) -> anyhow::Result<Self> {
         let terraform = Terraform::find(None)?;
+        anyhow::ensure!(
+            !terraform.is_terragrunt,
+            "a Terragrunt unit's code cannot be edited here; remove the resources from its module, and use `statekeep state edit`"
+        );
         let is_opentofu = terraform.product == Product::OpenTofu;
         // OpenTofu's `removed` block takes a `lifecycle` from 1.10.
         let has_removed_blocks = terraform.is_at_least([1, if is_opentofu { 10 } else { 7 }]);

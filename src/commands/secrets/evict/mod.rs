@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::Args;
-use statekeep_api::{ContentQuery, StatePath, Status};
+use statekeep_api::{ContentQuery, EditState, StatePath, Status};
 use statekeep_check::evict::{Edit, removed_block};
 use statekeep_formats::plan::Action;
 use statekeep_formats::state;
@@ -20,6 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::choose::{Eviction, choose, shown};
 use self::client::Client;
+use crate::commands::plans::edit;
 use crate::commands::scan::{self, Schemas};
 use crate::connect;
 use crate::locate::Which;
@@ -78,7 +79,7 @@ impl Server {
 impl Evict {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let server = Server {
-            path: self.which.clone().for_root(Path::new("."))?.0,
+            path: self.which.clone().for_root(Path::new("."))?.path,
             api: connect::client().await?,
         };
         let (path, catalog, text) = (&server.path, self.schemas.catalog()?, server.state().await?);
@@ -98,26 +99,31 @@ impl Evict {
             eviction.instances.iter().map(|entry| masker.name(&entry.address)).collect();
         show(&eviction.edits, &client);
         let done = !evicted.is_empty() && !self.dry_run;
+        let mut submitted = None;
         if done {
             output.confirm(&format!(
                 "Make this edit, and forget {} in {path}?",
                 count(evicted.len(), "instance")
             ))?;
             let procedure = procedure::write(&eviction.instances, &entries, &masker);
-            self.carry_out(&server, &client, &eviction, &masker, &procedure).await?;
+            submitted = self.carry_out(&server, &client, &eviction, &masker, &procedure).await?;
         }
 
         let after = server.state().await?;
         let entries = state::entries(&after)?;
         let scan = scanner.scan(&entries);
         let left = scan.places().map(|hit| scan.finding(&entries, hit));
+        let done = done && submitted.is_none();
         let remaining: Vec<Finding> =
             left.filter(|finding| done || !evicted.contains(&finding.address)).collect();
-        let held = done && !client.has_removed_blocks;
-        let facts = serde_json::json!({"evicted": evicted, "done": done, "held": held, "remaining": remaining});
-        output.result(&facts, || self.summary(path, evicted.len(), held, &remaining))
+        let held = (done || submitted.is_some()) && !client.has_removed_blocks;
+        let facts = serde_json::json!({"evicted": evicted, "done": done, "held": held, "plan_id": submitted, "remaining": remaining});
+        output.result(&facts, || {
+            self.summary(path, evicted.len(), (held, submitted.as_deref()), &remaining)
+        })
     }
 
+    /// On a protected path, returns the id of the state edit that waits for approval.
     async fn carry_out(
         &self,
         server: &Server,
@@ -125,7 +131,7 @@ impl Evict {
         eviction: &Eviction<'_, '_>,
         masker: &Masker<'_>,
         procedure: &str,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Option<String>> {
         // The client gets an interrupt too, and fails; this must then still tidy up.
         let _interrupts = signal(SignalKind::interrupt())?;
         let originals = eviction
@@ -136,7 +142,7 @@ impl Evict {
         // Before the edit: without its block and with no `removed` one, an apply destroys a resource.
         let status = crate::commands::state::status(&server.api, &server.path).await?;
         let was_held = status.holds.iter().any(|hold| hold.kind == "evicting");
-        let holds = !client.has_removed_blocks && !was_held;
+        let holds = !client.has_removed_blocks && !was_held && !status.protected;
         if holds {
             server.hold(true).await?;
         }
@@ -150,11 +156,16 @@ impl Evict {
             }
             return Err(error.context("the edit was undone, and the state is as it was"));
         }
+        let addresses = eviction.instances.iter().map(|entry| entry.instance_address().into());
         let forgotten = match client.has_removed_blocks {
-            true => client.apply_last_plan(),
-            false => client.remove_from_state(
-                eviction.instances.iter().map(|entry| entry.instance_address().into()),
-            ),
+            _ if status.protected => {
+                let edit = statekeep_api::Edit::Rm { addresses: addresses.collect() };
+                let request =
+                    EditState { path: status.path, edit, evicts: !client.has_removed_blocks };
+                edit::submit(&server.api, &request).await.map(|review| Some(review.plan.id))
+            }
+            true => client.apply_last_plan().map(|()| None),
+            false => client.remove_from_state(addresses).map(|()| None),
         };
         forgotten.context("the code is edited, but the state may still hold the resources; run this command again")
     }
@@ -187,7 +198,7 @@ impl Evict {
         &self,
         path: &StatePath,
         instances: usize,
-        held: bool,
+        (held, submitted): (bool, Option<&str>),
         remaining: &[Finding],
     ) -> String {
         let mut parts = vec![match (instances, self.dry_run) {
@@ -198,17 +209,20 @@ impl Evict {
                 format!("That would forget {}; nothing was changed.", count(instances, "instance"))
             }
             _ => format!(
-                "Forgot {}; the real secrets are untouched.\n\
+                "{} {}; the real secrets are untouched.\n\
                  - Commit and merge the edit now. An apply of the old code would overwrite the secrets.\n\
                  - Rehearse {}, which says how to set the values again.\n\
                  - Old versions still hold the values, until `statekeep secrets purge {path} --retired`.",
+                submitted.map_or("Forgot".into(), |id| format!(
+                    "Have state edit {id} approved, and run `statekeep apply {id}`. It forgets"
+                )),
                 count(instances, "instance"),
                 self.procedure.display()
             ),
         }];
         if held {
             parts[0] += &format!(
-                "\n- Applies are held off. After the merge, run `statekeep secrets evict {path} --finish`.\n\
+                "\n- From then on, applies are held off. After the merge, run `statekeep secrets evict {path} --finish`.\n\
                  - Evict in every other state that uses this code before its next apply, which would destroy them."
             );
         }

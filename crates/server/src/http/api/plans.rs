@@ -5,8 +5,8 @@ use axum::extract::{Request, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use statekeep_api::{
-    Decide, FinishRun, FinishedRun, GlobQuery, IdQuery, Paging, Plan, PlanFilter, PlanPage, Redeem,
-    Review, RunCredential, RunPage, RunRecord, SubmitQuery,
+    Decide, EditState, FinishRun, FinishedRun, GlobQuery, IdQuery, Paging, Plan, PlanFilter,
+    PlanPage, Redeem, Review, RunCredential, RunPage, RunRecord, SubmitQuery,
 };
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -15,11 +15,14 @@ use crate::app::App;
 use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
 use crate::http::upload;
+use crate::states::head;
 use crate::{plans, runs};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(submit_plan))
+        .routes(routes!(submit_edit))
+        .routes(routes!(apply_edit))
         .routes(routes!(list_plans))
         .routes(routes!(plan_status))
         .routes(routes!(review))
@@ -47,6 +50,34 @@ async fn submit_plan(
 ) -> Result<Json<Plan>> {
     let upload = upload::state(request, app.max_state_size);
     plans::submit::submit(&app, &actor, query, upload).await.map(Json)
+}
+
+/// Submit a state edit for approval.
+#[utoipa::path(
+    post, path = "/edits",
+    request_body = EditState,
+    responses((status = OK, body = Plan))
+)]
+async fn submit_edit(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Input(request): Input<EditState>,
+) -> Result<Json<Plan>> {
+    plans::edit::submit(&app, &actor, request).await.map(Json)
+}
+
+/// Carry an approved state edit out.
+#[utoipa::path(
+    post, path = "/edits/apply",
+    request_body = IdQuery,
+    responses((status = OK, body = RunRecord))
+)]
+async fn apply_edit(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Input(request): Input<IdQuery>,
+) -> Result<Json<RunRecord>> {
+    head::apply_edit(&app, &actor, &request.id).await.map(Json)
 }
 
 /// Download an approved plan.

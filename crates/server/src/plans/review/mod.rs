@@ -12,7 +12,7 @@ use statekeep_scan::Scanner;
 use statekeep_scan::mask::Masker;
 
 pub(super) use self::derive::{Sources, derive};
-use super::{Record, require};
+use super::{Record, reads, require};
 use crate::app::App;
 use crate::audit::{self, NewEvent};
 use crate::error::Result;
@@ -116,7 +116,7 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Review> {
         let version: Vec<u32> =
             plan.client_version.split('.').map_while(|part| part.parse().ok()).collect();
         let shown = match details {
-            _ if version[..] < FIRST_TO_MARK[..] => {
+            _ if !record.is_edit && version[..] < FIRST_TO_MARK[..] => {
                 Err("this client's plans do not say which values are secret")
             }
             _ if !allows(actor, Operation::Approve, scope) => Err("only approvers see them"),
@@ -132,12 +132,22 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Review> {
             }
         };
         let same_as = same_as(app, &mut db, &record).await?.filter(|_| !content.empty);
+        let outputs = content.changes.iter().filter_map(|it| it.address.strip_prefix("output."));
+        let readers =
+            reads::readers(app, &mut db, &record.path, &outputs.map(String::from).collect())
+                .await?;
         drop(db);
         let event = NewEvent::new(actor, Operation::Review).path(&record.path).with("plan_id", id);
         audit::record(app, event.with("values", values_withheld.is_none())).await?;
         let masker =
             Masker::new(&Scanner { known: Some(&known), ..Scanner::new(&app.catalog) }, &[]);
-        Ok(Review { plan, content: with_names_masked(content, &masker), values_withheld, same_as })
+        Ok(Review {
+            plan,
+            content: with_names_masked(content, &masker),
+            values_withheld,
+            same_as,
+            readers,
+        })
     })
     .await
 }

@@ -142,5 +142,8 @@ pub fn of(sources: &Sources, steps: &[Step]) -> Result<Vec<Risk>, NotAPlan> {
         subjects.extend(of_subject(entry, change.action));
     }
     subjects.sort_by(|a, b| a.kind.cmp(&b.kind));
-    Ok([open, commands, of_providers(sources), subjects].concat())
+    let bared = sources.expectation.bared_outputs().into_iter();
+    let bared =
+        bared.map(|name| risk("secret", &format!("output.{name}"), "is no longer sensitive"));
+    Ok([open, commands, of_providers(sources), subjects, bared.collect()].concat())
 }

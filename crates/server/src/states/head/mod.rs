@@ -3,6 +3,7 @@
 
 mod decision;
 mod delete;
+mod edit;
 mod providers;
 mod replace;
 mod write;
@@ -11,6 +12,7 @@ use statekeep_api::{Saved, Time};
 use statekeep_seal::Shelf;
 
 pub use self::delete::{delete, undelete};
+pub use self::edit::apply_edit;
 pub use self::replace::{accept, restore};
 pub use self::write::{recover, write};
 use super::State;

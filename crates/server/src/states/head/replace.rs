@@ -104,7 +104,7 @@ async fn replace(
 
 /// Raises the serial above every earlier one, which makes every saved plan stale. OpenTofu checks
 /// an encrypted state's serial against the one inside, so such a state keeps its bytes.
-fn above(content: Bytes, top_serial: Option<i64>) -> Result<Bytes> {
+pub(super) fn above(content: Bytes, top_serial: Option<i64>) -> Result<Bytes> {
     let header = Header::read(&content).map_err(Error::fault)?;
     let Some(top) = top_serial.filter(|top| header.serial <= *top && !header.encrypted) else {
         return Ok(content);

@@ -137,6 +137,9 @@ CREATE TABLE plans (
     base_version BIGINT NOT NULL,
     -- False when the path had no state, or a deleted one.
     has_base BOOLEAN NOT NULL,
+    is_edit BOOLEAN NOT NULL,
+    -- An output that it read has changed.
+    outdated BOOLEAN NOT NULL DEFAULT FALSE,
     planner TEXT NOT NULL,
     principal TEXT NOT NULL,
     provenance TEXT NOT NULL,
@@ -157,6 +160,16 @@ CREATE TABLE plans (
 CREATE INDEX plans_stored ON plans (path) WHERE content_id IS NOT NULL;
 CREATE INDEX plans_by_time ON plans (created_at, id);
 
+-- The paths whose outputs a plan has read, each with the last version known to give those values.
+CREATE TABLE plan_reads (
+    plan_id TEXT COLLATE "C" NOT NULL REFERENCES plans,
+    upstream TEXT COLLATE "C" NOT NULL,
+    whole BOOLEAN NOT NULL,
+    version BIGINT NOT NULL,
+    PRIMARY KEY (plan_id, upstream)
+);
+CREATE INDEX plan_reads_by_upstream ON plan_reads (upstream);
+
 CREATE TABLE approvals (
     plan_id TEXT COLLATE "C" NOT NULL REFERENCES plans,
     approver TEXT NOT NULL,
@@ -165,6 +178,7 @@ CREATE TABLE approvals (
     rejected BOOLEAN NOT NULL,
     comment TEXT,
     delegated BOOLEAN NOT NULL,
+    automatic BOOLEAN NOT NULL,
     created_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL,
     used_by TEXT,

@@ -135,6 +135,9 @@ CREATE TABLE plans (
     base_version INTEGER NOT NULL,
     -- False when the path had no state, or a deleted one.
     has_base INTEGER NOT NULL,
+    is_edit INTEGER NOT NULL,
+    -- An output that it read has changed.
+    outdated INTEGER NOT NULL DEFAULT FALSE,
     planner TEXT NOT NULL,
     principal TEXT NOT NULL,
     provenance TEXT NOT NULL,
@@ -155,6 +158,16 @@ CREATE TABLE plans (
 CREATE INDEX plans_stored ON plans (path) WHERE content_id IS NOT NULL;
 CREATE INDEX plans_by_time ON plans (created_at, id);
 
+-- The paths whose outputs a plan has read, each with the last version known to give those values.
+CREATE TABLE plan_reads (
+    plan_id TEXT NOT NULL REFERENCES plans,
+    upstream TEXT NOT NULL,
+    whole INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    PRIMARY KEY (plan_id, upstream)
+) STRICT;
+CREATE INDEX plan_reads_by_upstream ON plan_reads (upstream);
+
 CREATE TABLE approvals (
     plan_id TEXT NOT NULL REFERENCES plans,
     approver TEXT NOT NULL,
@@ -163,6 +176,7 @@ CREATE TABLE approvals (
     rejected INTEGER NOT NULL,
     comment TEXT,
     delegated INTEGER NOT NULL,
+    automatic INTEGER NOT NULL,
     created_at INTEGER NOT NULL,
     expires_at INTEGER NOT NULL,
     used_by TEXT,

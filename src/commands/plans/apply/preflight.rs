@@ -1,13 +1,15 @@
-//! What would make an apply fail after its lock, and so waste the approval.
+//! What would make an apply fail after its lock, or run something that was not reviewed.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use statekeep_api::Plan;
+use statekeep_formats::plan::notes::Tree;
 use statekeep_formats::{lockfile, plan};
 
-use super::summary;
+use crate::commands::plans::summary;
 use crate::connect::{read_text, variable};
 use crate::terraform::Terraform;
 
@@ -20,6 +22,52 @@ pub fn require_client(plan: &Plan, terraform: &Terraform) -> anyhow::Result<()> 
         plan.id,
         terraform.program
     );
+    Ok(())
+}
+
+pub fn require_tree(plan: &Plan, planned: &Tree, here: Option<Tree>) -> anyhow::Result<()> {
+    const MOST_NAMED: usize = 5;
+    let cause = match here {
+        None => "this folder is in no Git checkout".into(),
+        Some(here) if here.root != planned.root => {
+            format!("its root is {}, and this is {}", planned.root, here.root)
+        }
+        Some(here) => {
+            let names: BTreeSet<&String> = here.files.keys().chain(planned.files.keys()).collect();
+            let differing =
+                names.into_iter().filter(|name| here.files.get(*name) != planned.files.get(*name));
+            match differing.take(MOST_NAMED).map(String::as_str).collect::<Vec<_>>().join(", ") {
+                names if names.is_empty() => return Ok(()),
+                names => format!("this checkout differs in {names}"),
+            }
+        }
+    };
+    let commit =
+        plan.checkout.as_ref().and_then(|it| it.commit.as_deref()).filter(|_| !planned.dirty);
+    bail!(
+        "plan {} was made from another tree: {cause}. Its approval is unused; check out {}, or plan again",
+        plan.id,
+        commit.unwrap_or("what was planned")
+    )
+}
+
+/// The tree is the planner's word, and the apply runs the plan's own copy of the configuration.
+pub fn require_configuration(saved: &plan::Plan) -> anyhow::Result<()> {
+    let (folders, downloads) =
+        (saved.module_folders(), variable("TF_DATA_DIR").unwrap_or(".terraform".into()));
+    for (module, name, content) in saved.configuration_files() {
+        let folder = Path::new(folders.get(module).map_or(".", String::as_str));
+        let is_downloaded = !module.is_empty()
+            && (folder.starts_with(&downloads)
+                || folder.starts_with(".terraform")
+                || folder.is_absolute());
+        let file = folder.join(name);
+        ensure!(
+            is_downloaded || std::fs::read(&file).is_ok_and(|here| here == content),
+            "the plan was made with another {} than this checkout has; commit that file, and plan again",
+            file.display()
+        );
+    }
     Ok(())
 }
 

@@ -1,0 +1,7 @@
+variable "vpc_id" {
+  type = string
+}
+
+resource "terraform_data" "server" {
+  input = var.vpc_id
+}

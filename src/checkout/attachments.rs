@@ -1,0 +1,156 @@
+//! Files that are made while planning, and that the apply needs byte for byte.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, bail, ensure};
+use statekeep_formats::plan::notes::{Attachment, MOST_ATTACHED_BYTES, MOST_ATTACHMENTS};
+use walkdir::WalkDir;
+
+use super::{Checkout, git, normal};
+use crate::output::size;
+
+/// Nothing that a plan makes and an apply needs lies in these.
+const NOT_SEARCHED: [&str; 4] =
+    [".git", "node_modules", ".terragrunt-cache", ".terraform/providers"];
+
+impl Checkout {
+    /// The way from the root to `file`.
+    fn relative(&self, file: &Path) -> String {
+        let way = self
+            .root
+            .ancestors()
+            .enumerate()
+            .find_map(|(up, folder)| Some((up, file.strip_prefix(folder).ok()?)));
+        way.map(|(up, rest)| "../".repeat(up) + &rest.to_string_lossy()).unwrap_or_default()
+    }
+
+    /// Where an attachment belongs. A link on the way could lead anywhere.
+    fn place_of(&self, name: &Path) -> anyhow::Result<PathBuf> {
+        let (file, shown) = (normal(&self.root.join(name)), name.display());
+        let inside = file
+            .strip_prefix(&self.top)
+            .ok()
+            .filter(|rest| !rest.iter().any(|part| part.eq_ignore_ascii_case(".git")));
+        ensure!(
+            inside.is_some(),
+            "the attachment {shown} is outside the checkout; have it made inside"
+        );
+        let mut way = file.ancestors().take_while(|it| *it != self.top);
+        ensure!(
+            !way.any(Path::is_symlink),
+            "the attachment {shown} is a link, or lies behind one; attach the file itself"
+        );
+        Ok(file)
+    }
+
+    fn tracked(&self, files: &BTreeSet<PathBuf>) -> anyhow::Result<BTreeSet<PathBuf>> {
+        if !self.is_git || files.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        Ok(git::run(&self.top, "ls-files -z --", files)?
+            .iter()
+            .map(|name| self.top.join(name))
+            .collect())
+    }
+
+    /// The files that match, or lie in a folder that does, apart from those that Git carries.
+    pub fn collect(
+        &self,
+        globs: &[String],
+        must_match: &[String],
+    ) -> anyhow::Result<Vec<Attachment>> {
+        let mut files = BTreeSet::new();
+        for pattern in globs {
+            let matches =
+                glob::glob(pattern).with_context(|| format!("{pattern} is not a glob"))?;
+            let matches = matches.collect::<Result<Vec<_>, _>>()?;
+            ensure!(
+                !must_match.contains(pattern) || !matches.is_empty(),
+                "--attach {pattern} matches no file, even after planning; correct it"
+            );
+            for found in matches {
+                for entry in WalkDir::new(self.place_of(&found)?) {
+                    let entry = entry?;
+                    if !entry.file_type().is_dir() {
+                        files.insert(self.place_of(self.relative(entry.path()).as_ref())?);
+                    }
+                    ensure!(
+                        files.len() <= MOST_ATTACHMENTS,
+                        "{pattern} brings the attachments to over {MOST_ATTACHMENTS} files; pack them into one"
+                    );
+                }
+            }
+        }
+        let (mut attachments, mut left) = (Vec::new(), MOST_ATTACHED_BYTES);
+        for file in files.difference(&self.tracked(&files)?) {
+            let (name, found) = (self.relative(file), file.metadata()?);
+            ensure!(found.is_file(), "the attachment {name} is not a plain file; leave it out");
+            left = left.checked_sub(found.len()).with_context(|| {
+                let (own, most) = (size(found.len() as i64), size(MOST_ATTACHED_BYTES as i64));
+                format!("the attachment {name} is too large: it has {own}, and a plan takes {most} in all. Keep it in an artifact store")
+            })?;
+            let content =
+                fs::read(file).with_context(|| format!("cannot read the attachment {name}"))?;
+            attachments.push(Attachment { name, executable: found.mode() & 0o100 != 0, content });
+        }
+        Ok(attachments)
+    }
+
+    /// The files that were written since then, are not attached, and so would be missing elsewhere.
+    pub fn unattached_since(&self, start: SystemTime, attached: &[Attachment]) -> Vec<String> {
+        let own_output: Vec<(u64, u64)> = ["/dev/stdout", "/dev/stderr"]
+            .iter()
+            .flat_map(fs::metadata)
+            .map(|it| (it.dev(), it.ino()))
+            .collect();
+        let is_new = |found: fs::Metadata| {
+            found.is_file()
+                && found.modified().is_ok_and(|time| time > start)
+                && !own_output.contains(&(found.dev(), found.ino()))
+        };
+        let entries = WalkDir::new(&self.top)
+            .into_iter()
+            .filter_entry(|it| !NOT_SEARCHED.iter().any(|name| it.path().ends_with(name)));
+        let names = entries
+            .flatten()
+            .filter(|entry| entry.path().symlink_metadata().is_ok_and(is_new))
+            .map(|entry| self.relative(entry.path()));
+        names
+            .filter(|name| {
+                !name.ends_with(".terraform/terraform.tfstate")
+                    && !attached.iter().any(|it| it.name == *name)
+            })
+            .collect()
+    }
+
+    /// Writes none unless all may be. One that replaced a tracked file would get round the tree.
+    pub fn restore(&self, attachments: &[Attachment]) -> anyhow::Result<()> {
+        let files = attachments
+            .iter()
+            .map(|it| self.place_of(it.name.as_ref()))
+            .collect::<Result<Vec<_>, _>>()?;
+        if let Some(file) = self.tracked(&files.iter().cloned().collect())?.first() {
+            bail!(
+                "an attachment would replace {}, which Git tracks; plan again",
+                self.relative(file)
+            );
+        }
+        for (file, Attachment { name, executable, content }) in files.iter().zip(attachments) {
+            let write = || -> anyhow::Result<()> {
+                let folder = file.parent().unwrap_or(&self.top);
+                fs::create_dir_all(folder)?;
+                let mode = PermissionsExt::from_mode(if *executable { 0o777 } else { 0o666 });
+                let mut new = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+                new.write_all(content)?;
+                Ok(new.persist(file).map(drop)?)
+            };
+            write().with_context(|| format!("cannot restore the attachment {name}"))?;
+        }
+        Ok(())
+    }
+}

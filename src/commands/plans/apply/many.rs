@@ -1,0 +1,185 @@
+//! Bringing several roots to what the checkout says, upstreams first.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+use statekeep_api::{Counts, IdQuery, Plan, PlanStatus, RunRecord, StatePath, Verdict};
+use statekeep_check::project::{Target, in_order};
+
+use super::patience::{NotYet, Patience};
+use super::{exit_code, find, one};
+use crate::commands::plans::plan::Planning;
+use crate::commands::plans::roots::{Changes, Roots};
+use crate::commands::plans::steps::Arguments;
+use crate::commands::plans::{runs, text};
+use crate::commands::run::say;
+use crate::commands::state::status;
+use crate::connect;
+use crate::output::{Output, note};
+
+#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum Outcome {
+    Applied,
+    Unchanged,
+    /// For an approval or a window.
+    Waiting,
+    /// By an upstream that waits, or by a failure.
+    Blocked,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Report {
+    path: StatePath,
+    outcome: Outcome,
+    plan_id: Option<String>,
+    message: String,
+    run: Option<RunRecord>,
+}
+
+struct Rollout<'a> {
+    arguments: &'a Arguments,
+    patience: &'a Patience,
+}
+
+impl Rollout<'_> {
+    /// Fills the report in as it goes, so that an error finds the plan there.
+    async fn bring_up(
+        &self,
+        target: &Target,
+        changes: &Changes,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        // A job's own token is fetched anew, since earlier roots may have outlasted it.
+        let client = connect::client().await?;
+        let plans = find::recent(&client, &target.path).await?;
+        let status = status(&client, &target.path).await?;
+        let is_settled = async |plan: &Plan| {
+            let now: Plan = client.get("plans/status", &IdQuery { id: plan.id.clone() }).await?;
+            anyhow::Ok(
+                !now.outdated
+                    && status.last_run.as_ref().is_none_or(|run| run.verdict == Verdict::Complete),
+            )
+        };
+        let plan = match find::choose(target, &plans)? {
+            Some(plan) if plan.status == PlanStatus::Applied && is_settled(&plan).await? => {
+                return Ok(());
+            }
+            Some(plan)
+                if !matches!(
+                    plan.status,
+                    PlanStatus::Applied | PlanStatus::Stale | PlanStatus::Expired
+                ) =>
+            {
+                plan
+            }
+            earlier => {
+                match self.plan_again(target, changes, earlier.as_ref().or(plans.first())).await? {
+                    Some(plan) => plan,
+                    None => return Ok(()),
+                }
+            }
+        };
+        if plan.status == PlanStatus::Pending && plan.counts == Counts::default() {
+            return Ok(());
+        }
+        report.plan_id = Some(plan.id.clone());
+        let is_new = !plans.iter().any(|it| it.id == plan.id);
+        // A writer could apply it on a path that is not protected, with nobody having seen it.
+        if is_new
+            && plan.status == PlanStatus::Pending
+            && !(self.patience.waits() && status.protected)
+        {
+            return Err(NotYet(format!(
+                "it has a new plan; run `statekeep approve {}`, and then this again",
+                plan.id
+            ))
+            .into());
+        }
+        let run = one::apply(target, Some(plan), self.arguments, self.patience).await?;
+
+        report.outcome = if exit_code(&run) == 0 { Outcome::Applied } else { Outcome::Failed };
+        (report.message, report.run) = (runs::outcome(&run), Some(run));
+        Ok(())
+    }
+
+    async fn plan_again(
+        &self,
+        target: &Target,
+        changes: &Changes,
+        earlier: Option<&Plan>,
+    ) -> anyhow::Result<Option<Plan>> {
+        say(match earlier {
+            Some(Plan { id, status: PlanStatus::Stale, note: Some(cause), .. }) => {
+                format!("Planning again, since plan {id} is stale: {cause}.")
+            }
+            _ => {
+                "Planning, since no plan covers this checkout and its upstreams as they are.".into()
+            }
+        });
+        let attach = earlier.map_or(&[][..], |plan| &plan.attach);
+        let review =
+            Planning { target, arguments: self.arguments, attach, must_match: false, changes }
+                .submit()
+                .await?;
+        Ok(review.inspect(|review| note(text::render(review))).map(|review| review.plan))
+    }
+}
+
+/// The project file's order, refined by what the plans were seen to read.
+async fn ordered(mut targets: Vec<Target>) -> anyhow::Result<Vec<Target>> {
+    let client = connect::client().await?;
+    for target in &mut targets {
+        let plans = find::recent(&client, &target.path).await?;
+        target
+            .upstreams
+            .extend(plans.into_iter().take(1).flat_map(|plan| plan.upstreams).map(|it| it.path));
+    }
+    Ok(in_order(targets).0)
+}
+
+pub async fn apply(
+    mut roots: Roots,
+    arguments: &Arguments,
+    patience: &Patience,
+    output: &Output,
+) -> anyhow::Result<ExitCode> {
+    let (rollout, mut reports) = (Rollout { arguments, patience }, Vec::<Report>::new());
+    for target in ordered(roots.targets.clone()).await? {
+        let mut report = Report {
+            path: target.path.clone(),
+            outcome: Outcome::Unchanged,
+            plan_id: None,
+            message: String::new(),
+            run: None,
+        };
+        let blocks = |it: &&Report| match it.outcome {
+            Outcome::Applied | Outcome::Unchanged => false,
+            Outcome::Waiting | Outcome::Blocked => target.upstreams.contains(&it.path),
+            Outcome::Failed => true,
+        };
+        if let Some(Report { path, .. }) = reports.iter().find(blocks) {
+            (report.outcome, report.message) = (Outcome::Blocked, format!("{path} comes first"));
+        } else if let Err(error) = async {
+            roots.enter(&target).await?;
+            rollout.bring_up(&target, &roots.changes, &mut report).await
+        }
+        .await
+        {
+            report.outcome = if error.is::<NotYet>() { Outcome::Waiting } else { Outcome::Failed };
+            report.message = format!("{error:#}");
+        }
+        reports.push(report);
+    }
+    let line = |Report { path, outcome, message, .. }: &Report| {
+        format!("{path}: {outcome}. {message}").trim_end().to_owned() + "\n"
+    };
+    output.result(&serde_json::json!({"roots": reports}), || reports.iter().map(line).collect())?;
+    let code = |report: &Report| match report.outcome {
+        Outcome::Applied | Outcome::Unchanged => 0,
+        _ => report.run.as_ref().map_or(crate::ERROR, exit_code),
+    };
+    Ok(ExitCode::from(reports.iter().map(code).max().unwrap_or(0)))
+}

@@ -1,0 +1,217 @@
+//! A Terragrunt unit. It names its own state, so what it would do is asked of Terragrunt first.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+use statekeep_api::{ContentQuery, StatePath};
+use statekeep_check::modules::local_folders;
+
+use crate::checkout::{Checkout, normal};
+use crate::commands::run::{Invocation, Session};
+use crate::commands::state::status;
+use crate::terraform::Terraform;
+
+const ADDRESSES: [&str; 3] = ["TF_HTTP_ADDRESS", "TF_HTTP_LOCK_ADDRESS", "TF_HTTP_UNLOCK_ADDRESS"];
+const COMMANDS: [&str; 3] = ["init", "plan", "apply"];
+
+/// The parts of `terragrunt render --json` that matter here.
+#[derive(Deserialize)]
+pub struct Unit {
+    terraform: Option<Settings>,
+    dependency: Option<BTreeMap<String, Dependency>>,
+}
+
+#[derive(Deserialize)]
+struct Settings {
+    source: Option<String>,
+    extra_arguments: Option<BTreeMap<String, Extra>>,
+}
+
+#[derive(Deserialize)]
+struct Extra {
+    commands: Vec<String>,
+    env_vars: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+struct Dependency {
+    config_path: PathBuf,
+    enabled: Option<bool>,
+    /// `skip_outputs`.
+    skip: Option<bool>,
+    mock_outputs: Option<serde_json::Map<String, Value>>,
+    mock_outputs_allowed_terraform_commands: Option<Vec<String>>,
+    mock_outputs_merge_strategy_with_state: Option<String>,
+    mock_outputs_merge_with_state: Option<bool>,
+}
+
+/// Whether a deep merge would take nothing from `mock`.
+fn covers(real: &Value, mock: &Value) -> bool {
+    mock.as_object().is_none_or(|members| {
+        members.iter().all(|(key, it)| real.get(key).is_some_and(|real| covers(real, it)))
+    })
+}
+
+impl Dependency {
+    /// `outputs` are those of the upstream's state; null if there are none to be had.
+    fn gives_mocks(&self, outputs: &Value) -> bool {
+        let for_plans = self
+            .mock_outputs_allowed_terraform_commands
+            .as_ref()
+            .is_none_or(|all| all.is_empty() || all.contains(&"plan".into()));
+        let Some(mocks) = self.mock_outputs.as_ref().filter(|mocks| for_plans && !mocks.is_empty())
+        else {
+            return false;
+        };
+        let shallow =
+            self.mock_outputs_merge_with_state.filter(|merges| *merges).map(|_| "shallow");
+        match self.mock_outputs_merge_strategy_with_state.as_deref().or(shallow) {
+            _ if outputs.as_object().is_none_or(|all| all.is_empty()) => true,
+            None | Some("no_merge") => false,
+            Some("shallow") => mocks.keys().any(|name| outputs.get(name).is_none()),
+            Some(_) => mocks.iter().any(|(name, mock)| {
+                !outputs.get(name).is_some_and(|it| covers(&it["value"], mock))
+            }),
+        }
+    }
+}
+
+impl Unit {
+    async fn render(
+        session: &mut Session,
+        terraform: &Terraform,
+        folder: &Path,
+    ) -> anyhow::Result<Self> {
+        let words = [&*terraform.program, "render", "--json", "--non-interactive", "--working-dir"]
+            .map(Into::into);
+        let printed =
+            session.capture(&Invocation::new([&words[..], &[folder.into()]].concat())?).await?;
+        serde_json::from_slice(&printed).ok().context(
+            "cannot read what `terragrunt render --json` prints; use Terragrunt 1.0 or later",
+        )
+    }
+
+    /// This folder's, unless it would use another state than the session's.
+    pub async fn here(
+        session: &mut Session,
+        terraform: &Terraform,
+        path: &StatePath,
+    ) -> anyhow::Result<Self> {
+        let unit = Self::render(session, terraform, Path::new(".")).await?;
+        ensure!(
+            unit.path(session).as_ref() == Some(path),
+            "this unit does not keep its state at {path}. Set {} to {}/state/{path} in `extra_arguments.env_vars`, for {}; see docs/terragrunt.md",
+            ADDRESSES.join(", "),
+            session.client().url(),
+            COMMANDS.join(", ")
+        );
+        Ok(unit)
+    }
+
+    /// The one state on this server that each address of each command names.
+    fn path(&self, session: &Session) -> Option<StatePath> {
+        let extras = self.terraform.as_ref()?.extra_arguments.as_ref()?;
+        let mut addresses = BTreeSet::new();
+        for (command, name) in
+            COMMANDS.iter().flat_map(|command| ADDRESSES.map(|name| (command, name)))
+        {
+            let applying =
+                extras.values().filter(|extra| extra.commands.iter().any(|it| it == command));
+            let values: Vec<_> =
+                applying.filter_map(|extra| extra.env_vars.as_ref()?.get(name)).collect();
+            addresses.extend(Some(values).filter(|values| !values.is_empty())?);
+        }
+        let address = addresses.first().filter(|_| addresses.len() == 1)?;
+        address.strip_prefix(session.client().url())?.strip_prefix("/state/")?.parse().ok()
+    }
+
+    /// Its module if that is local, and the files above it that it may include.
+    pub fn places(&self, checkout: &Checkout) -> BTreeSet<PathBuf> {
+        let source = self.terraform.as_ref().and_then(|settings| settings.source.as_ref());
+        let above = checkout
+            .root
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.starts_with(&checkout.top));
+        let files = above.flat_map(Path::read_dir).flatten().flatten().map(|entry| entry.path());
+        let shared = files.filter(|file| {
+            file.extension().is_some_and(|it| it == "hcl")
+                && !file.ends_with(statekeep_check::project::FILE_NAME)
+        });
+        source
+            .into_iter()
+            .flat_map(|source| local_folders(&checkout.root.join(source)))
+            .chain(shared)
+            .collect()
+    }
+
+    /// The version of each state whose outputs it takes. Fails if a mock would stand in for one,
+    /// since a saved plan applies the mock even once the real output exists.
+    pub async fn inputs_from(
+        &self,
+        session: &mut Session,
+        terraform: &Terraform,
+    ) -> anyhow::Result<BTreeMap<String, i64>> {
+        let (client, mut versions) = (session.client(), BTreeMap::new());
+        for (name, dependency) in
+            self.dependency.iter().flatten().filter(|(_, it)| it.enabled != Some(false))
+        {
+            let mut outputs = Value::Null;
+            let place = normal(&Path::new(".").canonicalize()?.join(&dependency.config_path));
+            let folder = if place.is_file() { place.parent().unwrap_or(&place) } else { &place };
+            if dependency.skip != Some(true)
+                && let Some(path) = Self::render(session, terraform, folder).await?.path(session)
+            {
+                let version = status(&client, &path).await?.version;
+                versions.insert(path.to_string(), version.unwrap_or(0));
+                if version.is_some() && dependency.mock_outputs.is_some() {
+                    let state = client
+                        .download("states/content", &ContentQuery { path, version: None })
+                        .await?
+                        .whole()
+                        .await?;
+                    outputs =
+                        serde_json::from_slice::<Value>(&state).unwrap_or_default()["outputs"]
+                            .clone();
+                }
+            }
+            if dependency.gives_mocks(&outputs) {
+                bail!(
+                    "the dependency {name} would give mock outputs, and the plan would apply them. Apply {} first, or take \"plan\" out of its mock_outputs_allowed_terraform_commands",
+                    dependency.config_path.display()
+                );
+            }
+        }
+        Ok(versions)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_mock_stands_in_as_terragrunt_merges_it() {
+        let (whole, part) = (json!({"net": {"value": {"id": 1}}}), json!({"net": {"value": {}}}));
+        for (settings, outputs, expected) in [
+            (json!({}), Value::Null, true),
+            (json!({}), json!({"other": {}}), false),
+            (json!({"mock_outputs_allowed_terraform_commands": ["validate"]}), json!({}), false),
+            (json!({"mock_outputs_merge_with_state": true}), json!({"other": {}}), true),
+            (json!({"mock_outputs_merge_strategy_with_state": "shallow"}), part.clone(), false),
+            (json!({"mock_outputs_merge_strategy_with_state": "deep_map_only"}), part, true),
+            (json!({"mock_outputs_merge_strategy_with_state": "deep_map_only"}), whole, false),
+        ] {
+            let mut dependency = settings.clone();
+            (dependency["config_path"], dependency["mock_outputs"]) =
+                (json!("."), json!({"net": {"id": 0}}));
+            let dependency: Dependency = serde_json::from_value(dependency).unwrap();
+            assert_eq!(dependency.gives_mocks(&outputs), expected, "{settings} {outputs}");
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Generated files.
+
+use serde_json::json;
+use statekeep_formats::plan::notes::{Attachment, Notes};
+
+use super::Repository;
+use crate::support::*;
+
+with_each_client!(a_generated_file_travels_with_its_plan);
+
+const PLAN_APP: &str = "cd app && statekeep plan prod/network";
+
+fn a_generated_file_travels_with_its_plan(client: Client) {
+    let team = Team::start(Db::Sqlite);
+    let code = r#"
+        data "archive_file" "code" {
+          type        = "zip"
+          source_file = "main.tf"
+          output_path = "../build/code.zip"
+        }
+        resource "terraform_data" "a" {
+          provisioner "local-exec" { command = "echo '${data.archive_file.code.output_sha256}  ../build/code.zip' | sha256sum -c && ./tool.sh" }
+        }"#;
+    let origin = Repository::with(
+        client,
+        &team.planner,
+        &[("app/main.tf", &(Root::BACKEND.to_owned() + code))],
+    );
+    origin.sh(&format!("{} -chdir=app init -backend=false", client.program().display())).ok();
+    origin.commit();
+    origin
+        .sh(&format!("{PLAN_APP} 2> plan.log; cat plan.log"))
+        .ok()
+        .says("planning wrote 1 file that no attachment covers")
+        .says("../build/code.zip");
+
+    origin.sh("echo true > app/tool.sh; chmod +x app/tool.sh").ok();
+    let planned = origin
+        .sh(&format!("{PLAN_APP} --attach ../build --attach '*.sh' --attach main.tf --format json"))
+        .ok();
+    assert!(!planned.stderr.contains("warning: planning wrote"));
+    assert_eq!(
+        each(&planned.json()["attachments"], "name"),
+        json!(["tool.sh", "../build/code.zip"])
+    );
+    team.approver.cli(&format!("approve {}", text(&planned.json()["id"]))).ok();
+
+    let (runner, apply) = (origin.fresh(), "cd app && statekeep apply --path prod/network");
+    runner.sh("mkdir elsewhere; ln -s elsewhere build").ok();
+    runner.sh_as(&team.applier, apply).fails("../build/code.zip is a link, or lies behind one");
+    runner.sh("rm build; mkdir build; echo rebuilt > build/code.zip").ok();
+    runner.sh_as(&team.applier, apply).ok();
+}
+
+#[test]
+fn what_cannot_travel_is_named() {
+    let team = Team::of(Server::with_config(
+        Db::Sqlite,
+        &format!("max_state_size = \"1MB\"\n{}", Team::config("")),
+    ));
+    let origin = Repository::with(
+        Client::OpenTofu,
+        &team.planner,
+        &[("app/main.tf", Root::BACKEND), ("deploy.sh", "true")],
+    );
+    let outside = tempfile::NamedTempFile::new().unwrap();
+    origin.sh("cd app; ln -s main.tf link.zip; truncate -s 101MB huge.zip; truncate -s 2MB large.zip; mkfifo pipe").ok();
+    for (glob, cause) in [
+        ("link.zip", "the attachment link.zip is a link"),
+        ("huge.zip", "the attachment huge.zip is too large"),
+        ("large.zip", "too large with the attachment large.zip"),
+        ("pipe", "pipe is not a plain file"),
+        (outside.path().to_str().unwrap(), "is outside the checkout"),
+        ("../.git/config", "../.git/config is outside the checkout"),
+        ("absent/*", "--attach absent/* matches no file"),
+    ] {
+        origin.sh(&format!("{PLAN_APP} --attach '{glob}'")).fails(cause);
+    }
+
+    // A planner that skips those checks meets them at the apply.
+    origin.sh("cd app; statekeep run prod/network -- tofu plan -out ../saved").ok();
+    for (name, cause) in [
+        ("../../escaped", "outside the checkout"),
+        ("../.git/hooks/x", "outside the checkout"),
+        ("../deploy.sh", "which Git tracks"),
+    ] {
+        let attachments =
+            vec![Attachment { name: name.into(), executable: true, content: "false".into() }];
+        let file = Notes { attachments, ..Notes::default() }
+            .add_to(std::fs::read(origin.root.file("saved")).unwrap());
+        let id = text(&team.upload(&file.unwrap()).is(200).json()["id"]);
+        team.approver.cli(&format!("approve {id}")).ok();
+        origin.sh_as(&team.applier, &format!("cd app; statekeep apply {id}")).fails(cause);
+        assert_eq!(team.review(&id)["status"], "approved");
+    }
+}
