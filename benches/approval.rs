@@ -84,8 +84,50 @@ fn check(resources: usize) -> [f64; 4] {
     [written.len() as f64 / 1e6, median(applies), plain, checked]
 }
 
+/// The milliseconds of `init`, `plan` and `apply` by the client alone, and through statekeep.
+fn overhead(client: Client) -> [f64; 2] {
+    const RESOURCES: usize = 200;
+    let team = Team::start(Db::Sqlite);
+    let [mut alone, through] = [(); 2].map(|()| team.root(client, ""));
+    (alone.via, alone.caller, alone.path) = (Via::Unwrapped, team.admin.clone(), "plain".into());
+    let git = "git init -q && git add main.tf backend.tf && git -c user.name=b -c user.email=b commit -qm change";
+    let mut times = [Vec::new(), Vec::new()];
+    for round in 0..=ROUNDS {
+        [&alone, &through].iter().for_each(|root| root.write("main.tf", &stack(RESOURCES, round)));
+        finish(through.inside(isolated("sh")).args(["-c", git])).ok();
+        std::thread::sleep(PAUSE);
+        let stock = ["init", "plan -out saved", "init", "apply saved"]
+            .map(|line| time(alone.command(line)));
+        std::thread::sleep(PAUSE);
+        let plan = time(through.inside(team.planner.command(&format!("plan {}", Root::PATH))));
+        team.approver
+            .cli(&format!("approve {}", text(&team.approver.json("review")["plans"][0]["id"])))
+            .ok();
+        let apply =
+            time(through.inside(team.applier.command(&format!("apply --path {}", Root::PATH))));
+        // The first round creates everything, which would flatter the ratio.
+        if round > 0 {
+            times[0].push(stock.iter().sum());
+            times[1].push(plan + apply);
+        }
+    }
+    times.map(median)
+}
+
 fn main() -> Result<()> {
     let mut out = stdout();
+    writeln!(out, "| Client | Alone | Through statekeep | Added |\n|---|---|---|---|")?;
+    for (name, client) in
+        [("Terraform 1.15.5", Client::Terraform1_15), ("OpenTofu 1.11.5", Client::OpenTofu)]
+    {
+        let [alone, through] = overhead(client);
+        writeln!(
+            out,
+            "| {name} | {alone:.0} ms | {through:.0} ms | {:.1}% |",
+            (through / alone - 1.0) * 100.0
+        )?;
+    }
+    writeln!(out)?;
     writeln!(
         out,
         "| Resources | State | Client's apply | Plain write | Checked write | Check per resource | Share of the apply |"

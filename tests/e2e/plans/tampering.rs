@@ -218,13 +218,14 @@ impl Trial<'_> {
             if has_unknown(&change["after_unknown"]) {
                 continue;
             }
-            self.edit(row, Outcome::Incomplete, &at, |it| {
+            let is_unlisted = is_partial && change.is_null();
+            let at_least = if is_unlisted { Outcome::Warning } else { Outcome::Incomplete };
+            self.edit(row, at_least, &at, |it| {
                 it["sensitive"] = json!(output["sensitive"] != true)
             });
-            self.edit(row, Outcome::Incomplete, "/outputs", |all| {
+            self.edit(row, at_least, "/outputs", |all| {
                 _ = all.as_object_mut().unwrap().remove(name)
             });
-            let is_unlisted = is_partial && change.is_null();
             let is_warned =
                 self.honest.warnings.iter().any(|it| it.address == format!("output.{name}"));
             let at_least = if is_unlisted { Outcome::Warning } else { Outcome::Violation };

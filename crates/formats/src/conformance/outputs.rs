@@ -34,7 +34,8 @@ impl Expectation<'_> {
         // The apply works a partly unknown output out anew, known parts and all.
         let may_shift =
             self.changes().any(|change| change.is_soft) || self.plan.depends_on_runner();
-        let bared = self.bared_outputs();
+        let (bared, configuration) =
+            (self.bared_outputs(), LazyCell::new(|| self.plan.configuration()));
         let names = [write, &self.stored, &self.refreshed].map(|state| state.outputs.keys());
         for name in names.into_iter().flatten().chain(changes.keys()).collect::<BTreeSet<_>>() {
             let output = write.outputs.get(name);
@@ -47,7 +48,10 @@ impl Expectation<'_> {
             let Some(change) = changes.get(name) else {
                 let was_sensitive = self.stored.outputs.get(name).is_some_and(|old| old.sensitive);
                 let is_bared = was_sensitive && output.is_some_and(|output| !output.sensitive);
-                if !is_old && self.plan.is_partial() && !is_bared {
+                let is_known = || {
+                    self.stored.outputs.contains_key(name) || configuration.outputs.contains(name)
+                };
+                if !is_old && self.plan.is_partial() && !is_bared && is_known() {
                     judgement
                         .warnings
                         .push(say("it has changed, and the partial plan does not list it"));

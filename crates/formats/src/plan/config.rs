@@ -1,5 +1,5 @@
 //! What only a plan's copy of the configuration shows: provisioners, ephemeral variables,
-//! sensitive outputs and state encryption.
+//! outputs and state encryption.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +16,9 @@ pub struct Configuration {
     pub provisioners: Vec<Provisioner>,
     /// Those of the root that have no default, and so must be given again at the apply.
     pub ephemeral_variables: BTreeSet<String>,
-    /// The root's outputs that set `sensitive`, and whether all their blocks set it to true.
+    /// The root's.
+    pub outputs: BTreeSet<String>,
+    /// Those that set `sensitive`, and whether all their blocks set it to true.
     sensitive_outputs: BTreeMap<String, bool>,
     pub encrypts_state: bool,
     /// Files that could not be parsed, and so may hold anything.
@@ -91,7 +93,7 @@ impl Configuration {
         // Most files have none of these, and the parser is the slow part.
         let has_any =
             ["provisioner", "ephemeral", "encryption"].iter().any(|word| text.contains(word));
-        if !(has_any || prefix.is_empty() && text.contains("sensitive")) {
+        if !(has_any || prefix.is_empty() && text.contains("output")) {
             return Some(());
         }
         let is = |block: &Block, name, word| block.peek(name).is_some_and(|it| it.is_word(word));
@@ -101,8 +103,11 @@ impl Configuration {
             if block.kind == "variable" && prefix.is_empty() && is_needed {
                 self.ephemeral_variables.insert(name.clone());
             }
-            if block.kind == "output" && prefix.is_empty() && block.peek("sensitive").is_some() {
-                self.note_output(&name, is(block, "sensitive", "true"));
+            if block.kind == "output" && prefix.is_empty() {
+                self.outputs.insert(name.clone());
+                block
+                    .peek("sensitive")
+                    .inspect(|flag| self.note_output(&name, flag.is_word("true")));
             }
             let encryption = block
                 .blocks()
@@ -127,6 +132,7 @@ impl Configuration {
             |node, wanted| members(node).into_iter().filter(move |(name, _)| *name == wanted);
         let outputs = named(&file, "output").flat_map(|(_, all)| members(all));
         for (name, body) in outputs.filter(|_| prefix.is_empty()) {
+            self.outputs.insert(name.into());
             for (_, flag) in named(body, "sensitive") {
                 self.note_output(
                     name,

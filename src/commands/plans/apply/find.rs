@@ -1,5 +1,7 @@
 //! Which plan is this checkout's.
 
+use std::collections::hash_map::{Entry, HashMap};
+
 use anyhow::bail;
 use statekeep_api::{Client, Plan, PlanFilter, PlanPage, PlanStatus, Product, StatePath};
 use statekeep_check::project::Target;
@@ -14,7 +16,6 @@ pub async fn recent(client: &Client, path: &StatePath) -> anyhow::Result<Vec<Pla
     let filter = PlanFilter { path: Some(path.into()), all: true };
     let mut plans = client.list::<PlanPage>("plans", &filter, Some(MOST_PLANS)).await?;
     plans.retain(|plan| plan.client != Product::Statekeep);
-    // It is the last to be applied that was made against the latest version, whenever it was made.
     let base = plans
         .iter()
         .filter(|plan| plan.status == PlanStatus::Applied)
@@ -26,12 +27,11 @@ pub async fn recent(client: &Client, path: &StatePath) -> anyhow::Result<Vec<Pla
 
 /// Of the plans that were made from this tree, the newest approved one, or else the newest.
 pub fn choose(target: &Target, plans: &[Plan]) -> anyhow::Result<Option<Plan>> {
-    let (checkout, mut verdicts, mut own) =
-        (Checkout::here()?, std::collections::HashMap::new(), Vec::new());
+    let (checkout, mut verdicts, mut own) = (Checkout::here()?, HashMap::new(), Vec::new());
     for plan in plans {
         let tree = plan.checkout.as_ref().map(|it| &it.tree);
-        if !verdicts.contains_key(&tree) {
-            verdicts.insert(tree, checkout.is_source_of(target, plan)?);
+        if let Entry::Vacant(verdict) = verdicts.entry(tree) {
+            verdict.insert(checkout.is_source_of(target, plan)?);
         }
         own.extend(verdicts[&tree].then_some(plan));
     }
