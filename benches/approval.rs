@@ -15,8 +15,8 @@ use statekeep_formats::state::with_serial;
 use support::*;
 
 const ROUNDS: usize = 7;
-/// Long enough for the scan that follows a write to end.
-const PAUSE: Duration = Duration::from_secs(1);
+/// Long enough for the scan that follows a write to start and end.
+const PAUSE: Duration = Duration::from_secs(6);
 
 fn milliseconds(work: impl FnOnce()) -> f64 {
     let started = Instant::now();
@@ -36,7 +36,7 @@ fn median(mut times: Vec<f64>) -> f64 {
     times[times.len() / 2]
 }
 
-/// Each resource takes about 5 kB of state, and one in a hundred depends on `round`.
+/// Each resource takes 2.6 kB of state, and one in a hundred depends on `round`.
 fn stack(resources: usize, round: usize) -> String {
     format!(
         r#"resource "terraform_data" "n" {{
@@ -61,10 +61,13 @@ fn check(resources: usize) -> [f64; 4] {
     let (stored, mut applies) = (team.admin.read(Root::PATH).body, Vec::new());
     (root.via, root.caller) = (Via::Unwrapped, team.admin.clone());
     for round in 0..3 {
+        team.admin.write(&format!("plain/{round}"), &stored).is(200);
+    }
+    std::thread::sleep(PAUSE * 2);
+    for round in 0..3 {
         root.path = format!("plain/{round}");
-        team.admin.write(&root.path, &stored).is(200);
-        std::thread::sleep(PAUSE);
         applies.push(time(root.command("apply saved")));
+        std::thread::sleep(PAUSE);
     }
 
     let (written, run) = (team.admin.read(&root.path).body, team.credential(&id));
@@ -74,7 +77,6 @@ fn check(resources: usize) -> [f64; 4] {
     for serial in 1000..1000 + ROUNDS as i64 {
         let state = String::from_utf8(with_serial(written.as_bytes(), serial).unwrap()).unwrap();
         for ((writer, path), times) in writers.iter().zip(&mut times) {
-            std::thread::sleep(PAUSE);
             times.push(milliseconds(|| _ = writer.write(&format!("{path}?ID=id"), &state).is(200)));
         }
     }
@@ -98,7 +100,6 @@ fn overhead(client: Client) -> [f64; 2] {
         std::thread::sleep(PAUSE);
         let stock = ["init", "plan -out saved", "init", "apply saved"]
             .map(|line| time(alone.command(line)));
-        std::thread::sleep(PAUSE);
         let plan = time(through.inside(team.planner.command(&format!("plan {}", Root::PATH))));
         team.approver
             .cli(&format!("approve {}", text(&team.approver.json("review")["plans"][0]["id"])))
@@ -133,7 +134,7 @@ fn main() -> Result<()> {
         "| Resources | State | Client's apply | Plain write | Checked write | Check per resource | Share of the apply |"
     )?;
     writeln!(out, "|---|---|---|---|---|---|---|")?;
-    for resources in [500, 1000, 2000] {
+    for resources in [1000, 2000, 4000] {
         let [megabytes, apply, plain, checked] = check(resources);
         let (each, share) =
             ((checked - plain) * 1000.0 / resources as f64, (checked - plain) / apply * 100.0);

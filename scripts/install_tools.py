@@ -30,6 +30,10 @@ TOOLS: dict[str, list[str]] = {
     ],
     "terragrunt": ["terragrunt ==1.0.6"],
     "pipelines": ["actionlint ==1.7.12", "jq ==1.8.2", "shellcheck"],
+    "tflint": ["tflint ==0.62.1"],
+    "checkov": ["checkov ==3.2.489"],
+    "azurerm": ["terraform-provider-azurerm ==4.74.0"],
+    "nodejs": ["nodejs 22.*"],
     "aws-cli": ["awscli 2.*"],
     "trivy": ["trivy ==0.70.0"],
     "postgresql": ["postgresql 18.*"],
@@ -55,7 +59,7 @@ async def install_tool(folder: Path, tool: str) -> None:
     shutil.rmtree(prefix, ignore_errors=True)
     records = await solve(["conda-forge"], TOOLS[tool], virtual_packages=VirtualPackage.detect())
     await install(records, prefix, cache_dir=folder / "packages", show_progress=False)
-    if tool == "providers":
+    if tool in ("providers", "azurerm"):
         mirror_for_opentofu(prefix)
     stamp.write_text(wanted)
 

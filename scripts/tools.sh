@@ -23,6 +23,15 @@ need_python() {
   fi
 }
 
+# An npm package, under FOLDER/NAME. It takes the tool nodejs.
+need_npm() {
+  local prefix=$STATEKEEP_TOOLS/$1
+  if [ "$(cat "$prefix/.installed" 2> /dev/null)" != "$2" ]; then
+    PATH=$STATEKEEP_TOOLS/nodejs/bin:$PATH npm install --silent --no-audit --ignore-scripts --prefix "$prefix" "$1@$2"
+    echo "$2" > "$prefix/.installed"
+  fi
+}
+
 need() {
   need_python installer
   "$STATEKEEP_TOOLS/installer/bin/python" scripts/install_tools.py "$STATEKEEP_TOOLS" "$@"

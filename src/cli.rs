@@ -1,12 +1,13 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    access, audit, break_glass, lock, login, plans, quarantine, recover, run, scan, secrets, serve,
-    state, token, verify, whoami,
+    access, audit, break_glass, check, doctor, lock, login, plans, providers, quarantine, recover,
+    run, scan, secrets, serve, state, token, validate, verify, whoami,
 };
 use crate::output::{Format, Output};
 
@@ -56,6 +57,11 @@ enum Command {
     #[command(subcommand)]
     Quarantine(quarantine::Quarantine),
     Recover(recover::Recover),
+    Check(check::Check),
+    Validate(validate::Validate),
+    Doctor(doctor::Doctor),
+    #[command(subcommand)]
+    Providers(providers::Providers),
     Scan(scan::Scan),
     #[command(subcommand)]
     Secrets(secrets::Secrets),
@@ -68,6 +74,40 @@ enum Command {
     #[command(subcommand)]
     Audit(audit::Audit),
     Verify(verify::Verify),
+}
+
+impl Command {
+    /// Fails unless it prints that format.
+    fn require_format(&self, format: Format) -> anyhow::Result<()> {
+        let only = match (format, self) {
+            (Format::Text | Format::Json, _)
+            | (Format::Sarif, Self::Scan(_) | Self::Check(_))
+            | (
+                Format::Markdown,
+                Self::Plan(_) | Self::Review(_) | Self::State(state::State::Edit(_)),
+            )
+            | (Format::Cyclonedx, Self::Providers(providers::Providers::List { .. })) => {
+                return Ok(());
+            }
+            (Format::Sarif, _) => "`scan` and `check` print SARIF",
+            (Format::Markdown, _) => "`plan`, `review` and `state edit` print Markdown",
+            (Format::Cyclonedx, _) => "`providers list` prints CycloneDX",
+        };
+        anyhow::bail!("only {only}; use text or json")
+    }
+}
+
+/// The command line, with `-backend-config` allowed in Terraform's own spelling.
+pub fn arguments() -> Vec<OsString> {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let takes_it = words
+        .get(1)
+        .is_some_and(|command| ["check", "validate", "doctor"].iter().any(|it| command == it));
+    let respell = |word: OsString| match word.to_str() {
+        Some(text) if takes_it && text.starts_with("-backend-config") => format!("-{text}").into(),
+        _ => word,
+    };
+    words.into_iter().map(respell).collect()
 }
 
 impl Cli {
@@ -83,19 +123,7 @@ impl Cli {
 
     async fn dispatch(self) -> anyhow::Result<ExitCode> {
         let output = &self.output;
-        let is_scan = matches!(self.command, Command::Scan(_));
-        anyhow::ensure!(
-            is_scan || output.format != Format::Sarif,
-            "only `scan` prints SARIF; use text or json"
-        );
-        let is_review = matches!(
-            self.command,
-            Command::Plan(_) | Command::Review(_) | Command::State(state::State::Edit(_))
-        );
-        anyhow::ensure!(
-            is_review || output.format != Format::Markdown,
-            "only `plan`, `review` and `state edit` print Markdown; use text or json"
-        );
+        self.command.require_format(output.format)?;
         match self.command {
             Command::Apply(command) => return command.execute(output).await,
             Command::Drift(command) => return command.execute(output).await,
@@ -104,7 +132,11 @@ impl Cli {
             Command::Approve(command) => command.execute(output).await?,
             Command::Reject(command) => command.execute(output).await?,
             Command::Runs(command) => command.execute(output).await?,
-            Command::Scan(command) => return command.execute(output),
+            Command::Scan(command) => return command.execute(output).await,
+            Command::Doctor(command) => return command.execute(output).await,
+            Command::Check(command) => return command.execute(output),
+            Command::Validate(command) => return command.execute(output),
+            Command::Providers(command) => command.execute(output)?,
             Command::Run(command) => return command.execute().await,
             Command::Secrets(command) => return command.execute(output).await,
             Command::Audit(command) => return command.execute(output).await,

@@ -25,7 +25,7 @@ const ERROR: u8 = 1;
 const FINDINGS: u8 = 2;
 
 fn main() -> ExitCode {
-    let cli = match cli::Cli::try_parse() {
+    let cli = match cli::Cli::try_parse_from(cli::arguments()) {
         Ok(cli) => cli,
         Err(usage) => {
             let failed = usage.print().is_err() || usage.use_stderr();

@@ -13,8 +13,10 @@ use statekeep_seal::files::{IfExists, write_private};
 pub enum Format {
     Text,
     Json,
-    /// For `scan` only
+    /// For `scan` and `check` only
     Sarif,
+    /// For `providers list` only
+    Cyclonedx,
     /// For reviews only
     #[value(alias = "md")]
     Markdown,

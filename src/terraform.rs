@@ -1,9 +1,10 @@
 //! Finding Terraform or OpenTofu, and a private place for its plan files.
 
+use std::cell::{OnceCell, RefCell};
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
 use anyhow::Context;
@@ -12,14 +13,22 @@ use tempfile::TempDir;
 
 use crate::connect::variable;
 
+const NOT_FOUND: &str = "cannot run terraform or tofu; name the program in STATEKEEP_TF";
 const THROUGH_TERRAGRUNT: [&str; 4] = ["run", "--non-interactive", "--tf-forward-stdout", "--"];
 
 pub struct Terraform {
     pub program: String,
+    /// Its release is then that of the client that it runs.
+    pub is_terragrunt: bool,
+    /// `version`, which takes about as long as `init` and so runs beside it.
+    asking: RefCell<Child>,
+    release: OnceCell<Option<Release>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Release {
     pub product: Product,
     pub version: String,
-    /// The program is Terragrunt, and the product is the one that it runs.
-    pub is_terragrunt: bool,
 }
 
 pub fn is_terragrunt(program: &Path) -> bool {
@@ -32,6 +41,10 @@ static NAMED: LazyLock<Option<String>> = LazyLock::new(|| {
     let absolute = std::path::absolute(&program).ok().filter(|_| program.contains('/'));
     Some(absolute.map_or(program, |it| it.to_string_lossy().into()))
 });
+
+pub fn is_named() -> bool {
+    NAMED.is_some()
+}
 
 /// Whether `STATEKEEP_TF` does.
 pub fn names_terragrunt() -> bool {
@@ -48,29 +61,40 @@ impl Terraform {
         };
         let candidates =
             NAMED.clone().map_or(usual.map(String::from).into(), |program| vec![program]);
-        let found = candidates.into_iter().find_map(Self::ask);
-        found.context("cannot run terraform or tofu; name the program in STATEKEEP_TF")
+        candidates.into_iter().find_map(Self::ask).context(NOT_FOUND)
     }
 
     fn ask(program: String) -> Option<Self> {
         let is_terragrunt = is_terragrunt(program.as_ref());
         let mut command = Command::new(&program);
-        command.args(if is_terragrunt { &THROUGH_TERRAGRUNT[..] } else { &[] });
+        command.args(if is_terragrunt { &THROUGH_TERRAGRUNT[..] } else { &[] }).arg("version");
         // Otherwise it asks its maker whether it is the latest.
-        command
-            .arg("version")
-            .env("CHECKPOINT_DISABLE", "1")
-            .env_remove("TF_CLI_ARGS")
-            .stdin(Stdio::null());
-        let said = String::from_utf8(command.output().ok()?.stdout).ok()?;
-        let (product, rest) = said.lines().find_map(|line| line.split_once(" v"))?;
-        let product = product.to_lowercase().parse().ok()?;
-        Some(Self {
-            program,
-            product,
-            is_terragrunt,
-            version: rest.split_whitespace().next()?.into(),
-        })
+        command.env("CHECKPOINT_DISABLE", "1").env_remove("TF_CLI_ARGS");
+        let asking = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()?;
+        let terraform =
+            Self { program, is_terragrunt, asking: asking.into(), release: OnceCell::new() };
+        // Two Terragrunts in one unit would share its cache.
+        (!is_terragrunt || terraform.release().is_ok()).then_some(terraform)
+    }
+
+    pub fn release(&self) -> anyhow::Result<&Release> {
+        let listen = || {
+            let mut asking = self.asking.borrow_mut();
+            let said = std::io::read_to_string(asking.stdout.take()?).ok()?;
+            // The supervisor of a later command may have reaped it.
+            let _ = asking.wait();
+            let (product, rest) = said.lines().find_map(|line| line.split_once(" v"))?;
+            Some(Release {
+                product: product.to_lowercase().parse().ok()?,
+                version: rest.split_whitespace().next()?.into(),
+            })
+        };
+        self.release.get_or_init(listen).as_ref().context(NOT_FOUND)
     }
 
     /// The words before a subcommand.
@@ -80,7 +104,9 @@ impl Terraform {
     }
 
     pub fn is_at_least(&self, version: [u32; 2]) -> bool {
-        self.version.split('.').map_while(|number| number.parse::<u32>().ok()).ge(version)
+        self.release().is_ok_and(|it| {
+            it.version.split('.').map_while(|number| number.parse::<u32>().ok()).ge(version)
+        })
     }
 }
 

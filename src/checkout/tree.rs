@@ -16,6 +16,7 @@ use super::{CACHES, Checkout, git, normal};
 const CODE: [&str; 9] =
     [".tf", ".tf.json", ".tofu", ".tofu.json", ".hcl", ".sh", ".bash", ".py", ".ps1"];
 const LINK: &str = "120000";
+const SUBMODULE: &str = "160000";
 
 /// Of the files that Git does not track, only these count: the rest are logs and what applies made.
 pub(super) fn is_code(name: &str) -> bool {
@@ -24,9 +25,25 @@ pub(super) fn is_code(name: &str) -> bool {
         && !name.split('/').any(|folder| CACHES.contains(&folder))
 }
 
+fn watched(target: &Target, pattern: &str) -> Vec<PathBuf> {
+    let whole = Path::new(&glob::Pattern::escape(&target.folder.to_string_lossy())).join(pattern);
+    glob::glob(&normal(&whole).to_string_lossy()).into_iter().flatten().flatten().collect()
+}
+
+/// Its var-files count too, or two branches that differ only there would have one tree.
 pub fn places(target: &Target) -> BTreeSet<PathBuf> {
-    let watched = target.watch.iter().map(|name| normal(&target.folder.join(name)));
-    local_folders(&target.folder).into_iter().chain(watched).collect()
+    let var_files = target.var_files.iter().map(|name| normal(&target.folder.join(name)));
+    let watched = target.watch.iter().flat_map(|pattern| watched(target, pattern));
+    local_folders(&target.folder).into_iter().chain(var_files).chain(watched).collect()
+}
+
+pub fn require_watched(target: &Target) -> anyhow::Result<()> {
+    match target.watch.iter().find(|pattern| watched(target, pattern).is_empty()) {
+        Some(pattern) => {
+            anyhow::bail!("`watch` has {pattern}, which matches nothing; correct the project file")
+        }
+        None => Ok(()),
+    }
 }
 
 /// What Git would record for each of these, none of which it has recorded as it is.
@@ -112,7 +129,9 @@ impl Checkout {
         };
         let differing = status.iter().filter_map(|line| line.split_at_checked(3)).filter(counts);
         let differing = identify(top, differing.map(|(_, name)| name.into()).collect())?;
-        tree.dirty |= !differing.is_empty();
+        // The plan has a var-file's values, so the apply does not need an untracked one.
+        tree.dirty |= !differing.is_empty()
+            || status.iter().any(|line| line.trim_end_matches(".json").ends_with(".tfvars"));
         let mut links = Vec::new();
         for (name, id) in staged.chain(differing) {
             let file = top.join(name);
@@ -123,6 +142,9 @@ impl Checkout {
                     .and_then(|_| file.canonicalize().ok()),
             );
             match id {
+                Some(id) if id.starts_with(SUBMODULE) && !file.join(".git").exists() => {
+                    tree.files.insert(name, "an empty submodule".into())
+                }
                 Some(id) => tree.files.insert(name, id),
                 None => tree.files.remove(&name),
             };

@@ -4,30 +4,128 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use statekeep_formats::hcl::{self, Block};
+use statekeep_formats::hcl::{Attribute, Block};
 
-use crate::files::configuration_files;
+use crate::files::{configuration_files, parse};
 use crate::{FileError, read_hcl, read_text};
 
-/// The settings that say where a state is. Credentials are left unread.
+/// The settings that say where a state is.
 const PLACES: [&str; 4] = ["address", "lock_address", "unlock_address", "path"];
 
-#[derive(Debug)]
+/// Its settings may hold credentials, so it cannot be printed.
+#[derive(Clone)]
 pub struct Backend {
     /// `http`, `s3` and so on, or `cloud` for that block.
     pub kind: String,
     pub file: PathBuf,
-    /// Those of its settings that say where the state is; `None` for one that is not a literal.
-    pub places: BTreeMap<&'static str, Option<String>>,
-    pub has_password: bool,
+    pub line: usize,
+    /// Nested names are joined with dots. `None` is for a value that is not a literal.
+    pub settings: BTreeMap<String, Option<String>>,
 }
 
-#[derive(Debug)]
 pub enum Declared {
     /// The folder holds no configuration.
     NotARoot,
     NoBackend,
     Backend(Backend),
+}
+
+impl Backend {
+    fn empty(kind: &str, file: &Path, line: usize) -> Self {
+        Self { kind: kind.into(), file: file.into(), line, settings: BTreeMap::new() }
+    }
+
+    /// The one in a file's `terraform` blocks.
+    pub fn in_file(file: &Path, parsed: &Block) -> Option<Self> {
+        let mut inner =
+            parsed.blocks().iter().filter(|it| it.kind == "terraform").flat_map(Block::blocks);
+        let block = inner.find(|it| ["backend", "cloud"].contains(&&*it.kind))?;
+        let mut backend =
+            Self::empty(block.labels.first().unwrap_or(&block.kind), file, block.line);
+        backend.add_block("", block);
+        Some(backend)
+    }
+
+    fn add_block(&mut self, prefix: &str, block: &Block) {
+        block.attributes().iter().for_each(|attribute| self.add(prefix, attribute));
+        block
+            .blocks()
+            .iter()
+            .for_each(|inner| self.add_block(&format!("{prefix}{}.", inner.kind), inner));
+    }
+
+    fn add(&mut self, prefix: &str, attribute: &Attribute) {
+        let name = format!("{prefix}{}", attribute.name());
+        match attribute.members() {
+            Ok(members) => members.iter().for_each(|member| self.add(&format!("{name}."), member)),
+            Err(_) if attribute.is_null() => {}
+            Err(_) => _ = self.settings.insert(name, attribute.literal()),
+        }
+    }
+
+    fn add_json(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::Null => {}
+            Value::Object(members) => members.iter().for_each(|(key, it)| {
+                self.add_json(format!("{name}.{key}").trim_start_matches('.'), it)
+            }),
+            Value::Array(_) => _ = self.settings.insert(name.into(), None),
+            other => {
+                _ = self.settings.insert(
+                    name.into(),
+                    Some(other.as_str().map_or(other.to_string(), String::from)),
+                )
+            }
+        }
+    }
+
+    /// A literal that is not empty.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.settings.get(name)?.as_deref().filter(|value| !value.is_empty())
+    }
+
+    /// Whether it is set to anything but nothing or false.
+    pub fn has(&self, name: &str) -> bool {
+        self.settings.get(name).is_some_and(|value| !matches!(value.as_deref(), Some("" | "false")))
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = (&'static str, Option<&str>)> {
+        PLACES.into_iter().filter_map(|name| Some((name, self.settings.get(name)?.as_deref())))
+    }
+
+    /// The settings that name its state, and that `init` must be given if the block lacks them.
+    pub fn naming_settings(&self) -> &'static [&'static str] {
+        match &*self.kind {
+            "s3" => &["bucket", "key"],
+            "azurerm" => &["storage_account_name", "container_name", "key"],
+            "gcs" => &["bucket"],
+            "http" => &["address"],
+            "consul" => &["path"],
+            _ => &[],
+        }
+    }
+
+    pub fn is_partial(&self) -> bool {
+        !self.naming_settings().iter().all(|name| self.has(name))
+    }
+
+    /// Each argument is the value of one `-backend-config`.
+    pub fn with_overrides(
+        mut self,
+        folder: &Path,
+        arguments: &[String],
+    ) -> Result<Self, FileError> {
+        for argument in arguments {
+            self.settings.extend(overridden(folder, argument)?.settings);
+        }
+        Ok(self)
+    }
+}
+
+pub(crate) fn is_override(file: &Path) -> bool {
+    let stem =
+        file.file_name().and_then(|name| name.to_str()?.split(".t").next()).unwrap_or_default();
+    stem == "override" || stem.ends_with("_override")
 }
 
 /// `tofu_files`: whether the client reads `.tofu` files, each in place of its `.tf` twin.
@@ -37,7 +135,7 @@ pub fn declared(folder: &Path, tofu_files: bool) -> Result<Declared, FileError> 
         return Ok(Declared::NotARoot);
     }
     // The last override file has the last word.
-    files.sort_by_key(|(stem, _)| stem == "override" || stem.ends_with("_override"));
+    files.sort_by_key(|(_, file)| is_override(file));
     let mut unreadable = None;
     for (_, file) in files.iter().rev() {
         match declared_in(file) {
@@ -55,64 +153,11 @@ fn declared_in(file: &Path) -> Result<Option<Backend>, FileError> {
     if !text.contains("backend") && !text.contains("cloud") {
         return Ok(None);
     }
-    if file.extension().is_some_and(|ending| ending == "json") {
-        let document = parse_json(file, &text)?;
-        let mut settings = objects(&document["terraform"]);
-        return Ok(settings.find_map(|settings| {
-            let backend = objects(&settings["backend"])
-                .find_map(|kinds| kinds.as_object()?.iter().find(|(kind, _)| *kind != "//"));
-            let (kind, body) = backend
-                .map(|(kind, body)| (kind.as_str(), body))
-                .or(settings.get("cloud").map(|body| ("cloud", body)))?;
-            Some(from_json(kind, file, objects(body).next()?))
-        }));
-    }
-    read_hcl(file, &text, |mut parsed| {
-        for mut settings in parsed.take_blocks("terraform") {
-            if let Some(mut block) = settings.take_block("backend")? {
-                return Ok(Some(from_hcl(&block.take_label()?, file, &block)));
-            }
-            if let Some(block) = settings.take_block("cloud")? {
-                return Ok(Some(from_hcl("cloud", file, &block)));
-            }
-        }
-        Ok::<_, hcl::Error>(None)
-    })
+    Ok(Backend::in_file(file, &parse(file, &text).map_err(|error| FileError::new(file, error))?))
 }
 
-/// In Terraform's JSON syntax a block is an object, or a list of them.
-fn objects(value: &Value) -> impl Iterator<Item = &Value> {
-    value
-        .as_array()
-        .map_or(std::slice::from_ref(value), Vec::as_slice)
-        .iter()
-        .filter(|item| item.is_object())
-}
-
-fn parse_json(file: &Path, text: &str) -> Result<Value, FileError> {
-    serde_json::from_str(text).map_err(|error| FileError::new(file, error))
-}
-
-fn from_json(kind: &str, file: &Path, settings: &Value) -> Backend {
-    let set = PLACES.into_iter().filter(|name| !settings[name].is_null());
-    let places = set.map(|name| (name, settings[name].as_str().map(String::from))).collect();
-    Backend {
-        kind: kind.into(),
-        file: file.into(),
-        places,
-        has_password: !settings["password"].is_null(),
-    }
-}
-
-fn from_hcl(kind: &str, file: &Path, block: &Block) -> Backend {
-    let places =
-        PLACES.into_iter().filter_map(|name| Some((name, block.peek(name)?.text().ok()))).collect();
-    Backend {
-        kind: kind.into(),
-        file: file.into(),
-        places,
-        has_password: block.peek("password").is_some(),
-    }
+fn read_json(file: &Path) -> Result<Value, FileError> {
+    serde_json::from_str(&read_text(file)?).map_err(|error| FileError::new(file, error))
 }
 
 /// What `init` recorded in the client's data folder, `-backend-config` included.
@@ -121,25 +166,28 @@ pub fn initialised(data_folder: &Path) -> Result<Option<Backend>, FileError> {
     if !file.exists() {
         return Ok(None);
     }
-    let backend = &parse_json(&file, &read_text(&file)?)?["backend"];
-    Ok(backend["type"].as_str().map(|kind| from_json(kind, &file, &backend["config"])))
+    let recorded = &read_json(&file)?["backend"];
+    let mut backend = recorded["type"].as_str().map(|kind| Backend::empty(kind, &file, 1));
+    backend.iter_mut().for_each(|backend| backend.add_json("", &recorded["config"]));
+    Ok(backend)
 }
 
 /// The value of one `-backend-config`, which is `KEY=VALUE` or a file in `folder`.
 pub fn overridden(folder: &Path, argument: &str) -> Result<Backend, FileError> {
-    if let Some((key, value)) = argument.split_once('=') {
-        return Ok(from_json(
-            "http",
-            Path::new("-backend-config"),
-            &serde_json::json!({ key: value }),
-        ));
+    let mut backend = Backend::empty("", &folder.join(argument), 1);
+    let file = backend.file.clone();
+    match argument.split_once('=') {
+        Some((key, value)) => {
+            backend.file = "-backend-config".into();
+            match statekeep_formats::hcl::parse(argument).ok().filter(|_| value.starts_with('{')) {
+                Some(parsed) => backend.add_block("", &parsed),
+                None => backend.add_json(key, &value.into()),
+            }
+        }
+        None if argument.ends_with(".json") => backend.add_json("", &read_json(&file)?),
+        None => backend.add_block("", &read_hcl(&file, &read_text(&file)?, Ok)?),
     }
-    let file = folder.join(argument);
-    let text = read_text(&file)?;
-    if argument.ends_with(".json") {
-        return Ok(from_json("http", &file, &parse_json(&file, &text)?));
-    }
-    read_hcl(&file, &text, |parsed| Ok(from_hcl("http", &file, &parsed)))
+    Ok(backend)
 }
 
 #[cfg(test)]

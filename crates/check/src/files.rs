@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use statekeep_formats::hcl;
+
 use crate::FileError;
 
 /// Each file's name without its ending, and its path, in the order in which clients read them.
@@ -22,4 +24,29 @@ pub fn configuration_files(
     };
     let visible = names.iter().filter(|name| !name.starts_with('.'));
     Ok(visible.filter_map(|name| Some((stem(name)?, folder.join(name)))).collect())
+}
+
+pub fn is_configuration(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    !name.starts_with('.')
+        && [".tf", ".tofu"].iter().any(|ending| name.trim_end_matches(".json").ends_with(ending))
+}
+
+/// In the syntax that its name calls for.
+pub fn parse(file: &Path, text: &str) -> Result<hcl::Block, hcl::Error> {
+    if file.extension().is_some_and(|ending| ending == "json") {
+        hcl::parse_json(text)
+    } else {
+        hcl::parse(text)
+    }
+}
+
+/// The nearest file of this name in `folder` or above it, within the Git checkout.
+pub fn nearest(folder: &Path, name: &str) -> Option<PathBuf> {
+    let top = crate::git::top(folder).unwrap_or(Path::new("/"));
+    folder
+        .ancestors()
+        .take_while(|it| it.starts_with(top))
+        .map(|it| it.join(name))
+        .find(|file| file.exists())
 }

@@ -1,11 +1,20 @@
-//! A team's source tree: the project file, a root's backend and local modules, and evict's edits.
+//! A team's source tree: the rules of `check`, the provider register, the project file, a root's
+//! backend and local modules, and evict's edits.
 
 pub mod backend;
 pub mod evict;
 mod files;
+pub mod git;
 pub mod modules;
 pub mod order;
 pub mod project;
+pub mod register;
+pub mod report;
+pub mod rules;
+mod settings;
+pub mod source;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 

@@ -3,33 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-use statekeep_formats::hcl;
-
-use crate::files::configuration_files;
+use crate::files::{configuration_files, parse};
 use crate::read_text;
-
-/// In JSON syntax any level may be a list of objects.
-fn sources_in_json(value: &Value) -> Vec<String> {
-    match value {
-        Value::Array(items) => items.iter().flat_map(sources_in_json).collect(),
-        Value::Object(members) => match members.get("source") {
-            Some(Value::String(source)) => vec![source.clone()],
-            _ => members.values().flat_map(sources_in_json).collect(),
-        },
-        _ => Vec::new(),
-    }
-}
+use crate::source::module::source_of;
 
 /// What cannot be read is left to the client, whose errors are better.
 fn sources_in(file: &Path) -> Option<Vec<String>> {
-    let text = read_text(file).ok().filter(|text| text.contains("module"))?;
-    if file.extension()? == "json" {
-        return Some(sources_in_json(&serde_json::from_str::<Value>(&text).ok()?["module"]));
-    }
-    let parsed = hcl::parse(&text).ok()?;
+    let parsed = parse(file, &read_text(file).ok().filter(|text| text.contains("module"))?).ok()?;
     let calls = parsed.blocks().iter().filter(|block| block.kind == "module");
-    Some(calls.filter_map(|call| call.peek("source")?.text().ok()).collect())
+    Some(calls.filter_map(source_of).map(|(_, source)| source).collect())
 }
 
 /// `root` and every local module under it, at any depth, with links resolved.

@@ -8,6 +8,7 @@ use statekeep_api::StatePath;
 use statekeep_formats::hcl::{self, Block};
 
 use crate::order::{Order, upstream_first};
+use crate::settings::Settings;
 use crate::{FileError, read_hcl, read_text};
 
 pub const FILE_NAME: &str = ".statekeep.hcl";
@@ -15,6 +16,7 @@ pub const FILE_NAME: &str = ".statekeep.hcl";
 pub struct Project {
     pub file: PathBuf,
     targets: Vec<Target>,
+    pub(crate) settings: Settings,
 }
 
 /// One root in one environment.
@@ -37,18 +39,12 @@ pub struct Target {
 impl Project {
     /// The nearest project file in `folder` or above it, within the Git checkout.
     pub fn find(folder: &Path) -> Result<Option<Self>, FileError> {
-        for folder in real(folder).ancestors() {
-            let file = folder.join(FILE_NAME);
-            if file.exists() {
-                let targets =
-                    read_hcl(&file, &read_text(&file)?, |parsed| targets(parsed, folder))?;
-                return Ok(Some(Self { file, targets }));
-            }
-            if folder.join(".git").exists() {
-                break;
-            }
-        }
-        Ok(None)
+        let Some(file) = crate::files::nearest(&real(folder), FILE_NAME) else { return Ok(None) };
+        let (settings, targets) = read_hcl(&file, &read_text(&file)?, |mut parsed| {
+            let settings = parsed.take_block("check")?.map(Settings::read).transpose()?;
+            Ok((settings.unwrap_or_default(), targets(parsed, file.parent().unwrap_or(folder))?))
+        })?;
+        Ok(Some(Self { file, targets, settings }))
     }
 
     /// The targets of one environment, or all, with upstreams first.
@@ -304,7 +300,7 @@ mod tests {
             ("root \"dns/\" { path = \"x\" }", "the root dns/ is named twice"),
             ("root \"other\" { path = \"dev/net\" }", "`path`: dev/net is used by the root ./net/"),
             ("root \"other\" { path = \"a b\" }", "`path`: not a state path"),
-            ("roots \"other\" {}", "unknown block `roots`; known here: root"),
+            ("roots \"other\" {}", "unknown block `roots`; known here: check, root"),
         ] {
             let found = resolve(&format!("{PROJECT}{added}"), "dns", None, None);
             assert!(found.starts_with(&format!("line 11: {expected}")), "{found}");

@@ -110,7 +110,7 @@ fn part(text: &str) -> Option<(&str, Option<InstanceKey>)> {
         Some(Some(key)) if key.starts_with('"') => {
             Some(InstanceKey::Name(crate::hcl::unquote(key)?))
         }
-        Some(key) => Some(InstanceKey::Index(key?.parse().ok()?)),
+        Some(key) => Some(InstanceKey::Index(key?.parse::<u32>().ok()?.into())),
         None => None,
     };
     hcl_edit::Ident::try_new(name).ok().map(|_| (name, key))

@@ -50,9 +50,7 @@ impl<'e, 'a> RawChange<'e, 'a> {
         after: Option<&'e Entry<'a>>,
     ) -> Result<Self, NotAState> {
         let mut change = Self { address, before, after, attributes: BTreeMap::new() };
-        if before.zip(after).is_some_and(|(a, b)| {
-            a.source().is_some() && a.source() == b.source() && a.extras == b.extras
-        }) {
+        if before.zip(after).is_some_and(|(a, b)| a.is_spelt_as(b)) {
             return Ok(change);
         }
         for (side, entry) in [before, after].into_iter().enumerate() {

@@ -94,6 +94,11 @@ impl<'a> Entry<'a> {
     }
 
     /// Its JSON, as a slice of the document that it was read from.
+    /// Whether both have the very same text, which is quicker to tell than the same values.
+    pub fn is_spelt_as(&self, other: &Entry) -> bool {
+        self.source().is_some() && self.source() == other.source() && self.extras == other.extras
+    }
+
     pub fn source(&self) -> Option<&'a str> {
         match self.body {
             Body::Json(text) | Body::Flat(text) | Body::Value(text) => Some(text),

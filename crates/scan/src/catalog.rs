@@ -105,6 +105,20 @@ impl Catalog {
         found.map_or(&[], Vec::as_slice)
     }
 
+    /// The secret attributes of a type, which for a data source starts with `data.`. `Rotate` stands
+    /// for one that the provider fills in.
+    pub fn secrets_of(&self, name: &str) -> impl Iterator<Item = (&str, Remedy)> + use<'_> {
+        self.0
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|it| (&*it.path, it.remedy.unwrap_or(Remedy::None)))
+    }
+
+    pub fn lists(&self, entry: &Entry) -> bool {
+        !self.attributes(entry).is_empty()
+    }
+
     pub fn is_carrier(entry: &Entry) -> bool {
         entry.kind == Kind::Managed && CARRIERS.contains(&&*entry.resource_type)
     }

@@ -1,5 +1,6 @@
 //! The secrets that a plan is about to put into a state.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 
 use statekeep_formats::entry::Entry;
@@ -16,8 +17,9 @@ pub fn entering<'e, 'a: 'e>(
     incoming: impl Iterator<Item = &'e Entry<'a>>,
 ) -> BTreeSet<(String, String)> {
     let incoming: Vec<Entry> = incoming.cloned().collect();
-    let old: HashSet<String> =
-        scanner.scan(stored).hits.into_iter().map(|hit| hit.secret).collect();
+    let old = LazyCell::new(|| {
+        scanner.scan(stored).hits.into_iter().map(|hit| hit.secret).collect::<HashSet<_>>()
+    });
     let scan = scanner.scan(&incoming);
     let new = scan.hits.iter().filter(|hit| !old.contains(&hit.secret));
     let mut places: Vec<(&Entry, String)> =

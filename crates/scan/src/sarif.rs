@@ -14,7 +14,20 @@ pub fn report<'f>(
     findings: impl Iterator<Item = (&'f Finding, Option<&'f str>)>,
     problems: &[String],
 ) -> Value {
-    let rule = |rule: &Rule| json!({"id": rule, "shortDescription": {"text": rule.meaning()}});
+    log(
+        Rule::VARIANTS.iter().map(|rule| (rule.to_string(), rule.meaning())),
+        findings.map(of_secret),
+        problems,
+    )
+}
+
+/// Each rule comes as its id and meaning.
+pub fn log(
+    rules: impl Iterator<Item = (String, &'static str)>,
+    results: impl Iterator<Item = Value>,
+    problems: &[String],
+) -> Value {
+    let rule = |(id, meaning)| json!({"id": id, "shortDescription": {"text": meaning}});
     let problem = |text: &String| json!({"level": "error", "message": {"text": text}});
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -23,35 +36,55 @@ pub fn report<'f>(
             "tool": {"driver": {
                 "name": "statekeep",
                 "version": env!("CARGO_PKG_VERSION"),
-                "rules": Rule::VARIANTS.iter().map(rule).collect::<Value>(),
+                "rules": rules.map(rule).collect::<Value>(),
             }},
             "invocations": [{
                 "executionSuccessful": problems.is_empty(),
                 "toolExecutionNotifications": problems.iter().map(problem).collect::<Value>(),
             }],
-            "results": findings.map(result).collect::<Value>(),
+            "results": results.collect::<Value>(),
         }],
     })
 }
 
-fn result((finding, accepted): (&Finding, Option<&str>)) -> Value {
-    let Finding { address, attribute, rule, confidence, remedy, .. } = finding;
-    let file = finding.file.as_deref().unwrap_or_default().trim_start_matches("./");
-    let place = format!("{address}.{attribute}");
+pub fn result(
+    rule: &str,
+    level: &str,
+    message: &str,
+    (file, line): (&str, usize),
+    accepted: Option<&str>,
+) -> Value {
     // In SARIF's messages, brackets make links.
-    let shown = place.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
+    let message = message.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
     json!({
         "ruleId": rule,
-        "level": if *confidence == Confidence::High { "error" } else { "warning" },
-        "message": {"text": format!("{shown}: {}. {}.", rule.meaning(), remedy.advice())},
+        "level": level,
+        "message": {"text": message},
         "locations": [{
             "physicalLocation": {
-                "artifactLocation": {"uri": utf8_percent_encode(file, NOT_IN_A_PATH).to_string()},
-                "region": {"startLine": finding.line.unwrap_or(1)},
+                "artifactLocation": {"uri": utf8_percent_encode(file.trim_start_matches("./"), NOT_IN_A_PATH).to_string()},
+                "region": {"startLine": line},
             },
-            "logicalLocations": [{"fullyQualifiedName": place}],
         }],
         "suppressions": accepted.map(|reason| json!({"kind": "external", "justification": reason})).into_iter().collect::<Value>(),
-        "properties": {"confidence": confidence, "remedy": remedy, "part": finding.part},
     })
+}
+
+fn of_secret((finding, accepted): (&Finding, Option<&str>)) -> Value {
+    let Finding { file, line, address, attribute, rule, confidence, remedy, part } = finding;
+    let (place, level) = (
+        format!("{address}.{attribute}"),
+        if *confidence == Confidence::High { "error" } else { "warning" },
+    );
+    let message = format!("{place}: {}. {}.", rule.meaning(), remedy.advice());
+    let mut result = result(
+        &rule.to_string(),
+        level,
+        &message,
+        (file.as_deref().unwrap_or_default(), line.unwrap_or(1)),
+        accepted,
+    );
+    result["locations"][0]["logicalLocations"] = json!([{"fullyQualifiedName": place}]);
+    result["properties"] = json!({"confidence": confidence, "remedy": remedy, "part": part});
+    result
 }

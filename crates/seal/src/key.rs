@@ -6,9 +6,10 @@ use zeroize::Zeroizing;
 use crate::provider::{RootKey, RootWrapped};
 use crate::{ContentHash, Error, FORMAT, after_format_byte};
 
+/// From the kernel. aws-lc's own generator takes a tenth of a second to seed, in every process.
 pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Error::System)?;
+    getrandom::fill(&mut bytes).map_err(|_| Error::System)?;
     Ok(bytes)
 }
 

@@ -75,9 +75,7 @@ async fn check(
     let check = session.within(async |session, status| {
         let plan = async {
             if let Some(unit) = steps.unit(session).await? {
-                if !changes
-                    .touch(target, &(&unit.places(&Checkout::here()?) | &tree::places(target)))
-                {
+                if !changes.touch(&(&unit.places(&Checkout::here()?) | &tree::places(target))) {
                     return Ok(None);
                 }
                 unit.inputs_from(session, &steps.terraform).await?;

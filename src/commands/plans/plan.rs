@@ -12,7 +12,7 @@ use super::combined::{Combined, Unplanned};
 use super::review;
 use super::roots::{Changes, Many, Roots};
 use super::steps::{Arguments, Steps};
-use crate::checkout::{Checkout, tree};
+use crate::checkout::{Checkout, normal, tree};
 use crate::commands::run::{Session, announce, say};
 use crate::locate::Which;
 use crate::output::{Output, count, note, one_line};
@@ -57,9 +57,16 @@ impl Planning<'_> {
         let submit = session.within(async |session, status| {
             let client = session.client();
             let (checkout, unit) = (Checkout::here()?, steps.unit(session).await?);
+            tree::require_watched(self.target)?;
             let mut places = tree::places(self.target);
+            places.extend(
+                self.arguments
+                    .var_files()
+                    .map(|file| normal(&checkout.root.join(file)))
+                    .filter(|file| file.starts_with(&checkout.top)),
+            );
             places.extend(unit.iter().flat_map(|unit| unit.places(&checkout)));
-            if !self.changes.touch(self.target, &places) {
+            if !self.changes.touch(&places) {
                 return Ok(None);
             }
             // The plan itself is what lifts that one.
@@ -92,7 +99,8 @@ impl Planning<'_> {
             let file = Notes { tree, ..notes }
                 .add_to(file)
                 .context("the client's plan is not a zip archive; turn plan encryption off")?;
-            let query = SubmitQuery { path: status.path, client: steps.terraform.product };
+            let query =
+                SubmitQuery { path: status.path, client: steps.terraform.release()?.product };
             let upload = async {
                 let Submitted { id, .. } =
                     match (client.upload("plans", &query, file.into()).await, largest) {
@@ -177,11 +185,11 @@ impl Plan {
                 }
                 Err(error) => error,
             };
-            note(format!("error: {error:#}"));
             let growing =
                 combined.plans.iter().filter(|it| adds_outputs(it)).map(|it| &it.plan.path);
             let waiting = combined.unplanned.iter().filter(|it| !it.failed).map(|it| &it.path);
             let awaited = growing.chain(waiting).find(|path| target.upstreams.contains(path));
+            note(format!("{}: {error:#}", if awaited.is_some() { "deferred" } else { "error" }));
             let cause = awaited.map_or(format!("{error:#}"), |path| format!("it may need outputs that {path} does not have yet, so `apply --all` plans it after that one"));
             combined.unplanned.push(Unplanned {
                 path: target.path.clone(),

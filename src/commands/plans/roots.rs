@@ -7,7 +7,7 @@ use anyhow::Context;
 use clap::Args;
 use statekeep_check::project::{FILE_NAME, Project, Target};
 
-use crate::checkout::{changed_since, normal, tree};
+use crate::checkout::{changed_since, tree};
 use crate::commands::run::{Stops, say};
 use crate::terraform::names_terragrunt;
 
@@ -33,13 +33,10 @@ pub struct Roots {
 pub struct Changes(Option<Vec<PathBuf>>);
 
 impl Changes {
-    pub fn touch(&self, target: &Target, places: &BTreeSet<PathBuf>) -> bool {
-        let var_files: Vec<PathBuf> =
-            target.var_files.iter().map(|file| normal(&target.folder.join(file))).collect();
-        let is_its = |file: &PathBuf| {
-            var_files.contains(file) || file.ancestors().any(|it| places.contains(it))
-        };
-        self.0.as_ref().is_none_or(|files| files.iter().any(is_its))
+    pub fn touch(&self, places: &BTreeSet<PathBuf>) -> bool {
+        self.0.as_ref().is_none_or(|files| {
+            files.iter().flat_map(|file| file.ancestors()).any(|it| places.contains(it))
+        })
     }
 }
 
@@ -61,7 +58,7 @@ impl Many {
         let changes = Changes(files.filter(|files| !files.contains(&project.file)));
         let mut targets = project.targets(environment)?;
         // Only Terragrunt knows a unit's module, so there it is asked later.
-        targets.retain(|target| names_terragrunt() || changes.touch(target, &tree::places(target)));
+        targets.retain(|target| names_terragrunt() || changes.touch(&tree::places(target)));
         Ok(Some(Roots { targets, changes, stops: Stops::listen()? }))
     }
 }

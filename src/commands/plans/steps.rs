@@ -25,6 +25,17 @@ pub struct Arguments {
     pub rest: Vec<OsString>,
 }
 
+impl Arguments {
+    pub fn var_files(&self) -> impl Iterator<Item = &str> {
+        self.rest.iter().enumerate().filter_map(|(index, word)| {
+            match word.to_str()?.trim_start_matches('-').strip_prefix("var-file")? {
+                "" => self.rest.get(index + 1)?.to_str(),
+                rest => rest.strip_prefix('='),
+            }
+        })
+    }
+}
+
 pub struct Steps {
     pub target: Target,
     pub terraform: Terraform,

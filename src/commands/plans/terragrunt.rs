@@ -22,6 +22,19 @@ const COMMANDS: [&str; 3] = ["init", "plan", "apply"];
 pub struct Unit {
     terraform: Option<Settings>,
     dependency: Option<BTreeMap<String, Dependency>>,
+    /// The files that it includes or reads, relative to its folder.
+    #[serde(skip)]
+    reading: Vec<PathBuf>,
+}
+
+/// An item of `terragrunt find --json`.
+#[derive(Deserialize)]
+struct Found {
+    path: PathBuf,
+    #[serde(default)]
+    reading: Vec<PathBuf>,
+    #[serde(default)]
+    include: BTreeMap<String, PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -100,7 +113,20 @@ impl Unit {
         terraform: &Terraform,
         path: &StatePath,
     ) -> anyhow::Result<Self> {
-        let unit = Self::render(session, terraform, Path::new(".")).await?;
+        let mut unit = Self::render(session, terraform, Path::new(".")).await?;
+        let find =
+            [&*terraform.program, "find", "--json", "--reading", "--include"].map(Into::into);
+        let found: Vec<Found> =
+            serde_json::from_slice(&session.capture(&Invocation::new(find.into())?).await?)
+                .ok()
+                .context(
+                    "cannot read what `terragrunt find` prints; use Terragrunt 1.0 or later",
+                )?;
+        unit.reading = found
+            .into_iter()
+            .filter(|it| it.path == Path::new("."))
+            .flat_map(|it| it.reading.into_iter().chain(it.include.into_values()))
+            .collect();
         ensure!(
             unit.path(session).as_ref() == Some(path),
             "this unit does not keep its state at {path}. Set {} to {}/state/{path} in `extra_arguments.env_vars`, for {}; see docs/terragrunt.md",
@@ -128,23 +154,14 @@ impl Unit {
         address.strip_prefix(session.client().url())?.strip_prefix("/state/")?.parse().ok()
     }
 
-    /// Its module if that is local, and the files above it that it may include.
+    /// Its module if that is local, and the files that it includes or reads.
     pub fn places(&self, checkout: &Checkout) -> BTreeSet<PathBuf> {
         let source = self.terraform.as_ref().and_then(|settings| settings.source.as_ref());
-        let above = checkout
-            .root
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| folder.starts_with(&checkout.top));
-        let files = above.flat_map(Path::read_dir).flatten().flatten().map(|entry| entry.path());
-        let shared = files.filter(|file| {
-            file.extension().is_some_and(|it| it == "hcl")
-                && !file.ends_with(statekeep_check::project::FILE_NAME)
-        });
+        let read = self.reading.iter().map(|file| normal(&checkout.root.join(file)));
         source
             .into_iter()
             .flat_map(|source| local_folders(&checkout.root.join(source)))
-            .chain(shared)
+            .chain(read)
             .collect()
     }
 

@@ -13,7 +13,7 @@ pub fn require_our_backend(invocation: &Invocation, address: &str) -> anyhow::Re
         .context("cannot tell which backend this root uses")?;
     let initialised = invocation.initialised_backend().filter(|backend| backend.kind == "http");
     // Even `init` reads from the recorded backend, and fills its gaps from the variables.
-    let self_contained = |old: &Backend| old.has_password && old.places.len() == 3;
+    let self_contained = |old: &Backend| old.has("password") && old.places().count() == 3;
     if let Some(recorded) = &initialised
         && !invocation.inits_with("reconfigure")
         && !(invocation.migrates_state() && self_contained(recorded))
@@ -50,7 +50,7 @@ pub fn require_our_backend(invocation: &Invocation, address: &str) -> anyhow::Re
 
 /// The other address is not shown, since it may hold a password.
 fn require_no_other_address(backend: &Backend, address: &str, remedy: &str) -> anyhow::Result<()> {
-    match backend.places.iter().find(|(_, value)| value.as_deref() != Some(address)) {
+    match backend.places().find(|(_, value)| *value != Some(address)) {
         Some((name, _)) => bail!(
             "{} sets `{name}` to something other than {address}, and the client would send the \
              token and the state there. {remedy}",

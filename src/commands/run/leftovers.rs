@@ -83,9 +83,9 @@ impl<'a> Leftovers<'a> {
             file.file_name().is_some_and(|name| name.to_string_lossy().contains(".tfstate"))
         });
         let local = self.backend_before.as_ref().filter(|old| old.kind == "local");
-        if let Some(Some(custom)) = local.and_then(|old| old.places.get("path")) {
+        if let Some(custom) = local.and_then(|old| old.get("path")) {
             files.extend(
-                [custom.clone(), format!("{custom}.backup")].map(|name| self.folder.join(name)),
+                [custom.into(), format!("{custom}.backup")].map(|name| self.folder.join(name)),
             );
         }
         files.retain(|file| file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0));

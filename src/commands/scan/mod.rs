@@ -1,3 +1,4 @@
+mod remote;
 mod targets;
 
 use std::collections::{BTreeSet, HashSet};
@@ -7,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Args;
 use serde::Serialize;
+use statekeep_backends::Settings;
 use statekeep_formats::plan::{Plan, looks_like_a_zip};
 use statekeep_formats::{state, text};
 use statekeep_scan::baseline::Baseline;
@@ -21,11 +23,12 @@ use crate::{ERROR, FINDINGS};
 #[derive(Args)]
 #[command(after_help = "Examples:
   statekeep scan .
+  statekeep scan s3://acme-state/prod/
   statekeep scan terraform.tfstate --baseline accepted.hcl --format sarif
 
 It never prints a value. It exits 2 on findings, and otherwise 1 if something could not be read.")]
 pub struct Scan {
-    /// Files, folders, or - for stdin
+    /// Files, folders, - for stdin, or a backend's URL such as s3://BUCKET/PREFIX
     #[arg(required = true, value_name = "TARGET")]
     targets: Vec<PathBuf>,
     /// A file of `accept` blocks for findings that may stay
@@ -77,7 +80,7 @@ struct Unscanned {
 }
 
 impl Scan {
-    pub fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
+    pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
         let catalog = self.schemas.catalog()?;
         let baseline = match &self.baseline {
             Some(file) => {
@@ -87,8 +90,7 @@ impl Scan {
         };
         let (scanner, mut report) =
             (Scanner { use_all_cores: true, ..Scanner::new(&catalog) }, Report::default());
-        for Target { name, content } in self.targets.iter().flat_map(|target| targets::find(target))
-        {
+        let mut take = |Target { name, content }| {
             if let Err(cause) = content
                 .map_err(Into::into)
                 .and_then(|content| report.add(&scanner, &name, &content))
@@ -98,6 +100,12 @@ impl Scan {
                     address: None,
                     cause: cause.to_string(),
                 });
+            }
+        };
+        for target in &self.targets {
+            match target.to_str().filter(|text| Settings::is_url(text)) {
+                Some(url) => remote::each(url, &mut take).await,
+                None => targets::find(target).for_each(&mut take),
             }
         }
         report.accept(&baseline);

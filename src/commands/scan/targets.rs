@@ -8,7 +8,7 @@ use statekeep_formats::plan::looks_like_a_zip;
 use walkdir::{DirEntry, WalkDir};
 
 const MAX_FILE_SIZE: u64 = 1_000_000_000;
-const SNIFFED_BYTES: u64 = 2048;
+pub const SNIFFED_BYTES: u64 = 2048;
 /// A state of any name shows one of these near its start.
 const TELLING_KEYS: [&str; 4] =
     ["\"lineage\"", "\"encrypted_data\"", "\"deployment\"", "\"checkpoint\""];
@@ -60,27 +60,31 @@ fn read_if_wanted(file: &Path) -> io::Result<Option<Vec<u8>>> {
     if !file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
         return Ok(None);
     }
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let named = name.ends_with(".tfstate")
-        || name.contains(".tfstate.") && name.ends_with(".backup")
-        || name.ends_with("tfplan");
-    if !named && !starts_like_one(file)? {
-        return Ok(None);
+    if !is_named_like_one(&file.file_name().unwrap_or_default().to_string_lossy()) {
+        let mut start = Vec::new();
+        File::open(file)?.take(SNIFFED_BYTES).read_to_end(&mut start)?;
+        if !starts_like_one(&start) {
+            return Ok(None);
+        }
     }
     read(File::open(file)?).map(Some)
 }
 
-fn starts_like_one(file: &Path) -> io::Result<bool> {
-    let mut start = Vec::new();
-    File::open(file)?.take(SNIFFED_BYTES).read_to_end(&mut start)?;
-    if looks_like_a_zip(&start) {
+pub fn is_named_like_one(name: &str) -> bool {
+    name.ends_with(".tfstate")
+        || name.contains(".tfstate.") && name.ends_with(".backup")
+        || name.ends_with("tfplan")
+}
+
+pub fn starts_like_one(start: &[u8]) -> bool {
+    if looks_like_a_zip(start) {
         // The name of the first member, which in a plan is `tfplan`.
-        return Ok(start.get(30..).is_some_and(|name| name.starts_with(b"tfplan")));
+        return start.get(30..).is_some_and(|name| name.starts_with(b"tfplan"));
     }
-    let (text, ..) = encoding_rs::UTF_8.decode(&start);
+    let (text, ..) = encoding_rs::UTF_8.decode(start);
     let versioned = text.contains("\"version\"") || text.contains("\"meta\"");
     let old = text.contains("\"serial\"") && text.contains("\"modules\"");
-    Ok(text.trim_start().starts_with('{')
+    text.trim_start().starts_with('{')
         && versioned
-        && (old || TELLING_KEYS.iter().any(|key| text.contains(key))))
+        && (old || TELLING_KEYS.iter().any(|key| text.contains(key)))
 }

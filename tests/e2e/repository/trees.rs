@@ -83,6 +83,34 @@ fn each_checkout_finds_its_own_plan() {
 }
 
 #[test]
+fn var_files_and_watched_files_are_part_of_the_tree() {
+    let team = Team::start(Db::Sqlite);
+    let project = "root \"app\" {\n path = \"prod/app\"\n var_files = [\"../prod.tfvars\"]\n watch = [\"../scripts/*.sh\"]\n}";
+    let main = format!(
+        "{}variable \"size\" {{}}\noutput \"size\" {{ value = var.size }}\n",
+        Root::BACKEND
+    );
+    let files = [
+        (".statekeep.hcl", project),
+        ("app/main.tf", &main),
+        ("prod.tfvars", "size = 1"),
+        ("scripts/a.sh", ""),
+    ];
+    let origin = Repository::with(Client::OpenTofu, &team.planner, &files);
+    origin.approved(&team, PLAN_APP);
+    for (name, text) in [("prod.tfvars", "size = 2"), ("scripts/b.sh", "")] {
+        let runner = origin.fresh();
+        runner.root.write(name, text);
+        runner.sh_as(&team.applier, APPLY_APP).fails(&format!("differs in {name}"));
+    }
+    let on_windows = origin.fresh();
+    on_windows.sh("git config core.autocrlf true; rm app/main.tf; git checkout --quiet app").ok();
+    on_windows.sh_as(&team.applier, APPLY_APP).ok();
+    origin.edit(".statekeep.hcl", "scripts", "typo");
+    origin.sh(PLAN_APP).fails("`watch` has ../typo/*.sh, which matches nothing");
+}
+
+#[test]
 fn code_that_git_ignores_does_not_ride_along() {
     let team = Team::start(Db::Sqlite);
     let origin = repository(Client::OpenTofu, &team);

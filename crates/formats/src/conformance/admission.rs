@@ -149,7 +149,7 @@ impl Expectation<'_> {
 
     /// The review shows a change's own `before`, while the apply starts from the refreshed state.
     fn require_same_starting_values(&self) -> Result<(), Refusal> {
-        for change in self.changes() {
+        for change in self.changes().filter(|change| change.does_something()) {
             let object = self.refreshed.objects.get(&change.key);
             let (before, _) = (change.before()?, change.after()?);
             let is_data = crate::address::Resource::of(&change.key.address).data;

@@ -5,6 +5,8 @@ use std::io::{Cursor, Read};
 
 use super::NotAPlan;
 
+/// A stated size is only a claim.
+const MOST_RESERVED: u64 = 64_000_000;
 const MAX_MEMBERS: usize = 20_000;
 /// Where a central header has the length of its name, and the name.
 const NAME_LENGTH: usize = 28;
@@ -38,7 +40,8 @@ pub fn members(
         if member.size() > left {
             return Err(NotAPlan::TooLarge);
         }
-        let (size, mut content) = (member.size(), Vec::new());
+        let (size, mut content) =
+            (member.size(), Vec::with_capacity(member.size().min(MOST_RESERVED) as usize + 1));
         let read = member.take(size + 1).read_to_end(&mut content);
         if !read.is_ok_and(|read| read as u64 == size) {
             return Err(NotAPlan::Archive);

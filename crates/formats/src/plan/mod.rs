@@ -19,6 +19,7 @@ use crate::lockfile::{self, Locks};
 use crate::state::{NotAState, Snapshot};
 use crate::tree::Node;
 
+const PREVIOUS: &str = "tfstate-prev";
 /// What a plan's members may inflate to, where no other limit is set.
 const MAX_SIZE: u64 = 1_500_000_000;
 /// Settings of the http backend that say where a state goes, or as whom.
@@ -71,9 +72,21 @@ impl Plan {
     }
 
     pub fn read_within(file: &[u8], limit: u64) -> Result<Self, NotAPlan> {
+        let mut plan = Self::read_members(file, limit, true)?;
+        let previous = plan.files.remove(PREVIOUS).ok_or(NotAPlan::Missing(PREVIOUS))?;
+        plan.previous = String::from_utf8(previous).map_err(|_| NotAPlan::Member(PREVIOUS))?;
+        Ok(plan)
+    }
+
+    /// For a plan that was admitted, after which nothing needs `previous`; it is left empty.
+    pub fn read_admitted(file: &[u8]) -> Result<Self, NotAPlan> {
+        Self::read_members(file, MAX_SIZE, false)
+    }
+
+    fn read_members(file: &[u8], limit: u64, with_previous: bool) -> Result<Self, NotAPlan> {
         let wanted = |name: &str| {
-            ["tfplan", "tfstate", "tfstate-prev", lockfile::FILE_NAME, config::MODULES]
-                .contains(&name)
+            with_previous && name == PREVIOUS
+                || ["tfplan", "tfstate", lockfile::FILE_NAME, config::MODULES].contains(&name)
                 || name.starts_with(config::PREFIX)
         };
         let mut files = archive::members(file, limit, wanted)?;
@@ -83,8 +96,9 @@ impl Plan {
         if message.format_version != 3 {
             return Err(NotAPlan::Format(message.format_version));
         }
-        let mut state = |name| String::from_utf8(take(name)?).map_err(|_| NotAPlan::Member(name));
-        Ok(Self { refreshed: state("tfstate")?, previous: state("tfstate-prev")?, message, files })
+        let refreshed =
+            String::from_utf8(take("tfstate")?).map_err(|_| NotAPlan::Member("tfstate"))?;
+        Ok(Self { refreshed, previous: String::new(), message, files })
     }
 
     pub fn refreshed_state(&self) -> Result<Snapshot<'_>, NotAPlan> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -44,33 +45,66 @@ pub struct Output<'a> {
 #[derive(Clone)]
 struct Fields<'a>(Vec<(&'a str, &'a RawValue)>);
 
-struct FieldsVisitor;
+/// An object with one member that is a list, which is read in the same pass.
+struct Nested<'a, T> {
+    fields: Fields<'a>,
+    items: Vec<T>,
+}
 
-impl<'de> Visitor<'de> for FieldsVisitor {
-    type Value = Fields<'de>;
+trait Item {
+    /// The name of the list that it is in.
+    const LIST: &str;
+}
+
+impl Item for Fields<'_> {
+    const LIST: &'static str = "instances";
+}
+
+impl Item for Nested<'_, Fields<'_>> {
+    const LIST: &'static str = "resources";
+}
+
+/// Has the list's name, unless all members are to stay unparsed.
+struct FieldsVisitor<T>(Option<&'static str>, PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for FieldsVisitor<T> {
+    type Value = Nested<'de, T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         const MOST_FIELDS: usize = 64;
-        let mut fields: Vec<(&str, &RawValue)> = Vec::new();
-        while let Some((name, value)) = map.next_entry::<&str, _>()? {
+        let (mut fields, mut items) = (Vec::<(&str, &RawValue)>::new(), Vec::new());
+        while let Some(name) = map.next_key::<&str>()? {
             let is_plain = name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
             if !is_plain || fields.len() == MOST_FIELDS || fields.iter().any(|(it, _)| *it == name)
             {
                 return Err(A::Error::custom("a name is ambiguous"));
             }
-            fields.push((name, value));
+            if Some(name) == self.0 {
+                items = map.next_value::<Option<_>>()?.unwrap_or_default();
+                fields.push((name, RawValue::NULL));
+            } else {
+                fields.push((name, map.next_value()?));
+            }
         }
-        Ok(Fields(fields))
+        Ok(Nested { fields: Fields(fields), items })
+    }
+}
+
+impl<'de: 'a, 'a, T: Deserialize<'de> + Item> Deserialize<'de> for Nested<'a, T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(FieldsVisitor(Some(T::LIST), PhantomData))
     }
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(FieldsVisitor)
+        deserializer
+            .deserialize_map(FieldsVisitor::<()>(None, PhantomData))
+            .map(|object| object.fields)
     }
 }
 
@@ -104,7 +138,8 @@ pub(crate) fn without_instance_key(configuration: &str) -> &str {
 
 impl<'a> Snapshot<'a> {
     pub fn read(text: &'a [u8]) -> Result<Self, NotAState> {
-        let document: Fields = serde_json::from_slice(text)?;
+        let Nested::<Nested<Fields>> { fields: document, items: resources } =
+            serde_json::from_slice(text)?;
         if document.raw("encrypted_data") != "null" {
             return Err(NotAState::Encrypted);
         }
@@ -125,9 +160,9 @@ impl<'a> Snapshot<'a> {
             }
         }
         let mut seen = BTreeSet::new();
-        for resource in document.get::<Vec<Fields>>("resources")? {
+        for Nested { fields, items } in resources {
             // A second entry for a resource replaces the first one's provider.
-            if !seen.insert(snapshot.add(&resource)?) {
+            if !seen.insert(snapshot.add(&fields, items)?) {
                 return Err(NotAState::Repeated);
             }
         }
@@ -135,7 +170,11 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Returns the resource's address.
-    fn add(&mut self, resource: &Fields<'a>) -> Result<String, NotAState> {
+    fn add(
+        &mut self,
+        resource: &Fields<'a>,
+        instances: Vec<Fields<'a>>,
+    ) -> Result<String, NotAState> {
         let name = |field| {
             let name: String = resource.get(field)?;
             let is_odd =
@@ -155,7 +194,7 @@ impl<'a> Snapshot<'a> {
         };
         let (whole, shared) = (address.to_string(), resource.get::<String>("provider")?);
         let mut named = vec![shared.clone()];
-        for fields in resource.get::<Vec<Fields>>("instances")? {
+        for fields in instances {
             address.key = fields.get("index_key")?;
             let own = fields.get::<Option<String>>("provider")?;
             named.extend(own.clone());

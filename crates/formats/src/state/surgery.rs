@@ -84,14 +84,29 @@ fn target(text: &str) -> Result<Target, Unfit> {
     Target::parse(text).ok_or_else(|| Unfit::Address(text.into()))
 }
 
-/// `HOST/NAMESPACE/TYPE`, with `host` where it names none.
+/// `HOST/NAMESPACE/TYPE`, with `host` where it names none. A client reads a state with any other
+/// source as empty.
 fn source(text: &str, host: &str) -> Result<String, Unfit> {
-    let is_plain = |part: &str| {
-        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
+    let is_name = |part: &str| {
+        part.split('-')
+            .all(|word| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric()))
     };
-    match text.split('/').filter(|_| text.split('/').all(is_plain)).count() {
-        2 => Ok(format!("{host}/{text}").to_lowercase()),
-        3 => Ok(text.to_lowercase()),
+    let is_host = |part: &str| {
+        let (name, port) = part.split_once(':').unwrap_or((part, "443"));
+        name.split('.').all(is_name) && port.parse::<u16>().is_ok()
+    };
+    let whole = if text.matches('/').count() == 1 { format!("{host}/{text}") } else { text.into() }
+        .to_lowercase();
+    match whole.split('/').collect::<Vec<_>>()[..] {
+        [host, namespace, kind]
+            if is_host(host)
+                && (is_name(namespace) || namespace == "-")
+                && is_name(kind)
+                && !kind.starts_with("terraform-")
+                && !kind.starts_with("opentofu-") =>
+        {
+            Ok(whole)
+        }
         _ => Err(Unfit::Source(text.into())),
     }
 }
@@ -321,6 +336,9 @@ mod tests {
             ("mv module.m module.n[0]", "has several instances"),
             ("mv t.one u.one", "cannot become"),
             ("mv t.one t.many[2]", "two provider configurations"),
+            ("provider a/p a/terraform-provider-p", "is not a provider's source"),
+            ("provider a/p a/p_q", "is not a provider's source"),
+            ("mv t.one t.one[9999999999999999999]", "is not the address"),
             ("mv t.one t.9", "is not the address"),
             ("provider a/p \"]", "is not a provider's source"),
         ] {

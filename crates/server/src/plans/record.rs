@@ -74,7 +74,7 @@ from_row!(Approval {
 
 /// What is kept of the file for good, sealed.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Facts {
+pub struct Facts {
     pub sha256: String,
     pub client: Product,
     pub client_version: String,
@@ -145,7 +145,7 @@ impl Record {
         update.bind(status.to_string()).bind(&note).bind(&self.id).execute(tx).await.map(drop)
     }
 
-    pub(super) fn facts(&self, app: &App) -> Result<Facts> {
+    pub fn facts(&self, app: &App) -> Result<Facts> {
         app.keys.unseal(&self.facts, &format!("plan-facts/{}", self.id))
     }
 

@@ -1,8 +1,9 @@
 //! Holding each write of a run against its plan.
 
 use bytes::Bytes;
-use statekeep_api::{Run, StatePath, Verdict};
+use statekeep_api::{Counts, Run, StatePath, Verdict};
 use statekeep_formats::conformance::{Expectation, Judgement, Remark};
+use statekeep_formats::plan::Plan;
 use statekeep_formats::state::Snapshot;
 
 use super::{find, note_write, report, set_report};
@@ -10,7 +11,7 @@ use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
-use crate::plans::{self, Record, submit};
+use crate::plans::{self, Record};
 use crate::states::{State, holds, versions};
 use crate::store::{Transaction, sql};
 
@@ -30,14 +31,20 @@ fn violation(message: String) -> Judgement {
     }
 }
 
-fn judge(app: &App, [plan, stored, earlier, write]: &[Bytes; 4]) -> anyhow::Result<Judgement> {
+fn judge([plan, stored, earlier, write]: &[Bytes; 4]) -> anyhow::Result<Judgement> {
     fn optional(content: &Bytes) -> anyhow::Result<Option<Snapshot<'_>>> {
         Ok((!content.is_empty()).then(|| Snapshot::read(content)).transpose()?)
     }
-    let plan = submit::read_plan(app, plan)?;
-    let expectation = Expectation::new(&plan, optional(stored)?.unwrap_or_default())?;
+    // The writer is waiting, so the plan is unpacked while the states are parsed.
+    let (plan, write, stored) = std::thread::scope(|threads| {
+        let plan = threads.spawn(|| Plan::read_admitted(plan));
+        let (write, stored) = (Snapshot::read(write), optional(stored));
+        (plan.join(), write, stored)
+    });
+    let plan = plan.map_err(|_| anyhow::anyhow!("its plan could not be read"))??;
+    let expectation = Expectation::new(&plan, stored?.unwrap_or_default())?;
     // An earlier write that cannot be read is a violation already.
-    Ok(expectation.judge(&Snapshot::read(write)?, optional(earlier).ok().flatten().as_ref()))
+    Ok(expectation.judge(&write?, optional(earlier).ok().flatten().as_ref()))
 }
 
 async fn sources(app: &App, run: &Run, write: Bytes) -> Result<[Bytes; 4]> {
@@ -50,12 +57,12 @@ async fn sources(app: &App, run: &Run, write: Bytes) -> Result<[Bytes; 4]> {
         None => Ok(Bytes::new()),
     };
     let base = Some(run.base_version).filter(|_| record.has_base);
-    Ok([
-        plans::open(app, &record).await?,
-        version(base).await?,
-        version(run.last_version).await?,
-        write,
-    ])
+    // An earlier write fixes only what the plan makes anew, and a new state's lineage.
+    let Counts { create, replace, .. } = record.facts(app)?.counts;
+    let earlier = run.last_version.filter(|_| create + replace > 0 || base.is_none());
+    let (plan, stored, earlier) =
+        tokio::try_join!(plans::open(app, &record), version(base), version(earlier))?;
+    Ok([plan, stored, earlier, write])
 }
 
 /// The slow part, done before the write's transaction. `None` unless the actor's run is under way.
@@ -64,12 +71,9 @@ pub async fn check(app: &App, actor: &Actor, write: Bytes) -> Result<Option<Chec
     let run = find(&mut app.store.read().await?, &mandate.run_id).await?;
     let Some(run) = run.filter(|run| run.ended_at.is_none()) else { return Ok(None) };
     let judgement = match sources(app, &run, write).await {
-        Ok(sources) => {
-            let app = app.clone();
-            tokio::task::spawn_blocking(move || judge(&app, &sources))
-                .await?
-                .map_err(|cause| cause.to_string())
-        }
+        Ok(sources) => tokio::task::spawn_blocking(move || judge(&sources))
+            .await?
+            .map_err(|cause| cause.to_string()),
         // The write must be stored all the same, and what was not checked has not passed.
         Err(error) if error.is_damage() || error.code == "stale" => Err(error.message),
         Err(error) => return Err(error),

@@ -3,7 +3,9 @@
 use std::process::ExitCode;
 
 use serde::Serialize;
-use statekeep_api::{Counts, IdQuery, Plan, PlanStatus, RunRecord, StatePath, Verdict};
+use statekeep_api::{
+    Counts, IdQuery, Plan, PlanStatus, Review, Run, RunRecord, StatePath, Verdict,
+};
 use statekeep_check::project::{Target, in_order};
 
 use super::patience::{NotYet, Patience};
@@ -56,11 +58,20 @@ impl Rollout<'_> {
         let client = connect::client().await?;
         let plans = find::recent(&client, &target.path).await?;
         let status = status(&client, &target.path).await?;
+        // The plan was of the whole root, its apply is the last word, and its inputs still hold.
         let is_settled = async |plan: &Plan| {
-            let now: Plan = client.get("plans/status", &IdQuery { id: plan.id.clone() }).await?;
+            let Review { plan, content, .. } =
+                client.get("plans/review", &IdQuery { id: plan.id.clone() }).await?;
+            let is_last = |run: &Run| {
+                run.plan_id == plan.id
+                    && run.verdict == Verdict::Complete
+                    && run.last_version.unwrap_or(run.base_version) == status.version.unwrap_or(0)
+            };
             anyhow::Ok(
-                !now.outdated
-                    && status.last_run.as_ref().is_none_or(|run| run.verdict == Verdict::Complete),
+                !plan.outdated
+                    && !content.partial
+                    && content.mode == "normal"
+                    && status.last_run.as_ref().is_some_and(is_last),
             )
         };
         let plan = match find::choose(target, &plans)? {

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
 use statekeep_api::{
-    Client, ClientError, FinishRun, FinishedRun, IdQuery, Plan, Redeem, RunCredential, RunRecord,
+    Client, ClientError, FinishRun, FinishedRun, IdQuery, Plan, PlanStatus, Product, Redeem,
+    RunCredential, RunRecord,
 };
 use statekeep_check::project::Target;
 use statekeep_formats::plan::{self, notes::Notes};
@@ -20,7 +21,7 @@ use crate::commands::plans::steps::{Arguments, Steps};
 use crate::commands::run::{Leftovers, Session, say};
 use crate::commands::state::status;
 use crate::connect::{Connection, variable};
-use crate::terraform::{Terraform, scratch_folder};
+use crate::terraform::{self, Release, Terraform, scratch_folder};
 
 /// How long to try for the verdict while the server is away.
 const VERDICT_WAIT: Duration = Duration::from_secs(30);
@@ -50,12 +51,15 @@ pub async fn apply(
                     .await?
             }
         };
-        let terraform = if plan.client == steps.terraform.product {
-            steps.terraform
-        } else {
-            Terraform::find(Some(plan.client))?
-        };
-        preflight::require_client(&plan, &terraform)?;
+        let is_another = plan.client == Product::OpenTofu
+            && steps.terraform.program == "terraform"
+            && !terraform::is_named();
+        let terraform =
+            if is_another { Terraform::find(Some(plan.client))? } else { steps.terraform };
+        // Nobody should wait for an approval only to hear this.
+        if plan.status != PlanStatus::Approved {
+            preflight::require_client(&plan, &terraform)?;
+        }
         Application { plan, steps: Steps { terraform, ..steps }, patience }.carry_out(session).await
     });
     run.await
@@ -98,7 +102,7 @@ impl Application<'_> {
             };
             self.patience.until(is_free).await?;
         }
-        let Terraform { product, version, .. } = &self.steps.terraform;
+        let Release { product, version } = self.steps.terraform.release()?;
         let request =
             Redeem { id, path, sha256, client: *product, client_version: version.clone() };
         self.patience
@@ -108,7 +112,7 @@ impl Application<'_> {
 
     /// All that can be checked and made ready while the approval is still unused.
     async fn prepare(&self, session: &mut Session, content: &[u8]) -> anyhow::Result<()> {
-        let (saved, notes) = (plan::Plan::read(content), Notes::read(content));
+        let (saved, notes) = (plan::Plan::read_admitted(content), Notes::read(content));
         let (saved, notes) =
             (saved.context("the plan cannot be read")?, notes.context("the plan cannot be read")?);
         let (checkout, Steps { target, terraform, arguments }) = (Checkout::here()?, &self.steps);
@@ -122,7 +126,8 @@ impl Application<'_> {
             preflight::require_variables(&saved, &arguments.rest)?;
         }
         self.steps.unit(session).await?;
-        self.steps.init(session).await?;
+        let initialised = self.steps.init(session).await;
+        preflight::require_client(&self.plan, terraform).and(initialised)?;
         checkout.restore(&notes.attachments)
     }
 

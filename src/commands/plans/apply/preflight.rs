@@ -15,7 +15,7 @@ use crate::terraform::Terraform;
 
 pub fn require_client(plan: &Plan, terraform: &Terraform) -> anyhow::Result<()> {
     let wanted = summary::client(plan.client, &plan.client_version);
-    let found = summary::client(terraform.product, &terraform.version);
+    let found = terraform.release().map(|it| summary::client(it.product, &it.version))?;
     ensure!(
         wanted == found,
         "plan {} was made with {wanted}, and {} is {found}; name the right program in STATEKEEP_TF",
@@ -51,6 +51,11 @@ pub fn require_tree(plan: &Plan, planned: &Tree, here: Option<Tree>) -> anyhow::
     )
 }
 
+/// Git may have checked one commit out with either line ending.
+fn without_returns(text: &[u8]) -> impl Iterator<Item = &u8> {
+    text.iter().filter(|byte| **byte != b'\r')
+}
+
 /// The tree is the planner's word, and the apply runs the plan's own copy of the configuration.
 pub fn require_configuration(saved: &plan::Plan) -> anyhow::Result<()> {
     let (folders, downloads) =
@@ -63,7 +68,9 @@ pub fn require_configuration(saved: &plan::Plan) -> anyhow::Result<()> {
                 || folder.is_absolute());
         let file = folder.join(name);
         ensure!(
-            is_downloaded || std::fs::read(&file).is_ok_and(|here| here == content),
+            is_downloaded
+                || std::fs::read(&file)
+                    .is_ok_and(|here| without_returns(&here).eq(without_returns(content))),
             "the plan was made with another {} than this checkout has; commit that file, and plan again",
             file.display()
         );

@@ -37,7 +37,7 @@ impl<'a> Client<'a> {
             !terraform.is_terragrunt,
             "a Terragrunt unit's code cannot be edited here; remove the resources from its module, and use `statekeep state edit`"
         );
-        let is_opentofu = terraform.product == Product::OpenTofu;
+        let is_opentofu = terraform.release()?.product == Product::OpenTofu;
         // OpenTofu's `removed` block takes a `lifecycle` from 1.10.
         let has_removed_blocks = terraform.is_at_least([1, if is_opentofu { 10 } else { 7 }]);
         let (program, scratch) = (terraform.program, scratch_folder()?);

@@ -39,6 +39,30 @@ fn by_address<'e, 'a>(entries: &'e [Entry<'a>]) -> HashMap<&'e str, &'e Entry<'a
     entries.iter().map(|entry| (entry.address.as_str(), entry)).collect()
 }
 
+/// The entries whose secrets a mask must learn. The stored state was scanned when it was written, so
+/// of what the plan leaves as it is, only those are needed whose values may be too plain to be known.
+fn unscanned<'a>(
+    scanner: &Scanner,
+    all: [&[Entry<'a>]; 2],
+    [old, start]: [&HashMap<&str, &Entry>; 2],
+    steps: &[Step],
+) -> Vec<Entry<'a>> {
+    let changing: HashSet<&str> =
+        steps.iter().flat_map(|step| step.sides.iter().flatten()).map(|it| &*it.address).collect();
+    let is_as_stored = |entry: &Entry| {
+        let is_same = |side: &&HashMap<&str, &Entry>| {
+            side.get(&*entry.address).is_some_and(|it| it.is_spelt_as(entry))
+        };
+        [old, start].iter().all(is_same) && !changing.contains(&*entry.address)
+    };
+    let may_be_plain = |entry: &Entry| !entry.marks.0.is_empty() || scanner.catalog.lists(entry);
+    all.into_iter()
+        .flatten()
+        .filter(|entry| may_be_plain(entry) || !is_as_stored(entry))
+        .cloned()
+        .collect()
+}
+
 pub fn derive(scanner: &Scanner, sources: &Sources) -> Result<(ReviewContent, Counts), NotAPlan> {
     let Sources { plan, expectation, .. } = sources;
     let stored = match str::from_utf8(sources.stored) {
@@ -67,8 +91,9 @@ pub fn derive(scanner: &Scanner, sources: &Sources) -> Result<(ReviewContent, Co
         steps.push(Step { change, sides: change.output_entries(was_sensitive)? });
     }
     let planned = steps.iter().flat_map(|step| step.sides.iter().flatten());
-    let masker = Masker::new(scanner, &[&stored, &whole])
-        .for_review(stored.iter().chain(&whole).chain(planned));
+    let masker =
+        Masker::new(scanner, &[&unscanned(scanner, [&stored, &whole], [&old, &start], &steps)])
+            .for_review(stored.iter().chain(&whole).chain(planned));
 
     let (changes, counts) = changes::describe(&masker, &steps, plan.mode() == "destroy")?;
     let fresh = refreshed.iter().filter(|entry| entry.kind == Kind::Data);

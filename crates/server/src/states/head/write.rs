@@ -87,11 +87,14 @@ async fn submit(
         }
         let upload = upload.await?;
         let content = upload.content.clone();
-        let sealed = upload.sealed().await?;
-        let scrutiny = match actor.mandate {
-            Some(_) => Scrutiny::Plan(runs::check::check(app, actor, content).await?),
-            None => Scrutiny::Providers(providers::refusal(app, path, content).await?),
+        let scrutinise = async {
+            match actor.mandate {
+                Some(_) => runs::check::check(app, actor, content).await.map(Scrutiny::Plan),
+                None => providers::refusal(app, path, content).await.map(Scrutiny::Providers),
+            }
         };
+        let (sealed, scrutiny) = tokio::join!(upload.sealed(), scrutinise);
+        let (sealed, scrutiny) = (sealed?, scrutiny?);
         change!(app.store, path, [app, actor, path, write], |tx| {
             let state = State::lock_or_create(&app, tx, &path).await?;
             carry_out(&app, tx, &actor, &state, sealed, write, scrutiny).await

@@ -3,12 +3,16 @@
 //! Readers take what they know out of a [`Block`] and then call [`Block::finish`], which turns
 //! whatever is left into an error.
 
+mod json;
+
 use std::ops::Range;
 
 use hcl_edit::Span;
 use hcl_edit::expr::{Expression, ObjectKey, ObjectValue, Traversal, TraversalOperator};
 use hcl_edit::structure::Body;
 use hcl_edit::visit::{self, Visit};
+
+pub use self::json::parse_json;
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {message}")]
@@ -55,6 +59,15 @@ pub fn unquote(literal: &str) -> Option<String> {
     hcl_edit::parser::parse_expr(literal).ok()?.as_str().map(String::from)
 }
 
+fn literal(value: &Expression) -> Option<String> {
+    match value {
+        Expression::String(text) => Some(text.value().clone()),
+        Expression::Number(number) => Some(number.value().to_string()),
+        Expression::Bool(flag) => Some(flag.value().to_string()),
+        _ => None,
+    }
+}
+
 fn line_of(item: &impl Span, newlines: &[usize]) -> usize {
     let start = item.span().map_or(0, |span| span.start);
     newlines.partition_point(|&newline| newline < start) + 1
@@ -91,6 +104,24 @@ impl Block {
 
     pub fn blocks(&self) -> &[Block] {
         &self.blocks
+    }
+
+    pub fn attributes(&self) -> &[Attribute] {
+        &self.attributes
+    }
+
+    /// The line on which a dotted path is set to anything but null, through nested and dynamic blocks.
+    pub fn line_of(&self, path: &str) -> Option<usize> {
+        let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+        let dynamic = self
+            .blocks
+            .iter()
+            .filter(|it| it.kind == "dynamic" && it.labels == [name])
+            .flat_map(Self::blocks);
+        let mut nested = self.blocks.iter().filter(|it| it.kind == name).chain(dynamic);
+        let in_block =
+            nested.find_map(|it| if rest.is_empty() { Some(it.line) } else { it.line_of(rest) });
+        in_block.or(self.peek(name).filter(|it| it.sets(rest)).map(|it| it.line))
     }
 
     /// Each reference in it, with its line.
@@ -232,12 +263,6 @@ impl Attribute {
 
     /// A string, number or boolean, or a list of them that is not empty, as text.
     pub fn one_or_more(&self) -> Result<Vec<String>, Error> {
-        let literal = |value: &Expression| match value {
-            Expression::String(text) => Some(text.value().clone()),
-            Expression::Number(number) => Some(number.value().to_string()),
-            Expression::Bool(flag) => Some(flag.value().to_string()),
-            _ => None,
-        };
         let values: Option<Vec<String>> = match self.value.as_array() {
             Some(items) => items.iter().map(literal).collect(),
             None => literal(&self.value).map(|value| vec![value]),
@@ -280,6 +305,47 @@ impl Attribute {
             .iter()
             .map(item)
             .collect())
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.value.is_null()
+    }
+
+    /// A string, number or boolean, as text.
+    pub fn literal(&self) -> Option<String> {
+        literal(&self.value)
+    }
+
+    /// A reference such as `a.b[0].c`, or a string that spells one, as `a.b.c`.
+    pub fn name_path(&self) -> Option<String> {
+        let Expression::Traversal(traversal) = &self.value else {
+            return self
+                .value
+                .as_variable()
+                .map(|name| name.as_str())
+                .or(self.value.as_str())
+                .map(String::from);
+        };
+        let names = traversal.operators.iter().filter_map(|operator| match operator.value() {
+            TraversalOperator::GetAttr(name) => Some(name.as_str()),
+            _ => None,
+        });
+        Some(
+            [traversal.expr.as_variable()?.as_str()]
+                .into_iter()
+                .chain(names)
+                .collect::<Vec<_>>()
+                .join("."),
+        )
+    }
+
+    fn sets(&self, path: &str) -> bool {
+        let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+        match (self.items(), self.members()) {
+            _ if path.is_empty() => !self.is_null(),
+            (Ok(items), _) => items.iter().any(|item| item.sets(path)),
+            (_, members) => members.iter().flatten().any(|it| it.name == name && it.sets(rest)),
+        }
     }
 
     pub fn is_object(&self) -> bool {

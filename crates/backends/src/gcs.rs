@@ -1,0 +1,154 @@
+//! Google Cloud Storage, through its JSON API.
+
+use reqsign::google::{
+    DefaultCredentialProvider, DefaultSigner, RequestSigner, StaticCredentialProvider,
+    TokenCredentialProvider,
+};
+use reqwest::Url;
+use serde_json::Value;
+
+use crate::history::{Object, Page};
+use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, encode, items, parse_url, text, under};
+use crate::{Layer, Network, Result, Settings};
+
+const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+
+pub struct Gcs {
+    pub bucket: String,
+    pub prefix: String,
+    /// The state's own.
+    pub key: String,
+    /// The bucket's.
+    pub url: Url,
+    pub web: Web,
+    /// An emulator takes no credentials.
+    signer: Option<DefaultSigner>,
+}
+
+impl Gcs {
+    pub fn open(settings: Settings, network: &Network) -> Result<Self> {
+        let (bucket, prefix) =
+            (settings.require(&["bucket"])?, settings.first(&["prefix"]).unwrap_or_default());
+        let key = match prefix.ends_with(".tfstate") && settings.are_from_url {
+            true => prefix.clone(),
+            false => format!(
+                "{}/{}.tfstate",
+                prefix.trim_matches('/'),
+                settings.workspace().unwrap_or("default".into())
+            )
+            .trim_start_matches('/')
+            .into(),
+        };
+        let emulator = settings.first(&["STORAGE_EMULATOR_HOST"]).map(|host| {
+            format!("{}{host}/storage/v1", if host.contains("://") { "" } else { "http://" })
+        });
+        let custom = settings.first(&[
+            "storage_custom_endpoint",
+            "GOOGLE_BACKEND_STORAGE_CUSTOM_ENDPOINT",
+            "GOOGLE_STORAGE_CUSTOM_ENDPOINT",
+        ]);
+        let endpoint = parse_url(
+            &custom
+                .or(emulator.clone())
+                .unwrap_or("https://storage.googleapis.com/storage/v1".into()),
+            "the endpoint",
+        )?;
+        let usual = reqsign::Signer::new(
+            reqsign::default_context(),
+            DefaultCredentialProvider::new(),
+            RequestSigner::new("storage").with_scope(SCOPE),
+        );
+        let credentials =
+            settings.first(&["credentials", "GOOGLE_BACKEND_CREDENTIALS", "GOOGLE_CREDENTIALS"]);
+        let signer =
+            match (settings.first(&["access_token", "GOOGLE_OAUTH_ACCESS_TOKEN"]), credentials) {
+                (Some(token), _) => {
+                    Some(usual.with_credential_provider(TokenCredentialProvider::new(token)))
+                }
+                (None, Some(given)) => {
+                    let content = if given.starts_with('{') {
+                        Ok(given)
+                    } else {
+                        std::fs::read_to_string(given)
+                    };
+                    let content = content.map_err(|cause| {
+                        Layer::Config.fault(
+                            format!("the credentials file cannot be read: {cause}"),
+                            "Correct its name",
+                        )
+                    })?;
+                    Some(usual.with_credential_provider(
+                        StaticCredentialProvider::new(content).with_scope(SCOPE),
+                    ))
+                }
+                (None, None) => emulator.is_none().then_some(usual),
+            };
+        let (url, web) = (
+            under(&endpoint, &format!("b/{bucket}"), &[]),
+            Web::new(network, Web::ca_file(None)?, true)?,
+        );
+        Ok(Self { bucket, prefix, key, url, web, signer })
+    }
+
+    /// `route` is below the bucket, and encoded.
+    pub async fn request(
+        &self,
+        route: &str,
+        query: &[(&str, &str)],
+        range: Option<&str>,
+    ) -> Result<Reply> {
+        let mut url = under(&self.url, "", query);
+        url.set_path(&format!("{}{route}", self.url.path()));
+        let request =
+            range.into_iter().fold(self.web.get(url), |it, range| it.header("range", range));
+        match &self.signer {
+            Some(signer) => self.web.send_signed(signer, request).await,
+            None => self.web.send(request).await,
+        }
+    }
+
+    pub fn route_of(object: &str) -> String {
+        format!("/o/{}", encode(object))
+    }
+
+    /// `None` if there is no such object.
+    pub async fn download(&self, object: &str) -> Result<Option<Reply>> {
+        let reply = self.request(&Self::route_of(object), &[("alt", "media")], None).await?;
+        (reply.status != 404).then(|| Self::accept(reply, "storage.objects.get")).transpose()
+    }
+
+    /// `permission` is the one that the request takes.
+    pub fn accept(reply: Reply, permission: &str) -> Result<Reply> {
+        let (said, body) = (
+            format!("{permission} gets {}", reply.status),
+            String::from_utf8_lossy(&reply.body[..reply.body.len().min(4096)]).to_lowercase(),
+        );
+        Err(match reply.status {
+            _ if reply.is_ok() => return Ok(reply),
+            401 => Layer::Identity.fault(said, "The credentials are wrong or have expired; sign in again. More rights will not help"),
+            403 if body.contains("vpcservicecontrols") => Layer::Tcp.fault(format!("{said}, from a service perimeter"), format!("Run inside it. {NOT_ABOUT_RIGHTS}")),
+            403 => Layer::Permission.fault(said, format!("Grant a role with {permission} on this bucket alone")),
+            404 => Layer::Config.fault(said, "Correct the bucket's name"),
+            _ => reply.odd(),
+        })
+    }
+
+    pub(crate) async fn list(&self, prefix: &str, after: &[(String, String)]) -> Result<Page> {
+        let query = [("versions", "true"), ("prefix", prefix)]
+            .into_iter()
+            .chain(after.iter().map(|(name, value)| (&**name, &**value)));
+        let reply = Self::accept(
+            self.request("/o", &query.collect::<Vec<_>>(), None).await?,
+            "storage.objects.list",
+        )?;
+        let page = Some(reply.json()).filter(Value::is_object).ok_or_else(|| reply.odd())?;
+        let object = |it: &Value| Object {
+            name: text(&it["name"]).into(),
+            version: it.get("timeDeleted").map(|_| ("generation", text(&it["generation"]).into())),
+            size: text(&it["size"]).parse().unwrap_or(u64::MAX),
+        };
+        let next =
+            page["nextPageToken"].as_str().map(|token| vec![("pageToken".into(), token.into())]);
+        Ok(Page { objects: items(&page["items"]).map(object).collect(), next })
+    }
+}

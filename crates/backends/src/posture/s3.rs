@@ -1,0 +1,163 @@
+use http::Method;
+use serde_json::{Value, json};
+
+use super::policy::Policy;
+use super::{Verdict, faultless, known, unless_hopeless, verdict};
+use crate::Result;
+use crate::s3::S3;
+use crate::web::{Reply, text};
+
+const BLOCKS: [&str; 4] =
+    ["BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets"];
+
+/// A setting that was never made has no elements, apart from its error's.
+async fn setting(s3: &S3, name: &str, action: &str) -> Result<Reply> {
+    let reply = s3.request(Method::GET, "", &[(name, "")], None).await?;
+    if reply.status == 404 && reply.element("Code") != "NoSuchBucket" {
+        Ok(reply)
+    } else {
+        s3.accept(reply, action)
+    }
+}
+
+async fn kms(s3: &S3, operation: &str, request: Value) -> Result<Value> {
+    s3.call("kms", &format!("TrentService.{operation}"), request).await
+}
+
+/// What KMS says of the bucket's default key; null if that is no key of the customer's.
+async fn default_key(s3: &S3) -> Result<Value> {
+    let id =
+        setting(s3, "encryption", "s3:GetEncryptionConfiguration").await?.element("KMSMasterKeyID");
+    if id.is_empty() || id.contains("alias/aws/") {
+        return Ok(Value::Null);
+    }
+    let key = kms(s3, "DescribeKey", json!({"KeyId": id})).await?["KeyMetadata"].take();
+    Ok(if key["KeyManager"] == "CUSTOMER" { key } else { Value::Null })
+}
+
+async fn dedicated_key(s3: &S3, key: &Value) -> Verdict {
+    let (arn, state) = (text(&key["Arn"]), text(&key["KeyState"]));
+    if key.is_null() || state != "Enabled" {
+        return Ok((
+            false,
+            if key.is_null() {
+                "the bucket's default key is AWS's own".into()
+            } else {
+                format!("{arn} is {state}")
+            },
+        ));
+    }
+    // A client's `encrypt = true` overrides the default, so the state itself is asked.
+    if !s3.key.is_empty() && !s3.key.ends_with('/') {
+        let reply = s3.request(Method::GET, &s3.key, &[], Some("bytes=0-0")).await?;
+        if reply.status != 404
+            && s3.accept(reply, "s3:GetObject")?.header("x-amz-server-side-encryption") == "AES256"
+        {
+            return Ok((false, "the state is under S3's own key, in spite of the bucket's default; set `kms_key_id`".into()));
+        }
+    }
+    Ok((true, arn.into()))
+}
+
+async fn roles(s3: &S3, policy: &Policy, key: &Value) -> Verdict {
+    let mut of_key = Policy(Value::Null);
+    if !key.is_null() {
+        let reply =
+            kms(s3, "GetKeyPolicy", json!({"KeyId": key["Arn"], "PolicyName": "default"})).await?;
+        of_key.0 = serde_json::from_str(text(&reply["Policy"])).unwrap_or_default();
+    }
+    let ((by_bucket, faults), (by_key, more)) =
+        (policy.grantees("bucket's"), of_key.grantees("key's"));
+    let named: Vec<&str> = by_bucket.union(&by_key).copied().collect();
+    faultless(
+        [faults, more].concat(),
+        format!("its policies allow [{}]; IAM policies may allow others", named.join(", ")),
+    )
+}
+
+pub async fn assess(s3: &S3) -> Result<Vec<(&'static str, Verdict)>> {
+    let versioning = unless_hopeless(setting(s3, "versioning", "s3:GetBucketVersioning").await)?;
+    let policy =
+        setting(s3, "policy", "s3:GetBucketPolicy").await.map(|reply| Policy(reply.json()));
+    let (key, bucket) = (default_key(s3).await, &s3.bucket);
+    let rotation = async {
+        let Some(arn) = known(&key)?.get("Arn") else {
+            return Ok((false, "there is no key of your own".into()));
+        };
+        verdict(
+            kms(s3, "GetKeyRotationStatus", json!({"KeyId": arn})).await?["KeyRotationEnabled"]
+                == true,
+            "it is on",
+            "it is off",
+        )
+    };
+    let deletion = async {
+        if known(&policy).is_ok_and(|it| {
+            it.forbids("s3:deletebucket", bucket) && it.forbids("s3:deleteobjectversion", bucket)
+        }) {
+            return Ok((true, "the policy forbids deleting the bucket and its versions".into()));
+        }
+        let is_locked = !setting(s3, "object-lock", "s3:GetBucketObjectLockConfiguration")
+            .await?
+            .element("Mode")
+            .is_empty();
+        let is_guarded = is_locked || known(&versioning)?.element("MfaDelete") == "Enabled";
+        known(&policy).map(drop).or_else(|fault| if is_guarded { Ok(()) } else { Err(fault) })?;
+        verdict(
+            is_guarded,
+            "object lock or MFA delete is on",
+            "no policy, object lock or MFA delete keeps versions from being deleted",
+        )
+    };
+    let public =
+        setting(s3, "publicAccessBlock", "s3:GetBucketPublicAccessBlock").await.and_then(|reply| {
+            faultless(
+                BLOCKS
+                    .iter()
+                    .filter(|name| reply.element(name) != "true")
+                    .map(|name| format!("{name} is off"))
+                    .collect(),
+                "all four blocks are on",
+            )
+        });
+    let networks =
+        known(&policy).map(|policy| Vec::from_iter(policy.networks(bucket))).map(|all| {
+            match all.is_empty() || all.iter().any(|it| it.ends_with("/0")) {
+                true => (false, "the policy lets objects be read from any network".into()),
+                false => (true, all.join(", ")),
+            }
+        });
+    let logging = setting(s3, "logging", "s3:GetBucketLogging").await.map(|reply| {
+        match &*reply.element("TargetBucket") {
+            "" => {
+                (false, "access logging is off; CloudTrail's data events are not looked at".into())
+            }
+            target => (true, format!("to {target}")),
+        }
+    });
+    Ok(vec![
+        ("dedicated-key", async { dedicated_key(s3, known(&key)?).await }.await),
+        ("key-rotation", rotation.await),
+        (
+            "versioning",
+            known(&versioning).and_then(|it| {
+                verdict(it.element("Status") == "Enabled", "it is on", "it is off or suspended")
+            }),
+        ),
+        ("deletion-protection", deletion.await),
+        ("public-access", public),
+        (
+            "tls-only",
+            known(&policy).and_then(|it| {
+                verdict(
+                    it.requires_tls(bucket),
+                    "the policy denies plain http",
+                    "the policy lets plain http through",
+                )
+            }),
+        ),
+        ("network-rules", networks),
+        ("logging", logging),
+        ("roles", async { roles(s3, known(&policy)?, known(&key)?).await }.await),
+    ])
+}

@@ -1,0 +1,255 @@
+//! S3, and the DynamoDB table and KMS key that go with it.
+
+use http::Method;
+use reqsign::aws::{
+    self, AssumeRoleCredentialProvider, DefaultCredentialProvider, RequestSigner, SharedConfig,
+    StaticCredentialProvider,
+};
+use reqwest::Url;
+use serde_json::Value;
+use statekeep_seal::sha256_hex;
+
+use crate::history::{Object, Page};
+use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, parse_url, text, text_in, under};
+use crate::{Fault, Layer, Network, Result, Settings};
+
+const BAD_IDENTITY: [&str; 9] = [
+    "InvalidAccessKeyId",
+    "SignatureDoesNotMatch",
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "InvalidToken",
+    "InvalidTokenId",
+    "InvalidClientTokenId",
+    "UnrecognizedClientException",
+    "InvalidSignatureException",
+];
+
+pub struct S3 {
+    pub settings: Settings,
+    pub bucket: String,
+    /// The state's own, with its workspace; from a URL, perhaps a prefix.
+    pub key: String,
+    pub region: String,
+    /// The bucket's.
+    pub url: Url,
+    pub web: Web,
+    pub signer: aws::DefaultSigner,
+}
+
+fn endpoint(settings: &Settings, service: &str) -> Option<String> {
+    let (upper, legacy) = (
+        service.to_uppercase(),
+        if service == "s3" { "endpoint".into() } else { format!("{service}_endpoint") },
+    );
+    let names = [
+        &format!("endpoints.{service}"),
+        &legacy,
+        &format!("AWS_ENDPOINT_URL_{upper}"),
+        &format!("AWS_{upper}_ENDPOINT"),
+        "AWS_ENDPOINT_URL",
+    ];
+    settings
+        .first(&names)
+        .map(|url| if url.contains("://") { url } else { format!("https://{url}") })
+}
+
+fn usual_endpoint(service: &str, region: &str) -> String {
+    format!(
+        "https://{service}.{region}.amazonaws.com{}",
+        if region.starts_with("cn-") { ".cn" } else { "" }
+    )
+}
+
+fn signer(settings: &Settings, region: &str) -> aws::DefaultSigner {
+    let own = |service| {
+        let (context, signer) = (reqsign::default_context(), RequestSigner::new(service, region));
+        match (
+            settings.first(&["access_key"]).zip(settings.first(&["secret_key"])),
+            settings.first(&["profile"]),
+        ) {
+            (Some((id, secret)), _) => {
+                let keys = StaticCredentialProvider::new(&id, &secret);
+                reqsign::Signer::new(
+                    context,
+                    settings
+                        .first(&["token"])
+                        .iter()
+                        .fold(keys, |keys, it| keys.with_session_token(it)),
+                    signer,
+                )
+            }
+            (None, Some(name)) => reqsign::Signer::new(
+                context,
+                DefaultCredentialProvider::builder().no_env().with_profile(name).build(),
+                signer,
+            ),
+            (None, None) => reqsign::Signer::new(context, DefaultCredentialProvider::new(), signer),
+        }
+    };
+    let Some(role) = settings.first(&["assume_role.role_arn", "role_arn"]) else {
+        return own("s3");
+    };
+    let assumed = AssumeRoleCredentialProvider::new(role, own("sts"))
+        .with_region(region.into())
+        .with_regional_sts_endpoint();
+    let assumed = settings
+        .first(&["assume_role.external_id", "external_id"])
+        .into_iter()
+        .fold(assumed, AssumeRoleCredentialProvider::with_external_id);
+    own("s3").with_credential_provider(assumed)
+}
+
+impl S3 {
+    pub async fn open(settings: Settings, network: &Network) -> Result<Self> {
+        let (bucket, key) = (settings.require(&["bucket"])?, settings.key()?);
+        let key = settings.workspace().map_or(key.clone(), |name| {
+            format!("{}/{name}/{key}", Self::workspace_prefix(&settings))
+        });
+        let shared = settings
+            .first(&["profile"])
+            .into_iter()
+            .fold(SharedConfig::new(), SharedConfig::with_profile);
+        let of_profile = shared
+            .load(&reqsign::default_context())
+            .await
+            .ok()
+            .and_then(|it| it.region().map(String::from));
+        let region = settings.require(&["region", "AWS_REGION", "AWS_DEFAULT_REGION"]);
+        let region = region.or_else(|fault| {
+            of_profile.or(settings.are_from_url.then(|| "us-east-1".into())).ok_or(fault)
+        })?;
+        let custom = endpoint(&settings, "s3");
+        let mut url =
+            parse_url(&custom.clone().unwrap_or(usual_endpoint("s3", &region)), "the endpoint")?;
+        let by_path = settings.is_on(&["use_path_style", "force_path_style"])
+            || custom.is_some() && settings.are_from_url
+            || bucket.contains('.');
+        match url.domain().filter(|_| !by_path).map(|host| format!("{bucket}.{host}")) {
+            Some(host) => url.set_host(Some(&host)).map_err(|_| {
+                Layer::Config.fault("the bucket's name is no host name", "Correct it")
+            })?,
+            None => url = under(&url, &bucket, &[]),
+        }
+        let web = Web::new(
+            network,
+            Web::ca_file(settings.first(&["custom_ca_bundle", "AWS_CA_BUNDLE"]))?,
+            !settings.is_on(&["insecure"]),
+        )?;
+        Ok(Self { signer: signer(&settings, &region), settings, bucket, key, region, url, web })
+    }
+
+    pub fn workspace_prefix(settings: &Settings) -> String {
+        settings.first(&["workspace_key_prefix"]).unwrap_or("env:".into())
+    }
+
+    /// With an empty `key`, it asks the bucket.
+    pub async fn request(
+        &self,
+        method: Method,
+        key: &str,
+        query: &[(&str, &str)],
+        range: Option<&str>,
+    ) -> Result<Reply> {
+        let request = self.web.request(method, under(&self.url, key, query));
+        self.web
+            .send_signed(
+                &self.signer,
+                range.into_iter().fold(request, |it, range| it.header("range", range)),
+            )
+            .await
+    }
+
+    /// `None` if there is no such object. `action` is the right that it takes.
+    pub async fn get(&self, key: &str, action: &str) -> Result<Option<Reply>> {
+        match self.request(Method::GET, key, &[], None).await? {
+            reply if reply.element("Code") == "NoSuchKey" && reply.status == 404 => Ok(None),
+            reply => self.accept(reply, action).map(Some),
+        }
+    }
+
+    /// One operation of a service that speaks JSON.
+    pub async fn call(&self, service: &str, target: &str, body: Value) -> Result<Value> {
+        let (body, version) = (body.to_string(), if service == "kms" { "1.1" } else { "1.0" });
+        let url = parse_url(
+            &endpoint(&self.settings, service).unwrap_or(usual_endpoint(service, &self.region)),
+            "the endpoint",
+        )?;
+        let request = self
+            .web
+            .request(Method::POST, url)
+            .header("content-type", format!("application/x-amz-json-{version}"));
+        let request = request
+            .header("x-amz-target", target)
+            .header("x-amz-content-sha256", sha256_hex(body.as_bytes()))
+            .body(body);
+        let signer =
+            self.signer.clone().with_request_signer(RequestSigner::new(service, &self.region));
+        let action = format!("{service}:{}", target.rsplit('.').next().unwrap_or_default());
+        Ok(self.accept(self.web.send_signed(&signer, request).await?, &action)?.json())
+    }
+
+    pub fn accept(&self, reply: Reply, action: &str) -> Result<Reply> {
+        if reply.is_ok() { Ok(reply) } else { Err(self.refusal(&reply, action)) }
+    }
+
+    fn refusal(&self, reply: &Reply, action: &str) -> Fault {
+        let json = reply.json();
+        let code =
+            reply.element("Code") + text(&json["__type"]).rsplit('#').next().unwrap_or_default();
+        let (said, message, region) = (
+            format!("{action} gets {} {code}", reply.status),
+            reply.element("Message"),
+            reply.header("x-amz-bucket-region"),
+        );
+        match &*code {
+            _ if BAD_IDENTITY.contains(&&*code) => Layer::Identity.fault(said, "The credentials are wrong or have expired; sign in again. More rights will not help"),
+            "RequestTimeTooSkewed" => Layer::Identity.fault(said, "Set this machine's clock"),
+            "NoSuchBucket" | "ResourceNotFoundException" => Layer::Config.fault(said, "Correct the name, the region or the account"),
+            _ if !region.is_empty() && region != self.region => Layer::Config.fault(format!("the bucket is in {region}, not {}", self.region), "Correct the region"),
+            _ if message.contains("VPC endpoint policy") => Layer::Tcp.fault(format!("{said}, from the VPC endpoint's policy"), format!("Allow the bucket there. {NOT_ABOUT_RIGHTS}")),
+            _ if message.contains("explicit deny") => Layer::Permission.fault(
+                format!("{said}, by an explicit deny"),
+                "No added right overrides that. Read the policy's conditions: the runner may be on another network than they name",
+            ),
+            _ if message.contains("kms:") || code.starts_with("KMS") => Layer::Permission.fault(format!("{said}, from KMS"), "Check that the key is enabled, and allows kms:Decrypt"),
+            _ if code.starts_with("AccessDenied") || code == "AllAccessDisabled" => {
+                Layer::Permission.fault(said, format!("If the bucket's policy admits this network, grant {action} on this state alone"))
+            }
+            _ if reply.status == 403 => Layer::Tcp.fault(format!("{action} gets a 403 that is not AWS's"), format!("A proxy or firewall is in the way. {NOT_ABOUT_RIGHTS}")),
+            _ => reply.odd(),
+        }
+    }
+
+    pub(crate) async fn list(&self, prefix: &str, after: &[(String, String)]) -> Result<Page> {
+        let query = [("versions", ""), ("prefix", prefix)]
+            .into_iter()
+            .chain(after.iter().map(|(name, value)| (&**name, &**value)));
+        let reply = self.accept(
+            self.request(Method::GET, "", &query.collect::<Vec<_>>(), None).await?,
+            "s3:ListBucketVersions",
+        )?;
+        let document = reply.xml()?;
+        let object = |it: roxmltree::Node| Object {
+            name: text_in(it, "Key"),
+            version: (text_in(it, "IsLatest") != "true")
+                .then(|| ("versionId", text_in(it, "VersionId"))),
+            size: text_in(it, "Size").parse().unwrap_or(u64::MAX),
+        };
+        let markers =
+            [("key-marker", "NextKeyMarker"), ("version-id-marker", "NextVersionIdMarker")];
+        let markers = markers
+            .map(|(name, element)| (name.into(), text_in(document.root(), element)))
+            .into_iter()
+            .filter(|(_, it)| !it.is_empty());
+        let next = (text_in(document.root(), "IsTruncated") == "true").then(|| markers.collect());
+        Ok(Page {
+            objects: document
+                .descendants()
+                .filter(|it| it.has_tag_name("Version"))
+                .map(object)
+                .collect(),
+            next,
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! The states under a backend's URL.
+
+use std::io;
+
+use futures_util::{StreamExt, stream};
+use indicatif::{ProgressBar, ProgressStyle};
+use statekeep_backends::history::Object;
+use statekeep_backends::{Backend, Fault, Network};
+
+use super::targets::{SNIFFED_BYTES, Target, is_named_like_one, starts_like_one};
+use crate::commands::doctor::settings_of_url;
+
+const AT_ONCE: usize = 4;
+
+/// `None` for what is neither a state nor a plan.
+async fn fetch(backend: &Backend, object: &Object) -> Result<Option<Vec<u8>>, Fault> {
+    let is_wanted = object.name.is_empty()
+        || is_named_like_one(&object.name)
+        || starts_like_one(&backend.read(object, Some(SNIFFED_BYTES)).await?);
+    Ok(if is_wanted { Some(backend.read(object, None).await?.into()) } else { None })
+}
+
+pub async fn each(url: &str, mut take: impl FnMut(Target)) {
+    let list = async {
+        let backend = Backend::open(settings_of_url(url).await, &Network::default()).await?;
+        backend.objects().await.map(|objects| (backend, objects))
+    };
+    // A query may be a SAS token, and what comes before an `@` a password.
+    let name =
+        url.split('?').next().unwrap_or_default().rsplit('@').next().unwrap_or_default().to_owned();
+    let (backend, mut objects) = match list.await {
+        Ok((_, objects)) if objects.is_empty() => {
+            return take(Target {
+                name,
+                content: Err(io::Error::other("nothing is stored there; check the prefix")),
+            });
+        }
+        Ok(found) => found,
+        Err(fault) => return take(Target { name, content: Err(io::Error::other(fault)) }),
+    };
+    objects.retain(|it| it.size > 0 && !it.name.ends_with(".tflock"));
+    let style = ProgressStyle::with_template("{wide_bar} {pos} of {len} objects")
+        .unwrap_or(ProgressStyle::default_bar());
+    let (bar, backend) = (ProgressBar::new(objects.len() as u64).with_style(style), &backend);
+    let mut downloads = stream::iter(&objects)
+        .map(|object| async move { (object, fetch(backend, object).await) })
+        .buffered(AT_ONCE);
+    while let Some((object, content)) = downloads.next().await {
+        content
+            .map_err(io::Error::other)
+            .transpose()
+            .into_iter()
+            .for_each(|content| take(Target { name: backend.name_of(object), content }));
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+}
