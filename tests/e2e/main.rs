@@ -8,7 +8,9 @@ mod support;
 
 mod access;
 mod audit;
+mod backends;
 mod bad_input;
+mod check;
 mod clients;
 mod contract;
 mod crash;

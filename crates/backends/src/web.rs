@@ -108,8 +108,9 @@ impl Web {
                 .redirect(reqwest::redirect::Policy::none())
                 .no_gzip()
                 .dns_resolver(Arc::new(network.clone()));
+            // Both limits run from the start. The shorter one tells a stalled handshake from a silent server.
             let builder = builder
-                .connect_timeout(network.timeout)
+                .connect_timeout(network.timeout.mul_f32(0.75))
                 .read_timeout(network.timeout)
                 .user_agent(concat!("statekeep/", env!("CARGO_PKG_VERSION")));
             builder.tls_certs_merge(extra.clone()).tls_danger_accept_invalid_certs(!verifies)

@@ -37,7 +37,7 @@ pub fn parse(file: &Path, text: &str) -> Result<hcl::Block, hcl::Error> {
     if file.extension().is_some_and(|ending| ending == "json") {
         hcl::parse_json(text)
     } else {
-        hcl::parse(text)
+        hcl::parse_code(text)
     }
 }
 

@@ -151,3 +151,18 @@ fn gitlab_and_azure_pipelines_are_read_too() {
         expected
     );
 }
+
+#[test]
+fn what_only_looks_like_a_secret_or_a_root_is_left_alone() {
+    let module = r#"
+        provider "aws" { secret_key = "mock_secret_key" }
+        data "aws_ssm_parameter" "account_id" { name = "/platform/account" }
+        resource "google_storage_bucket_object" "readme" { content = "text" }
+        resource "google_compute_ssl_certificate" "a" { certificate = var.pem }
+        data "aws_ssm_parameter" "a" { name = "/db/password" }
+    "#;
+    let files = [("versions.tf", "terraform {}"), ("modules/m/main.tf", module)];
+    let (found, report) = found_in(&files, &[]);
+    assert_eq!(found, ["secret-in-state modules/m/main.tf:6"]);
+    assert_eq!(report.findings.len(), 1);
+}

@@ -19,6 +19,7 @@ mod schema;
 mod tests;
 
 pub use catalog::{Catalog, CatalogError};
+pub use detect::names::{Hint, hint};
 pub use detect::values::is_distinctive;
 pub use entering::entering;
 pub use finding::{Confidence, Finding, Remedy, Rule};

@@ -8,6 +8,7 @@ mod root;
 mod search;
 mod server;
 mod signer;
+mod stub;
 mod team;
 
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ pub use self::root::{Client, Root, Via};
 pub use self::search::{assert_free_of, holds, reveals, unfolded};
 pub use self::server::Server;
 pub use self::signer::{Signer, encode};
+pub use self::stub::{Answer, Request, Stub};
 pub use self::team::{Team, text};
 
 /// Makes `NAME::sqlite` and `NAME::postgres` of each `fn NAME(db: Db)`.

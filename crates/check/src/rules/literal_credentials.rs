@@ -27,8 +27,13 @@ const SECRETS: [&str; 13] = [
     "api_key",
 ];
 
+/// What people give a provider that insists on a credential which it will not use.
+fn is_stand_in(value: &str) -> bool {
+    ["", "test", "mock", "dummy", "fake", "unused"].contains(&value) || value.starts_with("mock_")
+}
+
 fn is_secret(kind: &str, setting: &Attribute) -> bool {
-    let Some(value) = setting.literal().filter(|value| !value.is_empty()) else { return false };
+    let Some(value) = setting.literal().filter(|value| !is_stand_in(value)) else { return false };
     let has_password = || {
         value
             .split_once("://")

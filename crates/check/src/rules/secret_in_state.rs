@@ -1,5 +1,5 @@
 use statekeep_formats::hcl::{Attribute, Block};
-use statekeep_scan::Remedy;
+use statekeep_scan::{Hint, Remedy, hint};
 
 use super::{Found, Rule, Severity};
 use crate::source::{Repository, at};
@@ -20,38 +20,46 @@ pub(super) fn is_plain_parameter(block: &Block) -> bool {
             || literal("name").is_some_and(|it| it.starts_with("/aws/service/")))
 }
 
+/// These hold anything at all, so only a name can tell.
+const GENERAL: [&str; 3] =
+    ["data.aws_ssm_parameter", "data.aws_ssm_parameters_by_path", "google_storage_bucket_object"];
+
+fn is_named_as_secret(block: &Block) -> bool {
+    let name = block.peek("name").and_then(Attribute::literal);
+    block.labels.iter().skip(1).chain(&name).any(|name| hint(name) >= Hint::Maybe)
+}
+
+/// Some providers mark digests and certificates as sensitive.
+fn is_public(path: &str) -> bool {
+    hint(path) == Hint::Public || path.ends_with("certificate")
+}
+
 fn check(repository: &Repository, found: &mut Found) {
-    for (file, block) in repository
-        .blocks("resource")
-        .chain(repository.blocks("data"))
-        .filter(|(_, it)| !is_plain_parameter(it))
-    {
-        let (prefix, Some(kind)) =
-            (if block.kind == "data" { "data." } else { "" }, block.labels.first())
-        else {
+    for (file, block) in repository.blocks("resource").chain(repository.blocks("data")) {
+        let [kind, name] = &block.labels[..] else { continue };
+        let listed = if block.kind == "data" { format!("data.{kind}") } else { kind.clone() };
+        if is_plain_parameter(block) || GENERAL.contains(&&*listed) && !is_named_as_secret(block) {
             continue;
-        };
-        let stored = repository.catalog.secrets_of(&format!("{prefix}{kind}")).filter_map(
-            |(path, remedy)| {
+        }
+        let stored: Vec<_> = repository
+            .catalog
+            .secrets_of(&listed)
+            .filter(|(path, _)| !is_public(path))
+            .filter_map(|(path, remedy)| {
                 let is_made =
                     matches!(remedy, Remedy::Ephemeral | Remedy::Rotate) && !path.contains('.');
                 Some((remedy, block.line_of(path).or(is_made.then_some(block.line))?, path))
-            },
-        );
-        let Some((remedy, line, path)) = stored.min() else { continue };
+            })
+            .collect();
+        let Some(&(remedy, line, path)) = stored.iter().min() else { continue };
         let (severity, way) = match remedy {
             Remedy::WriteOnly => (Severity::Medium, format!("{path}_wo does not")),
-            // Nothing in the code tells whether such a parameter is a secret.
-            Remedy::Ephemeral if kind == "aws_ssm_parameter" => {
-                (Severity::Low, "if it is a secret, use the `ephemeral` block".into())
-            }
             Remedy::Ephemeral => (Severity::Medium, format!("`ephemeral \"{kind}\"` does not")),
             _ => (Severity::Low, "the provider offers no other way".into()),
         };
-        found.graded(
-            severity,
-            at(file, line),
-            format!("{prefix}{} puts {path} into the state; {way}", block.labels.join(".")),
-        );
+        let paths: Vec<_> =
+            stored.iter().filter(|it| (it.0, it.1) == (remedy, line)).map(|it| it.2).collect();
+        let message = format!("{listed}.{name} puts {} into the state; {way}", paths.join(", "));
+        found.graded(severity, at(file, line), message);
     }
 }

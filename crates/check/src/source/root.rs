@@ -11,8 +11,17 @@ use super::{Module, Options, Place, Repository, at};
 use crate::backend::{Backend, is_override};
 use crate::{FileError, read_text};
 
-const SAMPLES: [&str; 8] =
-    ["example", "examples", "test", "tests", "fixtures", "testdata", "samples", "recipes"];
+const SAMPLES: [&str; 9] = [
+    "example",
+    "examples",
+    "test",
+    "tests",
+    "fixtures",
+    "testdata",
+    "samples",
+    "recipes",
+    "templates",
+];
 
 /// Each entry with its line, by short source.
 pub struct LockFile(pub BTreeMap<String, (usize, Locked)>);
@@ -108,7 +117,9 @@ impl Repository {
             };
             let (backend, lock_file, is_listed) =
                 (backend_of(module), folder.join(lockfile::FILE_NAME), listed.contains(folder));
-            let has_signs = *folder == self.folder
+            let has_work =
+                ["resource", "data", "module"].iter().any(|it| module.blocks(it).next().is_some());
+            let has_signs = *folder == self.folder && (has_work || self.modules.len() == 1)
                 || lock_file.exists()
                 || module.blocks("provider").next().is_some();
             let is_library = self.name_of(folder).iter().any(|name| name == "modules")

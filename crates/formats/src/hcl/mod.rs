@@ -3,6 +3,7 @@
 //! Readers take what they know out of a [`Block`] and then call [`Block::finish`], which turns
 //! whatever is left into an error.
 
+mod code;
 mod json;
 
 use std::ops::Range;
@@ -12,6 +13,7 @@ use hcl_edit::expr::{Expression, ObjectKey, ObjectValue, Traversal, TraversalOpe
 use hcl_edit::structure::Body;
 use hcl_edit::visit::{self, Visit};
 
+pub use self::code::parse_code;
 pub use self::json::parse_json;
 
 #[derive(Debug, thiserror::Error)]
@@ -40,13 +42,17 @@ pub struct Attribute {
 }
 
 pub fn parse(text: &str) -> Result<Block, Error> {
-    // The parser's own rendering quotes the source line, which may hold a password.
-    let body = hcl_edit::parser::parse_body(text).map_err(|error| Error {
-        line: error.location().line(),
-        message: error.message().into(),
-    })?;
-    let newlines: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    Ok(Block::new(String::new(), Vec::new(), 1, &body, &newlines))
+    let body =
+        hcl_edit::parser::parse_body(text).map_err(|error| Error::of_parser(&error, text))?;
+    Ok(Block::of_file(&body, text))
+}
+
+impl Error {
+    /// The parser's own rendering quotes the source line, which may hold a password.
+    fn of_parser(error: &hcl_edit::parser::Error, text: &str) -> Self {
+        let before = text.bytes().take(error.location().offset().min(text.len().saturating_sub(1)));
+        Self { line: before.filter(|it| *it == b'\n').count() + 1, message: error.message().into() }
+    }
 }
 
 /// Writes `text` as a string literal in which nothing is interpolated.
@@ -74,6 +80,11 @@ fn line_of(item: &impl Span, newlines: &[usize]) -> usize {
 }
 
 impl Block {
+    fn of_file(body: &Body, text: &str) -> Self {
+        let newlines: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        Self::new(String::new(), Vec::new(), 1, body, &newlines)
+    }
+
     fn new(
         kind: String,
         labels: Vec<String>,

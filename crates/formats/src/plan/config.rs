@@ -97,7 +97,7 @@ impl Configuration {
             return Some(());
         }
         let is = |block: &Block, name, word| block.peek(name).is_some_and(|it| it.is_word(word));
-        for block in hcl::parse(text).ok()?.blocks() {
+        for block in hcl::parse_code(text).ok()?.blocks() {
             let name = block.labels.join(".");
             let is_needed = is(block, "ephemeral", "true") && block.peek("default").is_none();
             if block.kind == "variable" && prefix.is_empty() && is_needed {

@@ -81,7 +81,7 @@ impl Plan {
             }
             let text = crate::text::decode(content).ok().filter(|_| !file.ends_with(".json"));
             let all: &mut Option<Vec<_>> = found.entry(module).or_insert(Some(Vec::new()));
-            match text.and_then(|text| hcl::parse(&text).ok()).zip(all.as_mut()) {
+            match text.and_then(|text| hcl::parse_code(&text).ok()).zip(all.as_mut()) {
                 Some((parsed, all)) => {
                     all.extend(parsed.traversals().into_iter().map(|(_, steps)| steps))
                 }
