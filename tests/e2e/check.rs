@@ -141,7 +141,7 @@ fn validate_runs_the_real_tools_and_passes_nothing_that_they_did_not_see() {
         assert_eq!(validate(&root, "", code), expected);
     }
 
-    root.write("main.tf", "resource \"aws_s3_bucket\" \"open\" {\n  acl = \"public-read\"\n}\n");
+    root.write("main.tf", "resource \"aws_ebs_volume\" \"plain\" {\n  encrypted = false\n}\n");
     for scanner in ["trivy", "checkov"] {
         with_tools(&mut root, &[scanner]);
         let report =
