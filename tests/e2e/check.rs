@@ -153,3 +153,16 @@ fn validate_runs_the_real_tools_and_passes_nothing_that_they_did_not_see() {
     }
     assert!(!root.file(".terraform").exists() && !root.file(".terraform.lock.hcl").exists());
 }
+
+#[test]
+fn validate_quotes_no_password_and_owns_up_to_files_that_a_tool_skips() {
+    let secret = password();
+    let mut root = root(&format!(
+        "module \"a\" {{\n  source = \"git::https://ci:{secret}@git.invalid/a.git\"\n}}\n"
+    ));
+    root.write("more.tofu", "locals {}\n");
+    with_tools(&mut root, &["tflint"]);
+    let ran = root.cli("validate --skip check,fmt,validate,security").exits(2);
+    let ran = ran.says("https://git.invalid/a.git").says("tflint does not read .tofu files");
+    assert_free_of(&ran.stdout, &[secret]);
+}

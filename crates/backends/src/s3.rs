@@ -2,8 +2,8 @@
 
 use http::Method;
 use reqsign::aws::{
-    self, AssumeRoleCredentialProvider, DefaultCredentialProvider, RequestSigner, SharedConfig,
-    StaticCredentialProvider,
+    self, AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider,
+    DefaultCredentialProvider, RequestSigner, SharedConfig, StaticCredentialProvider,
 };
 use reqwest::Url;
 use serde_json::Value;
@@ -64,6 +64,18 @@ fn usual_endpoint(service: &str, region: &str) -> String {
 fn signer(settings: &Settings, region: &str) -> aws::DefaultSigner {
     let own = |service| {
         let (context, signer) = (reqsign::default_context(), RequestSigner::new(service, region));
+        if let Some(role) = settings.first(&["assume_role_with_web_identity.role_arn"]) {
+            let web = AssumeRoleWithWebIdentityCredentialProvider::new()
+                .with_role_arn(role)
+                .with_region(region.into())
+                .with_regional_sts_endpoint();
+            let token = settings.first(&["assume_role_with_web_identity.web_identity_token"]);
+            let web = token.into_iter().fold(web, |web, token| web.with_subject_token(token));
+            let file = settings.first(&["assume_role_with_web_identity.web_identity_token_file"]);
+            let web =
+                file.into_iter().fold(web, |web, file| web.with_web_identity_token_file(file));
+            return reqsign::Signer::new(context, web, signer);
+        }
         match (
             settings.first(&["access_key"]).zip(settings.first(&["secret_key"])),
             settings.first(&["profile"]),

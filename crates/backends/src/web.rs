@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -18,6 +18,8 @@ use crate::{Fault, Layer, Result};
 /// All but what RFC 3986 calls unreserved, which is what signatures are made over.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const MOST_BYTES: usize = 1_000_000_000;
+/// Each byte of a reply earns it this much more time, which asks for 10 kB a second.
+const TIME_PER_BYTE: Duration = Duration::from_micros(100);
 pub const NOT_ABOUT_RIGHTS: &str = "This is the network, so more rights will not help";
 
 #[derive(Clone)]
@@ -173,13 +175,19 @@ impl Web {
     }
 
     async fn execute(&self, request: reqwest::Request) -> Result<Reply> {
-        let url = request.url().clone();
+        let (url, started) = (request.url().clone(), Instant::now());
         let mut response =
             self.client(&url).execute(request).await.map_err(|error| unreachable(&url, error))?;
         let (status, headers, mut body) =
             (response.status().as_u16(), response.headers().clone(), Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(|error| unreachable(&url, error))? {
             body.extend(chunk);
+            if started.elapsed() > self.network.timeout + TIME_PER_BYTE.mul_f64(body.len() as f64) {
+                return Err(Layer::Tcp.fault(
+                    "the reply comes too slowly",
+                    format!("Check the route and the proxy. {NOT_ABOUT_RIGHTS}"),
+                ));
+            }
             if body.len() > MOST_BYTES {
                 return Err(Layer::State
                     .fault("the reply is over 1 GB", "Check that the address is a state's"));
@@ -236,6 +244,24 @@ impl Reply {
 
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    /// A sign-in page or a firewall's notice says nothing about the backend.
+    pub fn unless_a_page(self) -> Result<Self> {
+        let start = self
+            .body
+            .trim_ascii_start()
+            .iter()
+            .take(14)
+            .map(u8::to_ascii_lowercase)
+            .collect::<Vec<_>>();
+        match matches!(self.status, 200 | 403) && (start.starts_with(b"<html") || start == b"<!doctype html") {
+            true => Err(Layer::Tcp.fault(
+                format!("a web page answers, with status {}", self.status),
+                format!("A proxy, firewall or sign-in page is in the way, or the address is wrong. {NOT_ABOUT_RIGHTS}"),
+            )),
+            false => Ok(self),
+        }
     }
 
     /// Null unless it is JSON.

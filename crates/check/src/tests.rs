@@ -166,3 +166,71 @@ fn what_only_looks_like_a_secret_or_a_root_is_left_alone() {
     assert_eq!(found, ["secret-in-state modules/m/main.tf:6"]);
     assert_eq!(report.findings.len(), 1);
 }
+
+/// The rules that fire on a gated GitHub job with this script.
+fn fired_by(script: &str) -> Vec<&'static str> {
+    let script = script.replace('\n', "\n          ");
+    let workflow = format!(
+        "on: [push, workflow_call]\njobs:\n  a:\n    environment: prod\n    steps:\n      - run: |\n          {script}\n\
+         \x20     - uses: actions/upload-artifact@v4\n        with: {{ path: out/ }}\n"
+    );
+    found_in(&[(".github/workflows/a.yml", &workflow)], &[])
+        .1
+        .findings
+        .iter()
+        .map(|it| it.rule)
+        .collect()
+}
+
+#[test]
+fn commands_are_found_as_people_write_them() {
+    for script in [
+        "terraform apply -auto-approve $TF_VARS",
+        "terraform apply -auto-approve ${{ inputs.extra_args }}",
+        "terraform apply -auto-approve -var ts=$(date -u +%s)",
+        "timeout 30m terraform.exe apply",
+        "terragrunt run --all apply",
+        "(cd infra && tofu destroy)",
+    ] {
+        assert_eq!(fired_by(script), ["apply-without-plan"], "{script}");
+    }
+    for script in [
+        "terraform apply $SAVED",
+        "terraform apply -auto-approve ${{ env.PLAN_FILE }}",
+        "cat <<'END'\nterraform apply\nEND",
+    ] {
+        assert_eq!(fired_by(script), [""; 0], "{script}");
+    }
+    assert_eq!(fired_by("terraform plan -out=out/prod.bin"), ["plan-artifact"]);
+}
+
+#[test]
+fn an_earlier_gitlab_stage_is_a_gate_only_if_it_blocks() {
+    let pipeline = "stages: [ask, apply]\nask:\n  stage: ask\n  when: manual\n  allow_failure: false\n\
+                    go:\n  stage: apply\n  script: terraform apply saved\n";
+    assert!(found_in(&[(".gitlab-ci.yml", pipeline)], &[]).0.is_empty());
+    let skippable = pipeline.replace("false", "true");
+    assert_eq!(
+        found_in(&[(".gitlab-ci.yml", &skippable)], &[]).0,
+        ["apply-without-gate .gitlab-ci.yml:8"]
+    );
+}
+
+#[test]
+fn no_folder_or_nesting_hides_a_finding() {
+    let needs = "terraform {\n required_providers {\n dns = { source = \"acme/dns\" }\n }\n}\n";
+    let module = "module \"a\" { source = \"git::https://ci:word@git.example.com/a?ref=fix/ABC-123\" }\n\
+                  provider \"helm\" {\n kubernetes { token = \"word\" }\n}";
+    let backend =
+        "terraform {\n backend \"s3\" {\n bucket = \"b\"\n key = \"k\"\n kms_key_id = \"k\"\n }\n}";
+    let files =
+        [("app/main.tf", needs), ("envs/test/main.tf", backend), ("modules/a/main.tf", module)];
+    let expected = [
+        "provider-unaudited app/main.tf:3",
+        "no-locking envs/test/main.tf:2",
+        "literal-credentials modules/a/main.tf:1",
+        "module-unpinned modules/a/main.tf:1",
+        "literal-credentials modules/a/main.tf:3",
+    ];
+    assert_eq!(found_in(&files, &[]).0, expected);
+}

@@ -6,6 +6,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
+use statekeep_api::Product;
 use statekeep_check::report::Severity;
 use statekeep_check::source::Repository;
 
@@ -116,6 +117,28 @@ impl Ran {
     }
 }
 
+/// Tools quote a module's URL, with its password or token.
+fn without_credentials(text: &str) -> String {
+    let mask = |word: &str| match word.split_once("://") {
+        Some((scheme, rest)) => {
+            let place = rest.rsplit('@').next().unwrap_or_default().split(['?', ' ', '"']).next();
+            format!(
+                "{scheme}://{}{}",
+                place.unwrap_or_default(),
+                &word[word.trim_end_matches([' ', '"']).len()..]
+            )
+        }
+        None => word.into(),
+    };
+    text.split_inclusive([' ', '"']).map(mask).collect()
+}
+
+/// Adds that the tool skipped some files, since only OpenTofu reads them.
+fn unless_tofu(outcome: Outcome, is_unread: bool, tool: &str) -> Outcome {
+    let note = is_unread.then(|| format!("{tool} does not read .tofu files"));
+    Outcome { unknown: outcome.unknown.into_iter().chain(note).collect(), ..outcome }
+}
+
 struct Gate<'a> {
     options: &'a Validate,
     repository: &'a Repository,
@@ -146,22 +169,26 @@ impl Gate<'_> {
                 let place = |it: Finding| Finding {
                     file: scope
                         .name(self.repository, &crate::checkout::normal(&folder.join(&it.file))),
+                    message: without_credentials(&it.message),
                     ..it
                 };
                 self.report.findings.extend(findings.into_iter().map(place));
-                (status, unknown)
+                (status, unknown.iter().map(|it| without_credentials(it)).collect())
             }
         };
         self.report.steps.push(Row { step, folder: name, status, notes });
     }
 }
 
-fn own_check(repository: &Repository) -> Outcome {
+fn own_check(repository: &Repository, remarks: &mut Vec<String>) -> Outcome {
     let report = statekeep_check::report::check(repository, |file| file.display().to_string());
     // A partial backend is the rule, and is no fault of the code.
-    report.unknown.iter().for_each(|it| {
-        note(format!("unknown: {}: {}", repository.name_of(it.file.as_ref()).display(), it.cause))
-    });
+    remarks.extend(
+        report
+            .unknown
+            .iter()
+            .map(|it| format!("{}: {}", repository.name_of(it.file.as_ref()).display(), it.cause)),
+    );
     let findings = report.findings.into_iter().map(|it| Finding {
         step: Step::Check,
         file: it.file,
@@ -202,21 +229,35 @@ impl Validate {
             (Gate { options: &self, repository, report: Report::default() }, &*repository.folder);
         let terraform = Terraform::find(None).ok().filter(|it| !it.is_terragrunt);
         let terraform = || terraform.as_ref().ok_or_else(|| Missing("terraform or tofu".into()));
-        gate.step(Step::Check, top, || Ok(own_check(repository)));
+        let mut remarks = Vec::new();
+        gate.step(Step::Check, top, || Ok(own_check(repository, &mut remarks)));
+        gate.report.steps[0].notes.extend(remarks);
         gate.step(Step::Fmt, top, || client::fmt(terraform()?, top));
         // A module that nothing here calls is validated by itself.
         let called: Vec<_> = repository.modules.values().flat_map(|module| &module.calls).collect();
-        for folder in repository.modules.keys().filter(|it| it.starts_with(top)) {
+        for (folder, module) in repository.modules.iter().filter(|(it, _)| it.starts_with(top)) {
+            let has_tofu = module.files.iter().any(|(file, _)| {
+                file.to_string_lossy().trim_end_matches(".json").ends_with(".tofu")
+            });
+            let tflint = || Ok(unless_tofu(scanners::tflint(folder, top)?, has_tofu, "tflint"));
             if called.contains(&folder)
                 && !client::has_tests(folder)
                 && !repository.roots.iter().any(|root| root.folder == *folder)
             {
-                gate.step(Step::Tflint, folder, || scanners::tflint(folder, top));
+                gate.step(Step::Tflint, folder, tflint);
                 continue;
             }
             let workspace = client::Workspace::new(folder)?;
-            gate.step(Step::Validate, folder, || workspace.validate(terraform()?));
-            gate.step(Step::Tflint, folder, || scanners::tflint(folder, top));
+            gate.step(Step::Validate, folder, || {
+                let is_tofu =
+                    terraform()?.release().is_ok_and(|it| it.product == Product::OpenTofu);
+                Ok(unless_tofu(
+                    workspace.validate(terraform()?)?,
+                    has_tofu && !is_tofu,
+                    "terraform",
+                ))
+            });
+            gate.step(Step::Tflint, folder, tflint);
             if client::has_tests(folder) {
                 gate.step(Step::Test, folder, || workspace.test(terraform()?));
             }

@@ -17,8 +17,9 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().into()
 }
 
-/// With the nearest `.tflint.hcl` up to `top`, since tflint looks only in its own folder.
+/// With the nearest `.tflint.hcl` up to `top` or that of the checkout, since tflint looks only in its own folder.
 pub fn tflint(folder: &Path, top: &Path) -> Result<Outcome, Missing> {
+    let top = statekeep_check::git::top(top).unwrap_or(top);
     let mut settings =
         folder.ancestors().take_while(|it| it.starts_with(top)).map(|it| it.join(".tflint.hcl"));
     let mut command = Command::new("tflint");

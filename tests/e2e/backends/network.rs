@@ -1,6 +1,8 @@
 //! The network's layers, and the http backend.
 
+use std::io::{Read, Write};
 use std::net::{TcpListener, UdpSocket};
+use std::time::Duration;
 
 use super::{Variables, cli, diagnosed, with};
 use crate::support::*;
@@ -130,4 +132,32 @@ fn statekeeps_own_layers() {
     let cut = Stub::start(|_| (200, vec![], state(1)[..30].into()));
     diagnosed(&reader, &cut.url, Some("state")).says("is not a state");
     cli(&reader, &format!("doctor --posture {url}")).fails("no cloud settings");
+}
+
+#[test]
+fn an_answer_that_proves_nothing_passes_no_layer() {
+    let none = &Variables::new();
+    for status in [200, 403] {
+        let page = Stub::start(move |_| (status, vec![], "<!DOCTYPE html><p>Sign in".into()));
+        diagnosed(none, &page.url, Some("tcp")).says("a web page answers");
+    }
+    let busy = Stub::start(|_| (503, vec![], String::new()));
+    let report = cli(none, &format!("doctor {} --format json", busy.url)).exits(2).json();
+    assert_eq!(
+        (&report["layers"][4]["layer"], &report["layers"][4]["status"]),
+        (&"identity".into(), &"unknown".into())
+    );
+
+    let dripping = TcpListener::bind("127.0.0.1:0").unwrap();
+    let target = format!("http://{}/x --timeout 1s", dripping.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut peer in dripping.incoming().flatten() {
+            _ = peer.read(&mut [0; 4096]);
+            _ = peer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 99999\r\n\r\n");
+            while peer.write(b" ").is_ok() {
+                std::thread::sleep(Duration::from_millis(50));
+            }
+        }
+    });
+    diagnosed(none, &target, Some("tcp")).says("too slowly");
 }

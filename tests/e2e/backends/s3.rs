@@ -91,6 +91,11 @@ fn each_layer_on_minio() {
         aws.iter().filter(|(name, _)| !name.contains("KEY")).cloned().collect();
     diagnosed(&nameless, &here, Some("identity")).says("no credentials");
 
+    let web = "role_arn=arn:aws:iam::0:role/any web_identity_token_file=absent".split(' ');
+    let web: String =
+        web.map(|it| format!(" --backend-config assume_role_with_web_identity.{it}")).collect();
+    diagnosed(&aws, &format!("s3://states/broken{web}"), Some("identity"));
+
     // A session that may list, and nothing else.
     let file = folder.path().join("session");
     let policy = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:ListBucket", "Resource": "arn:aws:s3:::*"}]});
@@ -202,6 +207,13 @@ policy = json.loads(s3.get_bucket_policy(**B)['Policy'])
 key = next(it['KeyId'] for it in kms.list_keys()['Keys'] if 'states' in kms.describe_key(KeyId=it['KeyId'])['KeyMetadata']['Description'])
 def statements(edit): s3.put_bucket_policy(**B, Policy=json.dumps({**policy, 'Statement': edit(policy['Statement'])}))
 def without(sid): statements(lambda all: [it for it in all if it.get('Sid') != sid])\n";
+    let expiry = "s3.put_bucket_lifecycle_configuration(Bucket='states', LifecycleConfiguration={'Rules': [
+        {'ID': 'tidy', 'Status': 'Enabled', 'Filter': {'Prefix': ''}, 'NoncurrentVersionExpiration': {'NoncurrentDays': 1}}]})";
+    boto(&aws, expiry);
+    assert_eq!(unsound(&cli(&aws, &posture).exits(2).json()), "deletion-protection fail");
+    boto(&aws, &expiry.replace(": 1}", ": 90}"));
+    cli(&aws, &posture).ok();
+
     let mut undone = Vec::new();
     for (name, code) in [
         ("key-rotation", "kms.disable_key_rotation(KeyId=key)"),

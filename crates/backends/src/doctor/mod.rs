@@ -81,8 +81,9 @@ impl Diagnosis {
 
     /// A denial shows that the caller was recognised.
     fn identified<T>(&mut self, who: impl Into<String>, answer: Result<T>) -> Result<T> {
-        if answer.as_ref().err().is_none_or(|fault| fault.layer > Layer::Identity) {
-            self.pass(Layer::Identity, who);
+        match answer.as_ref().err().map(|fault| fault.layer) {
+            None | Some(Layer::Permission | Layer::Lock) => self.pass(Layer::Identity, who),
+            Some(_) => self.note(Layer::Identity, Status::Unknown, "the answer does not tell"),
         }
         answer
     }
@@ -118,6 +119,12 @@ impl Diagnosis {
 
 /// A held lock, by its record, all of which is the holder's own word. `id` is what frees it.
 fn held(record: &Value, id: Option<&str>) -> Fault {
+    if !record.is_object() {
+        return Layer::Lock.fault(
+            "it is held, and its record cannot be read",
+            "Make sure that nothing is running, then delete the lock by hand",
+        );
+    }
     let age = text(&record["Created"]).parse::<Time>().map_or("an unknown time".into(), age);
     let (who, operation) = (
         text(&record["Who"]),

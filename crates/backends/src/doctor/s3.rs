@@ -24,7 +24,10 @@ impl Diagnosis {
                 None,
             )
             .await?;
-        self.identified("the credentials are accepted", s3.accept(listing, "s3:ListBucket"))?;
+        self.identified(
+            "the credentials are accepted",
+            s3.accept(listing.unless_a_page()?, "s3:ListBucket"),
+        )?;
         if s3.key.is_empty() || s3.key.ends_with('/') {
             self.pass(Layer::Permission, "it may list");
             return self.skip_the_state();

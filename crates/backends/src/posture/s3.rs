@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use http::Method;
 use serde_json::{Value, json};
 
@@ -5,10 +7,12 @@ use super::policy::Policy;
 use super::{Verdict, faultless, known, unless_hopeless, verdict};
 use crate::Result;
 use crate::s3::S3;
-use crate::web::{Reply, text};
+use crate::web::{Reply, text, text_in};
 
 const BLOCKS: [&str; 4] =
     ["BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets"];
+
+const FEWEST_DAYS_KEPT: u32 = 7;
 
 /// A setting that was never made has no elements, apart from its error's.
 async fn setting(s3: &S3, name: &str, action: &str) -> Result<Reply> {
@@ -28,6 +32,10 @@ async fn kms(s3: &S3, operation: &str, request: Value) -> Result<Value> {
 async fn default_key(s3: &S3) -> Result<Value> {
     let id =
         setting(s3, "encryption", "s3:GetEncryptionConfiguration").await?.element("KMSMasterKeyID");
+    customer_key(s3, &id).await
+}
+
+async fn customer_key(s3: &S3, id: &str) -> Result<Value> {
     if id.is_empty() || id.contains("alias/aws/") {
         return Ok(Value::Null);
     }
@@ -50,13 +58,40 @@ async fn dedicated_key(s3: &S3, key: &Value) -> Verdict {
     // A client's `encrypt = true` overrides the default, so the state itself is asked.
     if !s3.key.is_empty() && !s3.key.ends_with('/') {
         let reply = s3.request(Method::GET, &s3.key, &[], Some("bytes=0-0")).await?;
-        if reply.status != 404
-            && s3.accept(reply, "s3:GetObject")?.header("x-amz-server-side-encryption") == "AES256"
-        {
-            return Ok((false, "the state is under S3's own key, in spite of the bucket's default; set `kms_key_id`".into()));
+        if reply.status != 404 {
+            let reply = s3.accept(reply, "s3:GetObject")?;
+            let own = reply.header("x-amz-server-side-encryption-aws-kms-key-id");
+            if own != arn && customer_key(s3, own).await?.is_null() {
+                return Ok((false, "the state is not under a key of yours, in spite of the bucket's default; set `kms_key_id`".into()));
+            }
         }
     }
     Ok((true, arn.into()))
+}
+
+fn except(principals: &[&str]) -> String {
+    if principals.is_empty() {
+        String::new()
+    } else {
+        format!(", except for {}", principals.join(", "))
+    }
+}
+
+/// No policy stops a lifecycle rule.
+async fn early_expiry(s3: &S3) -> Result<Option<String>> {
+    let reply = setting(s3, "lifecycle", "s3:GetLifecycleConfiguration").await?;
+    let document = reply.xml()?;
+    let mut rules = document.descendants().filter(|it| it.has_tag_name("Rule"));
+    Ok(rules.find_map(|rule| {
+        let (prefix, part) = (text_in(rule, "Prefix"), |name| rule.children().find(|it| it.has_tag_name(name)));
+        let ends_current = part("Expiration").is_some_and(|it| ["Days", "Date"].iter().any(|name| !text_in(it, name).is_empty()));
+        let ends_old = part("NoncurrentVersionExpiration")
+            .is_some_and(|it| text_in(it, "NoncurrentDays").parse().is_ok_and(|days: u32| days < FEWEST_DAYS_KEPT));
+        let applies = text_in(rule, "Status") == "Enabled" && (s3.key.starts_with(&prefix) || prefix.starts_with(&s3.key));
+        (applies && (ends_current || ends_old)).then(|| {
+            format!("the lifecycle rule {} expires states, or their versions within {FEWEST_DAYS_KEPT} days", text_in(rule, "ID"))
+        })
+    }))
 }
 
 async fn roles(s3: &S3, policy: &Policy, key: &Value) -> Verdict {
@@ -92,10 +127,18 @@ pub async fn assess(s3: &S3) -> Result<Vec<(&'static str, Verdict)>> {
         )
     };
     let deletion = async {
-        if known(&policy).is_ok_and(|it| {
-            it.forbids("s3:deletebucket", bucket) && it.forbids("s3:deleteobjectversion", bucket)
-        }) {
-            return Ok((true, "the policy forbids deleting the bucket and its versions".into()));
+        if let Some(fault) = early_expiry(s3).await? {
+            return Ok((false, fault));
+        }
+        let forbids = |action| known(&policy).ok()?.forbids(action, bucket);
+        if let Some((some, more)) =
+            forbids("s3:deletebucket").zip(forbids("s3:deleteobjectversion"))
+        {
+            let exempt = except(&Vec::from_iter(BTreeSet::from_iter([some, more].concat())));
+            return Ok((
+                true,
+                format!("the policy forbids deleting the bucket and its versions{exempt}"),
+            ));
         }
         let is_locked = !setting(s3, "object-lock", "s3:GetBucketObjectLockConfiguration")
             .await?
@@ -120,13 +163,10 @@ pub async fn assess(s3: &S3) -> Result<Vec<(&'static str, Verdict)>> {
                 "all four blocks are on",
             )
         });
-    let networks =
-        known(&policy).map(|policy| Vec::from_iter(policy.networks(bucket))).map(|all| {
-            match all.is_empty() || all.iter().any(|it| it.ends_with("/0")) {
-                true => (false, "the policy lets objects be read from any network".into()),
-                false => (true, all.join(", ")),
-            }
-        });
+    let networks = known(&policy).map(|policy| match policy.networks(bucket) {
+        Some((networks, exempt)) => (true, networks.join(", ") + &except(&exempt)),
+        None => (false, "the policy lets objects be read from any network".into()),
+    });
     let logging = setting(s3, "logging", "s3:GetBucketLogging").await.map(|reply| {
         match &*reply.element("TargetBucket") {
             "" => {

@@ -37,6 +37,21 @@ fn with_forerunners<'p>(pipeline: &'p Pipeline, job: &'p Job) -> Vec<&'p Job> {
     jobs
 }
 
+/// The job, and those of earlier GitLab stages that hold the pipeline up.
+fn with_blockers<'p>(pipeline: &'p Pipeline, job: &'p Job) -> Vec<&'p Job> {
+    let stages = pipeline.document.get("stages").map_or(Vec::new(), |it| it.all(""));
+    let stage = |job: &Job| {
+        let name = job.get("stage").map_or("test", Yaml::text);
+        stages.iter().position(|(_, it)| it.text() == name)
+    };
+    // Only in `rules` does a manual job block by default.
+    let blocks = |it: &&Job| {
+        stage(it).is_some_and(|own| Some(own) < stage(job))
+            && it.get("allow_failure").map_or(it.get("when").is_none(), |it| it.text() == "false")
+    };
+    pipeline.jobs.iter().filter(blocks).chain([job]).collect()
+}
+
 fn check(repository: &Repository, found: &mut Found) {
     // A template's gate is its caller's business.
     for pipeline in repository.pipelines.iter().filter(|it| !it.is_template()) {
@@ -47,12 +62,13 @@ fn check(repository: &Repository, found: &mut Found) {
                     .iter()
                     .filter(|it| it.parts[0].line <= job.parts[0].line)
                     .collect(),
+                Platform::GitLab if job.get("needs").is_none() => with_blockers(pipeline, job),
                 _ => with_forerunners(pipeline, job),
             };
             for apply in job
                 .commands
                 .iter()
-                .filter(|it| it.is_client("apply") && !earlier.iter().any(|job| has_gate(job)))
+                .filter(|it| it.applies() && !earlier.iter().any(|job| has_gate(job)))
             {
                 found.at(
                     pipeline.at(apply.line),

@@ -42,6 +42,7 @@ fn is_secret(kind: &str, setting: &Attribute) -> bool {
     };
     match setting.name() {
         "credentials" => value.contains("private_key"),
+        "conn_str" if value.contains("password=") => true,
         "access_key" => kind == "azurerm",
         name => SECRETS.contains(&name) || has_password(),
     }
@@ -64,7 +65,14 @@ fn check(repository: &Repository, found: &mut Found) {
         }
     }
     for (file, block) in repository.blocks("provider") {
-        look(file, "the provider", "", block.attributes());
+        for block in [block].into_iter().chain(block.blocks()) {
+            look(file, "the provider", "", block.attributes());
+        }
+    }
+    for (file, source) in
+        repository.blocks("module").filter_map(|(file, it)| Some((file, it.peek("source")?)))
+    {
+        look(file, "the module", "", std::slice::from_ref(source));
     }
     for (file, block) in repository
         .blocks("data")

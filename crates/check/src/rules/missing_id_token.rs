@@ -31,7 +31,12 @@ fn need(pipeline: &Pipeline, job: &Job) -> Option<usize> {
         .iter()
         .find(|it| it.program == "statekeep" && CALLS_THE_SERVER.contains(&&*it.subcommand));
     let call = call.filter(|_| !pipeline.text.contains("STATEKEEP_TOKEN")).map(|it| it.line);
-    call.or(job.all().find(signs_in).map(|(_, node)| node.line))
+    let for_all = pipeline.document.get("env").filter(|_| !job.commands.is_empty());
+    call.or(job
+        .all()
+        .chain(for_all.into_iter().flat_map(|it| it.all("")))
+        .find(signs_in)
+        .map(|(_, node)| node.line))
 }
 
 fn check(repository: &Repository, found: &mut Found) {

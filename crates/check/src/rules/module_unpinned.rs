@@ -17,6 +17,7 @@ fn is_fixed(reference: &str) -> bool {
     let last = reference.rsplit(['/', '-', '_']).next().unwrap_or_default().trim_start_matches('v');
     is_commit
         || last.starts_with(|c: char| c.is_ascii_digit())
+            && (last.contains('.') || reference.ends_with(&format!("v{last}")))
         || reference
             .trim_start_matches('v')
             .split('.')

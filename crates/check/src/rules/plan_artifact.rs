@@ -34,16 +34,22 @@ fn kept(document: &Yaml) -> Vec<&Yaml> {
 fn check(repository: &Repository, found: &mut Found) {
     let last = |path: &str| path.trim().rsplit('/').next().unwrap_or_default().to_owned();
     for pipeline in &repository.pipelines {
-        let saved: Vec<String> =
-            pipeline.commands().filter_map(|it| it.flag("out")).map(last).collect();
+        let outs: Vec<&str> = pipeline.commands().filter_map(|it| it.flag("out")).collect();
+        let saved: Vec<String> = outs.iter().map(|path| last(path)).collect();
+        let holds_plan = |path: &str| {
+            let folder = format!("/{}/", last(path.trim_end_matches(['*', '/'])));
+            folder != "//" && outs.iter().any(|out| format!("/{out}").contains(&folder))
+        };
         let is_plan = |name: String| {
             !name.is_empty() && saved.contains(&name)
-                || ["tfplan", ".plan", "tfplan.json", "plan.out", "plan.cache"]
+                || ["tfplan", ".plan", "plan.json", "plan.out", "plan.cache"]
                     .iter()
                     .any(|end| name.ends_with(end))
         };
         for path in kept(&pipeline.document).into_iter().filter(|it| {
-            it.text().lines().any(|path| !path.starts_with('!') && is_plan(last(path)))
+            it.text()
+                .lines()
+                .any(|path| !path.starts_with('!') && (is_plan(last(path)) || holds_plan(path)))
         }) {
             found.at(pipeline.at(path.line), "a saved plan holds the whole state, and whoever can see the run can download this one");
         }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::{Found, Rule, Severity};
 use crate::register::Standing;
 use crate::source::Repository;
@@ -16,6 +18,20 @@ fn check(repository: &Repository, found: &mut Found) {
             if let Standing::Unaudited(cause) = repository.register.standing(source, locked) {
                 found.in_root(root, place, format!("{source} is third-party, and {cause}"));
             }
+        }
+    }
+    // Something outside the repository, or a tool such as Terragrunt, may run these.
+    let reached: BTreeSet<_> = repository.roots.iter().flat_map(|root| &root.modules).collect();
+    let others = repository
+        .modules
+        .iter()
+        .filter(|(folder, _)| !reached.contains(folder) && !repository.is_sample(folder));
+    let mut seen = BTreeSet::new();
+    for (source, needed) in others.flat_map(|(_, module)| module.providers()) {
+        if let Standing::Unaudited(cause) = repository.register.standing(&source, None)
+            && seen.insert(source.clone())
+        {
+            found.at(needed.place, format!("{source} is third-party, and {cause}"));
         }
     }
 }

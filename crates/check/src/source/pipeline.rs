@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 pub use super::yaml::Yaml;
 use super::{Place, at};
 
-const CLIENTS: [&str; 2] = ["terraform", "tofu"];
+const CLIENTS: [&str; 3] = ["terraform", "tofu", "terragrunt"];
 const SCRIPTS: [&str; 9] = [
     "run",
     "script",
@@ -17,8 +17,9 @@ const SCRIPTS: [&str; 9] = [
     "inlineScript",
     "inlinescript",
 ];
-const BEFORE_A_COMMAND: [&str; 9] =
-    ["sudo", "time", "env", "exec", "if", "then", "else", "do", "!"];
+const BEFORE_A_COMMAND: [&str; 13] = [
+    "timeout", "xargs", "nice", "{", "sudo", "time", "env", "exec", "if", "then", "else", "do", "!",
+];
 const MOST_EXTENDS: usize = 11;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,12 +74,16 @@ impl Platform {
 impl Command {
     fn of(line: usize, words: Vec<String>) -> Option<Self> {
         let is_lead = |word: &String| {
-            BEFORE_A_COMMAND.contains(&&**word) || word.contains('=') || word == "xargs"
+            BEFORE_A_COMMAND.contains(&&**word)
+                || word.contains('=')
+                || word.starts_with(|c: char| c.is_ascii_digit())
         };
         let mut words = words.into_iter().skip_while(is_lead);
-        let program = words.next()?.rsplit('/').next()?.to_owned();
+        let program = words.next()?.rsplit('/').next()?.trim_end_matches(".exe").to_owned();
         let mut arguments: Vec<String> = words
-            .skip_while(|word| word.starts_with('-'))
+            .skip_while(|word| {
+                word.starts_with('-') || program == "terragrunt" && word.starts_with("run")
+            })
             .take_while(|word| !word.contains(['>', '<']) || word.starts_with('-'))
             .collect();
         let subcommand = (!arguments.is_empty()).then(|| arguments.remove(0))?;
@@ -92,6 +97,10 @@ impl Command {
 
     pub fn is_client(&self, subcommand: &str) -> bool {
         CLIENTS.contains(&&*self.program) && self.subcommand == subcommand
+    }
+
+    pub fn applies(&self) -> bool {
+        self.is_client("apply") || self.is_client("destroy")
     }
 
     /// The value of `-NAME=VALUE` or `-NAME VALUE`.
@@ -112,13 +121,30 @@ fn without_expressions(script: &str) -> String {
     first
         + &parts
             .map(|part| {
-                format!("$EXPRESSION{}", part.split_once("}}").map_or("", |(_, rest)| rest))
+                let (inside, rest) = part.split_once("}}").unwrap_or_default();
+                format!("${}{rest}", inside.replace(|c: char| !c.is_alphanumeric(), "_"))
             })
             .collect::<String>()
 }
 
+/// With each `$( … )` as one word, and no subshell around it.
+fn without_substitutions(command: &str) -> String {
+    let mut parts = command.trim().trim_start_matches('(').split("$(");
+    let first = parts.next().unwrap_or_default().trim_end_matches(')').to_owned();
+    parts.fold(first, |all, part| {
+        let (inside, rest) = part.split_once(')').unwrap_or((part, ""));
+        format!("{all}$({}){rest}", inside.replace(' ', "_"))
+    })
+}
+
+/// The word that ends the text which this line starts to print.
+fn heredoc_end(line: &str) -> Option<&str> {
+    let (_, rest) = line.split_once("<<").filter(|(before, _)| before.contains("cat"))?;
+    Some(rest.trim_start_matches('-').split_whitespace().next()?.trim_matches(['\'', '"']))
+}
+
 fn commands_in(script: &Yaml, lines: &[&str]) -> Vec<Command> {
-    let (mut found, mut line) = (Vec::new(), script.line);
+    let (mut found, mut line, mut awaited) = (Vec::new(), script.line, None::<String>);
     for statement in script
         .text()
         .replace("\\\n", "\0")
@@ -126,16 +152,21 @@ fn commands_in(script: &Yaml, lines: &[&str]) -> Vec<Command> {
         .map(str::trim)
         .filter(|it| !it.is_empty() && !it.starts_with('#'))
     {
+        if awaited.is_some() {
+            awaited.take_if(|end| end == statement);
+            continue;
+        }
+        awaited = heredoc_end(statement).map(String::from);
         let start = statement.split('\0').next().unwrap_or_default().trim();
         let ahead = lines.iter().skip(line.saturating_sub(1)).take(script.text().len());
         line += ahead.into_iter().position(|it| it.contains(start)).unwrap_or(0);
         let statement = without_expressions(&statement.replace('\0', " "));
         let calls = statement.split(['&', '|', ';']).flat_map(|part| {
-            [part]
-                .into_iter()
-                .chain(part.split("$(").skip(1).map(|it| it.trim_end_matches([')', '"', ' '])))
+            [without_substitutions(part)].into_iter().chain(
+                part.split("$(").skip(1).map(|it| it.trim_end_matches([')', '"', ' ']).to_owned()),
+            )
         });
-        for words in calls.filter_map(shlex::split) {
+        for words in calls.filter_map(|call| shlex::split(&call)) {
             let wrapped =
                 words.iter().position(|word| word == "--").map(|at| words[at + 1..].to_vec());
             found.extend(
@@ -237,7 +268,10 @@ impl Pipeline {
     /// Whether it only runs as part of another.
     pub fn is_template(&self) -> bool {
         match self.platform {
-            Platform::GitHub => self.text.contains("workflow_call"),
+            Platform::GitHub => self.document.get("on").is_some_and(|on| match on.members() {
+                [] => on.all("").iter().all(|(_, it)| ["", "workflow_call"].contains(&it.text())),
+                events => events.iter().all(|(name, _)| name == "workflow_call"),
+            }),
             Platform::GitLab => false,
             Platform::Azure => {
                 self.document.get("parameters").is_some() && self.document.get("trigger").is_none()

@@ -152,11 +152,14 @@ impl Repository {
             } else {
                 Path::new(".")
             };
+            // With a state of its own, `test` is an environment.
+            let is_environment =
+                backend.is_some() && self.name_of(folder).iter().any(|it| it == "test");
             self.roots.push(Root {
                 anchor: at(file, parsed.line),
                 backend: backend.map(|it| it.with_overrides(base, arguments)).transpose()?,
                 lock: lock.ok().flatten(),
-                is_sample: self.is_sample(folder),
+                is_sample: self.is_sample(folder) && !is_environment,
                 folder: folder.clone(),
                 is_lock_ignored: false,
                 earlier_lock: None,
