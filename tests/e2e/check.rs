@@ -156,7 +156,7 @@ fn validate_runs_the_real_tools_and_passes_nothing_that_they_did_not_see() {
 
 #[test]
 fn validate_quotes_no_password_and_owns_up_to_files_that_a_tool_skips() {
-    let secret = password();
+    let secret = statekeep_seal::random_hex::<16>().unwrap();
     let mut root = root(&format!(
         "module \"a\" {{\n  source = \"git::https://ci:{secret}@git.invalid/a.git\"\n}}\n"
     ));

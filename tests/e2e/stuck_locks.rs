@@ -136,7 +136,7 @@ fn break_glass_opens_one_path_past_a_freeze_and_ends_by_itself(db: Db) {
         .execute(sql("INSERT INTO holds VALUES ('prod/a', 'frozen', 'it is frozen', 'test', 1)"));
     on_call.cli("break-glass prod/a --reason r --ttl 3h").fails("from 1s to 2h");
     server.token("ci", "write:**").cli("break-glass prod/a --reason r").fails("the role operate");
-    on_call.lock("prod/a", "early", APPLY).is(403);
+    on_call.lock("prod/a", "early", APPLY).is(423).says("is protected");
 
     let id = on_call.json("break-glass prod/a --reason INC-7")["id"].clone();
     on_call.read("prod/b").is(403);
@@ -151,7 +151,7 @@ fn break_glass_opens_one_path_past_a_freeze_and_ends_by_itself(db: Db) {
     on_call.write("prod/a?ID=fix", &state(2)).is(200);
     on_call.write("prod/a", &state(3)).is(403);
     on_call.unlock("prod/a", "fix").is(200);
-    on_call.lock("prod/a", "more", APPLY).is(403);
+    on_call.lock("prod/a", "more", APPLY).is(423).says("is protected");
     on_call.read("prod/a").is(403);
 
     let status = admin.json("state status prod/a");

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use reqwest::{Client, Url};
 
+/// Shorter than the server's and most proxies', or a request could go to a connection that they have closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn is_loopback(url: &Url) -> bool {
@@ -34,6 +36,7 @@ pub fn client(url: &Url, ca_pem: Option<&str>, patience: Duration) -> Result<Cli
         .redirect(reqwest::redirect::Policy::none())
         .user_agent(concat!("statekeep/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
         .read_timeout(patience);
     if is_loopback(url) {
         http = http.no_proxy();

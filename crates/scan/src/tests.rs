@@ -223,3 +223,15 @@ fn no_mangled_text_panics() {
         assert!(!after.contains(SECRET) && entries(&after).is_ok(), "{text}");
     }
 }
+
+#[test]
+fn a_secret_file_is_clean_once_its_encoded_secret_is_purged() {
+    let encoded = Base64.encode(&format!("password = {SECRET}\n")).unwrap();
+    for content in
+        [format!("kind: Secret\ndata:\n  conf: {encoded}\n"), format!("echo {encoded} | base64 -d")]
+    {
+        let before = state(&[("local_sensitive_file", json!({"content": content}))]);
+        assert_eq!(secrets(&before), [SECRET]);
+        assert_eq!(secrets(&purged(&before, SECRET)), [""; 0]);
+    }
+}

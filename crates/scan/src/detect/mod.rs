@@ -61,12 +61,14 @@ impl Context {
 /// Looks at one value, through all its layers.
 pub struct Inspection {
     budget: Budget,
+    /// How many layers have held a placeholder, which an encoding hides from the layers above.
+    purged: usize,
     pub secrets: Vec<(Rule, String)>,
 }
 
 impl Inspection {
     pub fn of(text: &str, context: Context) -> Self {
-        let mut inspection = Self { budget: Budget::of(text), secrets: Vec::new() };
+        let mut inspection = Self { budget: Budget::of(text), purged: 0, secrets: Vec::new() };
         inspection.text(text, context, 0);
         inspection
     }
@@ -100,10 +102,13 @@ impl Inspection {
         if text.is_empty() || unremarkable || !self.budget.admit(text, depth) {
             return;
         }
+        self.purged += usize::from(text.contains(PLACEHOLDER));
+        let purged = self.purged;
         if let Some(tree) = decode::structure(text) {
             let vouch = if context.vouch >= Vouch::Among { Vouch::Among } else { Vouch::Nobody };
             self.tree(&tree, Context { hint: Hint::None, vouch }, depth + 1);
             if self.secrets.len() == before
+                && self.purged == purged
                 && judge(text, context) == Some(Rule::Catalog)
                 && has_text(&tree)
             {
@@ -127,6 +132,7 @@ impl Inspection {
             return self.add(format.unwrap_or(rule), text);
         }
         self.parts(text, context, depth);
+        let whole = whole.filter(|rule| *rule != Rule::Catalog || self.purged == purged);
         if let Some(rule) = whole.filter(|_| self.secrets.len() == before) {
             self.add(rule, text);
         }
