@@ -100,6 +100,8 @@ fn overhead(client: Client) -> [f64; 2] {
         std::thread::sleep(PAUSE);
         let stock = ["init", "plan -out saved", "init", "apply saved"]
             .map(|line| time(alone.command(line)));
+        // Or the scan of that write would be timed as part of the plan.
+        std::thread::sleep(PAUSE);
         let plan = time(through.inside(team.planner.command(&format!("plan {}", Root::PATH))));
         team.approver
             .cli(&format!("approve {}", text(&team.approver.json("review")["plans"][0]["id"])))
