@@ -38,6 +38,9 @@ TOOLS: dict[str, list[str]] = {
     "trivy": ["trivy ==0.70.0"],
     "postgresql": ["postgresql 18.*"],
     "minio": ["minio-server ==2025.01.20.14.49.07"],
+    "vault": ["vault ==2.0.1"],
+    "traefik": ["traefik ==3.7.1"],
+    "prometheus": ["prometheus ==2.34.0"],
     "linters": ["ruff", "mypy", "shellcheck"],
 }
 

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    access, audit, break_glass, check, doctor, lock, login, plans, providers, quarantine, recover,
-    run, scan, secrets, serve, state, token, validate, verify, whoami,
+    access, alerts, audit, backup, break_glass, check, doctor, key, lock, login, plans, providers,
+    quarantine, recover, retention, run, scan, secrets, serve, state, token, validate, verify,
+    whoami,
 };
 use crate::output::{Format, Output};
 
@@ -74,6 +75,14 @@ enum Command {
     #[command(subcommand)]
     Audit(audit::Audit),
     Verify(verify::Verify),
+    #[command(subcommand)]
+    Key(key::Key),
+    #[command(subcommand)]
+    Backup(backup::Backup),
+    #[command(subcommand)]
+    Retention(retention::Retention),
+    #[command(subcommand)]
+    Alerts(alerts::Alerts),
 }
 
 impl Command {
@@ -141,6 +150,10 @@ impl Cli {
             Command::Secrets(command) => return command.execute(output).await,
             Command::Audit(command) => return command.execute(output).await,
             Command::Verify(command) => return command.execute(output).await,
+            Command::Key(command) => return command.execute(output).await,
+            Command::Backup(command) => return command.execute(output).await,
+            Command::Alerts(command) => return command.execute(output).await,
+            Command::Retention(command) => command.execute(output).await?,
             Command::Serve(command) => command.execute(output).await?,
             Command::State(command) => command.execute(output).await?,
             Command::Lock(command) => command.execute(output).await?,

@@ -31,13 +31,17 @@ pub enum Audit {
     /// Check that no event was edited, dropped or reordered
     #[command(after_help = "Examples:
   statekeep audit verify
-  statekeep audit verify audit.jsonl --public-key audit.pub")]
+  statekeep audit verify audit.jsonl --public-key audit.pub
+  statekeep audit verify --checkpoint shipped.jsonl --public-key audit.pub")]
     Verify {
         /// An export, or - for stdin [default: the server's log]
         file: Option<PathBuf>,
         /// The key, or a file that holds it; with FILE, no server is needed [default: ask the server]
         #[arg(long, value_name = "KEY")]
         public_key: Option<String>,
+        /// A shipped log or an earlier export, or a folder of them, whose checkpoints must still hold
+        #[arg(long, value_name = "PATH")]
+        checkpoint: Option<PathBuf>,
     },
     /// Print the key that verifies exports; keep a copy away from the server
     #[command(after_help = "Example:\n  statekeep audit public-key > audit.pub")]
@@ -73,7 +77,9 @@ impl Audit {
         match self {
             Self::List(search) => list(output, search).await?,
             Self::Export => each_piece(|piece| Ok(output::raw(piece)?)).await?,
-            Self::Verify { file, public_key } => return verify(output, file, public_key).await,
+            Self::Verify { file, public_key, checkpoint } => {
+                return verify(output, file, public_key, checkpoint).await;
+            }
             Self::PublicKey => {
                 let key = servers_key().await?;
                 output.result(&key, || key.public_key.clone())?;
@@ -140,42 +146,70 @@ async fn verify(
     output: &Output,
     file: Option<PathBuf>,
     given_key: Option<String>,
+    kept: Option<PathBuf>,
 ) -> anyhow::Result<ExitCode> {
     let mut verifier = Verifier::new(trusted_key(given_key).await?);
+    if let Some(kept) = kept {
+        let mut found = false;
+        each_shipped_line(&kept, |line| found |= verifier.expect(line))?;
+        anyhow::ensure!(
+            found,
+            "{} holds no checkpoint; name what an `audit_sink` or `audit export` wrote",
+            kept.display()
+        );
+    }
+    let take = &mut |line: &str| verifier.line(line);
     match file {
-        Some(file) if file == Path::new("-") => feed_saved(&mut verifier, io::stdin())?,
+        Some(file) if file == Path::new("-") => feed_saved(take, io::stdin())?,
         Some(file) => File::open(&file)
-            .and_then(|opened| feed_saved(&mut verifier, opened))
+            .and_then(|opened| feed_saved(take, opened))
             .with_context(|| format!("cannot read {}", file.display()))?,
-        None => feed_live(&mut verifier).await?,
+        None => feed_live(take).await?,
     }
     let report = verifier.finish();
     output.result(&report, || summary(&report))?;
     Ok(ExitCode::from(if report.ok { 0 } else { FINDINGS }))
 }
 
-fn feed_saved(verifier: &mut Verifier, export: impl Read) -> io::Result<()> {
-    feed(verifier, BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(export)))
+/// Reads a file, or every `.jsonl` file in a folder.
+pub fn each_shipped_line(place: &Path, mut take: impl FnMut(&str)) -> anyhow::Result<()> {
+    let mut read = || {
+        if !place.is_dir() {
+            return feed_saved(&mut take, File::open(place)?);
+        }
+        for entry in std::fs::read_dir(place)? {
+            let file = entry?.path();
+            if file.extension().is_some_and(|extension| extension == "jsonl") {
+                feed_saved(&mut take, File::open(file)?)?;
+            }
+        }
+        Ok(())
+    };
+    read().with_context(|| format!("cannot read {}", place.display()))
 }
 
-fn feed(verifier: &mut Verifier, mut lines: impl BufRead) -> io::Result<()> {
+fn feed_saved(take: &mut impl FnMut(&str), export: impl Read) -> io::Result<()> {
+    feed(take, BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(export)))
+}
+
+fn feed(take: &mut impl FnMut(&str), mut lines: impl BufRead) -> io::Result<()> {
     let mut line = Vec::new();
     while lines.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
-        verifier.line(&String::from_utf8_lossy(&line));
+        take(&String::from_utf8_lossy(&line));
         line.clear();
     }
     Ok(())
 }
 
-async fn feed_live(verifier: &mut Verifier) -> anyhow::Result<()> {
+async fn feed_live(take: &mut impl FnMut(&str)) -> anyhow::Result<()> {
     let mut pending = Vec::new();
     each_piece(|piece| {
         pending.extend_from_slice(piece);
         let whole_lines = pending.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-        Ok(feed(verifier, pending.drain(..whole_lines).as_slice())?)
+        Ok(feed(take, pending.drain(..whole_lines).as_slice())?)
     })
     .await?;
-    Ok(feed(verifier, &pending[..])?)
+    Ok(feed(take, &pending[..])?)
 }
 
 fn summary(report: &Report) -> String {
@@ -185,7 +219,14 @@ fn summary(report: &Report) -> String {
         count(report.checkpoints, "checkpoint")
     );
     if report.ok {
-        return format!("The audit log is whole up to {}: {scope}.", or_dash(report.exported_at));
+        let kept = match report.kept_checkpoints {
+            0 => String::new(),
+            kept => format!(" It agrees with {}.", count(kept, "kept checkpoint")),
+        };
+        return format!(
+            "The audit log is whole up to {}: {scope}.{kept}",
+            or_dash(report.exported_at)
+        );
     }
     let problems: String =
         report.problems.iter().map(|problem| format!("{}\n", problem.message)).collect();

@@ -1,5 +1,5 @@
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
@@ -79,23 +79,30 @@ impl Serve {
     }
 
     fn config(self) -> anyhow::Result<Config> {
-        let mut config = Config::new(default_data_folder().unwrap_or_default());
-        if let Some(file) = &self.config {
-            config.read_file(file)?;
-        }
-        let data = self.data.unwrap_or(config.data);
-        ensure!(
-            !data.as_os_str().is_empty(),
-            "there is no home folder to keep data in; pass --data DIR"
-        );
-        config.data = std::path::absolute(data)?;
+        let mut config = configured(self.config.as_deref(), self.data)?;
         config.listen = self.listen.unwrap_or(config.listen);
-        config.database_url = variable("STATEKEEP_DATABASE_URL").or(config.database_url);
+
         config.max_state_size = self.max_state_size.unwrap_or(config.max_state_size);
         config.behind_tls_proxy |= self.behind_tls_proxy;
         config.new_admin_token = self.new_admin_token;
         Ok(config)
     }
+}
+
+/// The file's settings, under those of --data and the environment.
+pub fn configured(file: Option<&Path>, data: Option<PathBuf>) -> anyhow::Result<Config> {
+    let mut config = Config::new(default_data_folder().unwrap_or_default());
+    if let Some(file) = file {
+        config.read_file(file)?;
+    }
+    let data = data.unwrap_or(config.data);
+    ensure!(
+        !data.as_os_str().is_empty(),
+        "there is no home folder to keep data in; pass --data DIR"
+    );
+    config.data = std::path::absolute(data)?;
+    config.database_url = variable("STATEKEEP_DATABASE_URL").or(config.database_url);
+    Ok(config)
 }
 
 fn start_log(format: Option<LogFormat>) -> anyhow::Result<()> {
@@ -123,8 +130,8 @@ fn start_log(format: Option<LogFormat>) -> anyhow::Result<()> {
 fn welcome(server: &Server, config: &Config) -> String {
     let (url, data) = (server.url(), &config.data);
     let mut lines = vec![format!("statekeep is serving {url} from {}", data.display())];
-    if server.is_first_start() {
-        let key = server.key_file().display();
+    if let Some(file) = config.own_key_file().filter(|_| server.is_first_start()) {
+        let key = file.0.display();
         lines
             .push(format!("\nCopy the root key {key} to a safe place: no state opens without it."));
     }

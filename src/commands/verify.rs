@@ -7,7 +7,7 @@ use statekeep_api::{CheckPage, Damage};
 use crate::output::{Output, count, note};
 use crate::{FINDINGS, connect};
 
-/// Reopen every stored version and quarantined write, and name any damage
+/// Reopen every stored version, quarantined write and plan, and name any damage
 #[derive(Args)]
 #[command(after_help = "Example:\n  statekeep verify")]
 pub struct Verify {}
@@ -23,12 +23,13 @@ impl Verify {
         let quarantined: i64 = checks.iter().map(|check| check.quarantined).sum();
         let damage: Vec<&Damage> = checks.iter().flat_map(|check| &check.damage).collect();
         let report = serde_json::json!({
-            "ok": damage.is_empty(),
-            "states": states,
-            "versions": versions,
-            "quarantined": quarantined,
-            "damage": damage,
-        });
+                   "ok": damage.is_empty(),
+                   "states": states,
+                   "versions": versions,
+                   "quarantined": quarantined,
+        "plans": checks.iter().map(|check| check.plans).sum::<i64>(),
+                   "damage": damage,
+               });
         output.result(&report, || {
             let scope = [count(versions, "version"), count(states, "state"), count(quarantined, "quarantined write")];
             let [versions, states, quarantined] = scope;

@@ -84,6 +84,19 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("GET", "/api/v1/audit/events?path=prod/a", none(), "audit operate"),
         ("GET", "/api/v1/audit/export", none(), "audit operate"),
         ("GET", "/api/v1/verify", none(), "admin"),
+        ("GET", "/api/v1/keys", none(), "audit operate admin"),
+        ("GET", "/api/v1/keys/rotation", none(), "audit operate admin"),
+        ("POST", "/api/v1/keys/rotation", "{}".into(), "admin"),
+        ("GET", "/api/v1/backups", none(), "audit operate admin"),
+        ("POST", "/api/v1/backups", none(), "admin"),
+        ("GET", "/api/v1/backups/archive", none(), "admin"),
+        ("POST", "/api/v1/backups/confirm", r#"{"id":"x","location":"x","size":1}"#.into(), "admin"),
+        ("POST", "/api/v1/backups/verify", "{}".into(), "admin"),
+        ("POST", "/api/v1/backups/archive/verify", none(), "admin"),
+        ("GET", "/api/v1/removals?path=prod/a", none(), "audit operate admin"),
+        ("GET", "/api/v1/alerts?path=prod/a", none(), "audit operate admin"),
+        ("POST", "/api/v1/alerts/ack", r#"{"id":1}"#.into(), "operate admin"),
+        ("POST", "/api/v1/alerts/test", "{}".into(), "admin"),
         ("GET", "/api/v1/audit/public-key", none(), ANY_ROLE),
         ("GET", "/api/v1/whoami", none(), ANY_ROLE),
         ("GET", "/api/v1/refusals?session=x", none(), ANY_ROLE),
@@ -106,6 +119,7 @@ fn every_role_meets_every_route() {
     let admin = server.admin();
     admin.write("prod/a", &state(1)).is(200);
     admin.write("prod/a", &state(0)).is(409);
+    assert_eq!(admin.json("alerts list")["alerts"][0]["id"], 1);
     let root = Root::bare(Client::OpenTofu, Via::Run, &admin, Root::BACKEND);
     let plan = text(&root.cli("plan prod/planned --format json").ok().json()["id"]);
     let run = text(&root.cli(&format!("apply {plan} --format json")).ok().json()["id"]);
@@ -136,7 +150,7 @@ fn every_role_meets_every_route() {
     let mut denials = 0;
     for (method, address, body, allowed) in expectations() {
         // These take an issuer's principal, a run's credential or a plan, and get none.
-        let is_unfit = ["/credentials", "/principals", "/finish", "&client", "/edits"]
+        let is_unfit = ["/credentials", "/principals", "/finish", "&client", "/edits", "/archive/"]
             .iter()
             .any(|it| address.contains(it));
         for (role, everywhere, elsewhere) in &holders {

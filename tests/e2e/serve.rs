@@ -59,7 +59,8 @@ fn only_the_right_root_key_starts_a_server(db: Db) {
 
     fs::remove_file(&file).unwrap();
     finish(&mut server.command())
-        .fails("root.key is missing, and the database is sealed under key file:");
+        .fails("the database is sealed under key file:")
+        .says("root.key: it is missing");
     assert!(!file.exists());
     fs::write(&file, statekeep_seal::random_hex::<32>().unwrap()).unwrap();
     finish(&mut server.command()).fails("wrong root key");
@@ -70,9 +71,8 @@ fn only_the_right_root_key_starts_a_server(db: Db) {
     server.up();
     assert_eq!(server.admin().read("a").body, state(1));
     server.stop();
-    server.database.execute(sql("UPDATE root_keys SET check_value = $1").bind(vec![1; 61]));
-    finish(&mut server.command())
-        .fails("is the right root key, but the database's check value is damaged");
+    server.database.execute(sql("UPDATE store_keys SET wrapped_key = $1").bind(vec![1; 61]));
+    finish(&mut server.command()).fails("the database is damaged, whichever root key is tried");
 }
 
 fn a_newer_schema_is_refused(db: Db) {
@@ -110,7 +110,7 @@ fn a_bad_setting_stops_the_start_with_its_cause() {
     let mut server = Server::new(Db::Sqlite);
     for (config, cause) in [
         ("\n\nlisen = \"x\"", "statekeep.hcl: line 3: unknown key `lisen`"),
-        ("key \"file\" { path = \"absent.key\" }", "absent.key is missing"),
+        ("key \"file\" { path = \"absent.key\" }", "absent.key: it is missing"),
         (
             "tls {\n certificate = \"c.pem\"\n private_key = \"k.pem\"\n}",
             "cannot read the PEM certificate c.pem",

@@ -107,7 +107,7 @@ impl Client {
         &self,
         route: &str,
         query: &impl Serialize,
-        content: bytes::Bytes,
+        content: impl Into<reqwest::Body>,
     ) -> Result<T, ClientError> {
         self.json(self.request(Method::POST, route).query(query).body(content)).await
     }

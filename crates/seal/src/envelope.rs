@@ -34,10 +34,10 @@ pub struct Envelope {
 }
 
 /// A key seals one envelope only, so a counter is a safe nonce.
-fn nonce(index: usize, count: usize) -> Nonce {
+pub(crate) fn nonce(index: usize, is_last: bool) -> Nonce {
     let mut nonce = [0; NONCE_LEN];
     nonce[3..11].copy_from_slice(&(index as u64).to_be_bytes());
-    nonce[11] = u8::from(index + 1 == count);
+    nonce[11] = u8::from(is_last);
     Nonce::assume_unique_for_key(nonce)
 }
 
@@ -54,7 +54,11 @@ impl Envelope {
             chunk.push(FORMAT);
             chunk.extend_from_slice(piece);
             let tag = cipher
-                .seal_in_place_separate_tag(nonce(index, count), envelope.aad(), &mut chunk[1..])
+                .seal_in_place_separate_tag(
+                    nonce(index, index + 1 == count),
+                    envelope.aad(),
+                    &mut chunk[1..],
+                )
                 .map_err(|_| Error::System)?;
             chunk.extend_from_slice(tag.as_ref());
             envelope.chunks.push(chunk);
@@ -92,7 +96,7 @@ impl Envelope {
             compressed.extend_from_slice(after_format_byte(chunk)?);
             let length = cipher
                 .open_in_place(
-                    nonce(index, self.chunks.len()),
+                    nonce(index, index + 1 == self.chunks.len()),
                     self.aad(),
                     &mut compressed[start..],
                 )

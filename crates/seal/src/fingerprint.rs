@@ -2,11 +2,10 @@
 
 use zeroize::Zeroizing;
 
-use crate::Error;
 use crate::key::Secret;
-use crate::provider::{RootKey, RootWrapped};
+use crate::{Error, StoreKey};
 
-/// Random and wrapped by the root key, so fingerprints outlive a rotation.
+/// Random and wrapped by the store key, so fingerprints outlive a rotation.
 pub struct FingerprintKey {
     hashing: Secret,
     sealing: Secret,
@@ -17,12 +16,16 @@ impl FingerprintKey {
     const CONTEXT: &str = "fingerprint-key";
 
     /// A new key, in the form in which it is stored.
-    pub async fn generate_under(root: &RootKey) -> Result<RootWrapped, Error> {
-        root.wrap(&Secret::generate()?, Self::CONTEXT).await
+    pub fn generate_under(store: &StoreKey) -> Result<Vec<u8>, Error> {
+        store.wrap(&Secret::generate()?, Self::CONTEXT)
     }
 
-    pub async fn open(root: &RootKey, wrapped: &RootWrapped) -> Result<Self, Error> {
-        let key = root.open(wrapped, Self::CONTEXT).await?;
+    pub fn rewrap(from: &StoreKey, wrapped: &[u8], to: &StoreKey) -> Result<Vec<u8>, Error> {
+        to.wrap(&from.open(wrapped, Self::CONTEXT)?, Self::CONTEXT)
+    }
+
+    pub fn open(store: &StoreKey, wrapped: &[u8]) -> Result<Self, Error> {
+        let key = store.open(wrapped, Self::CONTEXT)?;
         let derive = |purpose| Secret(Zeroizing::new(blake3::derive_key(purpose, &*key.0)));
         let multiplier = derive("statekeep/1/tag").0.first_chunk().copied().ok_or(Error::System)?;
         Ok(Self {

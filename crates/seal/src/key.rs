@@ -3,7 +3,6 @@
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use zeroize::Zeroizing;
 
-use crate::provider::{RootKey, RootWrapped};
 use crate::{ContentHash, Error, FORMAT, after_format_byte};
 
 /// From the kernel. aws-lc's own generator takes a tenth of a second to seed, in every process.
@@ -68,6 +67,20 @@ pub(crate) fn aad(context: &str) -> Aad<String> {
     Aad::from(format!("statekeep/{FORMAT}/{context}"))
 }
 
+/// Wraps the keys of the states and of the server. It stands between them and the root key, so
+/// that a key service is asked once per cache period and not once per state.
+pub struct StoreKey(pub(crate) Secret);
+
+impl StoreKey {
+    pub(crate) fn wrap(&self, key: &Secret, context: &str) -> Result<Vec<u8>, Error> {
+        self.0.wrap(&*key.0, context)
+    }
+
+    pub(crate) fn open(&self, wrapped: &[u8], context: &str) -> Result<Secret, Error> {
+        Secret::from_slice(&self.0.open(wrapped, context)?)
+    }
+}
+
 /// Each shelf of a state numbers its content from 1.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Shelf {
@@ -112,12 +125,12 @@ impl StateKey {
         format!("state-key/{path}")
     }
 
-    pub async fn wrap_under(&self, root: &RootKey, path: &str) -> Result<RootWrapped, Error> {
-        root.wrap(&self.0, &Self::context(path)).await
+    pub fn wrap_under(&self, store: &StoreKey, path: &str) -> Result<Vec<u8>, Error> {
+        store.wrap(&self.0, &Self::context(path))
     }
 
-    pub async fn open(root: &RootKey, wrapped: &RootWrapped, path: &str) -> Result<Self, Error> {
-        root.open(wrapped, &Self::context(path)).await.map(Self)
+    pub fn open(store: &StoreKey, wrapped: &[u8], path: &str) -> Result<Self, Error> {
+        store.open(wrapped, &Self::context(path)).map(Self)
     }
 
     pub fn wrap_content_key(&self, key: &ContentKey, slot: Slot) -> Result<Vec<u8>, Error> {
@@ -141,6 +154,11 @@ pub struct ContentKey {
 impl ContentKey {
     pub(crate) fn generate() -> Result<Self, Error> {
         Ok(Self { key: Secret::generate()?, salt: Secret::generate()? })
+    }
+
+    /// For the same content sealed again, whose digest in the audit log then still holds.
+    pub fn with_salt_of(self, other: Self) -> Self {
+        Self { salt: other.salt, ..self }
     }
 
     pub fn digest(&self, hash: ContentHash) -> String {
@@ -170,6 +188,14 @@ mod tests {
             assert!(state_key.open_content_key(&wrapped, other).is_err());
         }
         assert!(StateKey::generate().unwrap().open_content_key(&wrapped, slot).is_err());
+    }
+
+    #[test]
+    fn a_state_key_opens_only_for_its_path() {
+        let store = StoreKey(Secret::generate().unwrap());
+        let wrapped = StateKey::generate().unwrap().wrap_under(&store, "prod/net").unwrap();
+        assert!(StateKey::open(&store, &wrapped, "prod/net").is_ok());
+        assert!(StateKey::open(&store, &wrapped, "prod/dns").is_err());
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Keys and envelopes. `docs/design.md` gives the byte formats.
 //!
-//! A root key wraps a key per state, which wraps a key per piece of content. Each role has its
-//! own type, and none can be printed or serialised.
+//! A root key wraps a store key, which wraps a key per state, which wraps a key per piece of
+//! content. Each role has its own type, and none can be printed or serialised.
 
 mod digest;
 mod envelope;
@@ -10,17 +10,21 @@ mod fingerprint;
 mod key;
 pub mod provider;
 mod signing;
+mod stream;
 
-pub use digest::{ContentHash, sha256_hex};
+pub use digest::{Checksum, ContentHash, hmac_sha256, sha256_hex};
 pub use envelope::{Envelope, Kind};
 pub use fingerprint::FingerprintKey;
-pub use key::{ContentKey, Shelf, Slot, StateKey, random_hex};
+pub use key::{ContentKey, Shelf, Slot, StateKey, StoreKey, random_hex};
 pub use signing::{PublicKey, SigningKey};
+pub use stream::StreamKey;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
-    #[error("it was sealed under root key {needed}, but the configured one is {configured}")]
-    WrongKey { needed: String, configured: String },
+    #[error("wrong root key: it takes {needed} ({tried})")]
+    WrongKey { needed: String, tried: String },
+    #[error("the root key cannot be used ({0})")]
+    KeyUnavailable(String),
     #[error("{0}")]
     Damaged(&'static str),
     #[error("it has format byte {0}, so it is damaged or from a newer statekeep")]

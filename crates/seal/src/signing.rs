@@ -5,13 +5,12 @@ use std::str::FromStr;
 
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 
-use crate::Error;
 use crate::key::Secret;
-use crate::provider::{RootKey, RootWrapped};
+use crate::{Error, StoreKey};
 
 const PREFIX: &str = "ed25519:";
 
-/// Random and wrapped by the root key, not derived from it, so it outlives a rotation.
+/// Random and wrapped by the store key, not derived from it, so it outlives a rotation.
 pub struct SigningKey(Ed25519KeyPair);
 
 impl SigningKey {
@@ -22,12 +21,16 @@ impl SigningKey {
     }
 
     /// A new key, in the form in which it is stored.
-    pub async fn generate_under(root: &RootKey) -> Result<RootWrapped, Error> {
-        root.wrap(&Secret::generate()?, Self::CONTEXT).await
+    pub fn generate_under(store: &StoreKey) -> Result<Vec<u8>, Error> {
+        store.wrap(&Secret::generate()?, Self::CONTEXT)
     }
 
-    pub async fn open(root: &RootKey, wrapped: &RootWrapped) -> Result<Self, Error> {
-        Self::from_seed(&root.open(wrapped, Self::CONTEXT).await?)
+    pub fn rewrap(from: &StoreKey, wrapped: &[u8], to: &StoreKey) -> Result<Vec<u8>, Error> {
+        to.wrap(&from.open(wrapped, Self::CONTEXT)?, Self::CONTEXT)
+    }
+
+    pub fn open(store: &StoreKey, wrapped: &[u8]) -> Result<Self, Error> {
+        Self::from_seed(&store.open(wrapped, Self::CONTEXT)?)
     }
 
     fn from_seed(seed: &Secret) -> Result<Self, Error> {

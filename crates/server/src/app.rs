@@ -1,10 +1,14 @@
 //! What every operation works with.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use statekeep_api::Network;
+use statekeep_api::{Network, Time};
 use statekeep_scan::Catalog;
+use statekeep_seal::provider::FileKey;
+use tokio::sync::{Mutex, Semaphore};
 
+use crate::config::{Config, Duties};
 use crate::identity::Throttle;
 use crate::identity::oidc::IssuerKeys;
 use crate::keys::Keys;
@@ -17,13 +21,42 @@ pub type App = Arc<Services>;
 pub struct Services {
     pub store: Store,
     pub keys: Keys,
+    /// The root key that the server made itself, and so replaces in a rotation.
+    pub own_key_file: Option<FileKey>,
     pub policy: CurrentPolicy,
+    pub duties: Duties,
     pub issuer_keys: IssuerKeys,
     pub throttle: Throttle,
     pub trusted_proxies: Vec<Network>,
     pub metrics: Metrics,
     pub catalog: Catalog,
-    /// Held while a purge rewrites content and replaces keys.
-    pub purging: tokio::sync::Mutex<()>,
+    /// Held while content is rewritten or removed, and while it is verified.
+    pub purging: Mutex<()>,
+    /// A backup holds one of the few reading connections for as long as it takes.
+    pub snapshots: Arc<Semaphore>,
     pub max_state_size: u64,
+    pub data: PathBuf,
+    pub started_at: Time,
+}
+
+impl Services {
+    pub fn new(config: &Config, store: Store, keys: Keys, catalog: Catalog) -> App {
+        Arc::new(Self {
+            store,
+            keys,
+            own_key_file: config.own_key_file(),
+            policy: CurrentPolicy::new(config.policy.clone()),
+            duties: config.duties.clone(),
+            issuer_keys: Default::default(),
+            throttle: Default::default(),
+            trusted_proxies: config.trusted_proxies.clone(),
+            metrics: Metrics::new(),
+            catalog,
+            purging: Mutex::default(),
+            snapshots: Arc::new(Semaphore::new(2)),
+            max_state_size: config.max_state_size.as_u64(),
+            data: config.data.clone(),
+            started_at: Time::now(),
+        })
+    }
 }

@@ -1,6 +1,8 @@
 //! The server's settings, and the optional file that gives them.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use bytesize::ByteSize;
@@ -8,8 +10,13 @@ use statekeep_api::Network;
 use statekeep_formats::hcl::{self, Attribute, Block};
 use statekeep_formats::text;
 use statekeep_scan::Catalog;
+use statekeep_seal::provider::{FileKey, KeyProvider, RootKeys};
 
-use crate::policy::Policy;
+use crate::alerts::Receiver;
+use crate::audit::ship::Sink;
+use crate::backups::Schedule;
+use crate::folder::ROOT_KEY_FILE;
+use crate::policy::{Policy, duration, uniquely_named};
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:8420";
 const DEFAULT_MAX_STATE_SIZE: ByteSize = ByteSize::mb(256);
@@ -20,7 +27,12 @@ pub struct Config {
     /// PostgreSQL. Without it, SQLite in the data folder.
     pub database_url: Option<String>,
     /// Without it, `root.key` in the data folder, made at the first start.
-    pub key_file: Option<PathBuf>,
+    key: Option<Arc<dyn KeyProvider>>,
+    pub(crate) previous_keys: Vec<Arc<dyn KeyProvider>>,
+    /// Further root keys, for opening an archive.
+    pub key_files: Vec<PathBuf>,
+    pub(crate) key_cache: Duration,
+    pub(crate) duties: Duties,
     pub tls: Option<Tls>,
     pub behind_tls_proxy: bool,
     /// Whose `X-Forwarded-For` is believed.
@@ -30,6 +42,32 @@ pub struct Config {
     /// Further providers' schemas, for the scanner.
     schemas: Vec<PathBuf>,
     pub(crate) policy: Policy,
+}
+
+/// What a server does by itself. Unlike the policy, each replica reads its own.
+#[derive(Clone)]
+pub(crate) struct Duties {
+    pub backups: Schedule,
+    pub receivers: Vec<Receiver>,
+    pub sinks: Vec<Sink>,
+    /// A lock that is held for longer raises an alert.
+    pub long_lock: Duration,
+}
+
+impl Duties {
+    fn read(&mut self, file: &mut Block, folder: &Path) -> Result<(), hcl::Error> {
+        if let Some(block) = file.take_block("backup")? {
+            self.backups = Schedule::read(block, folder)?;
+        }
+        for block in uniquely_named(file, "alert")? {
+            self.receivers.push(Receiver::read(block, folder)?);
+        }
+        for block in uniquely_named(file, "audit_sink")? {
+            self.sinks.push(Sink::read(block, folder)?);
+        }
+        self.long_lock = file.take_with("long_lock", duration)?.unwrap_or(self.long_lock);
+        Ok(())
+    }
 }
 
 pub struct Tls {
@@ -49,7 +87,16 @@ impl Config {
             data,
             listen: DEFAULT_LISTEN.into(),
             database_url: None,
-            key_file: None,
+            key: None,
+            previous_keys: Vec::new(),
+            key_files: Vec::new(),
+            key_cache: Duration::from_secs(300),
+            duties: Duties {
+                backups: Schedule::default(),
+                receivers: Vec::new(),
+                sinks: Vec::new(),
+                long_lock: Duration::from_secs(2 * 3600),
+            },
             tls: None,
             behind_tls_proxy: false,
             trusted_proxies: Vec::new(),
@@ -67,6 +114,22 @@ impl Config {
             Ok(self.apply(parsed, file.parent().unwrap_or(Path::new("")))?)
         };
         read().with_context(|| format!("configuration file {}", file.display()))
+    }
+
+    /// The root key in the data folder, unless another is configured.
+    pub fn own_key_file(&self) -> Option<FileKey> {
+        self.key.is_none().then(|| FileKey(self.data.join(ROOT_KEY_FILE)))
+    }
+
+    pub(crate) fn root_keys(&self) -> Arc<RootKeys> {
+        let file = |path: PathBuf| Arc::new(FileKey(path)) as Arc<dyn KeyProvider>;
+        let mut given = self.key_files.iter().cloned().map(file);
+        let current = self
+            .key
+            .clone()
+            .or_else(|| given.next())
+            .unwrap_or_else(|| file(self.data.join(ROOT_KEY_FILE)));
+        Arc::new(RootKeys::new(current, given.chain(self.previous_keys.clone()).collect()))
     }
 
     /// What is allowed, but likely a mistake.
@@ -111,13 +174,13 @@ impl Config {
             self.database_url = Some(database.require("url")?.text()?);
             database.finish()?;
         }
-        if let Some(mut key) = file.take_block("key")? {
-            if key.take_label()? != "file" {
-                return Err(key.error("unknown key provider; this release has `key \"file\"`"));
-            }
-            self.key_file = Some(path_in(&mut key, "path")?);
-            key.finish()?;
+        self.key =
+            file.take_block("key")?.map(|key| statekeep_kms::read(key, folder)).transpose()?;
+        for block in file.take_blocks("previous_key") {
+            self.previous_keys.push(statekeep_kms::read(block, folder)?);
         }
+        self.key_cache = file.take_with("key_cache", duration)?.unwrap_or(self.key_cache);
+        self.duties.read(&mut file, folder)?;
         if let Some(mut tls) = file.take_block("tls")? {
             let certificate = path_in(&mut tls, "certificate")?;
             self.tls = Some(Tls { certificate, private_key: path_in(&mut tls, "private_key")? });
@@ -160,7 +223,7 @@ mod tests {
         assert_eq!((config.data, config.listen), ("/srv/statekeep".into(), "0.0.0.0:443".into()));
         assert_eq!((config.behind_tls_proxy, config.max_state_size.0), (true, 10_000_000));
         assert_eq!(config.database_url.unwrap(), "postgres://db/statekeep");
-        assert_eq!(config.key_file.unwrap(), Path::new("etc/root.key"));
+        assert_eq!(config.key.unwrap().place(), "etc/root.key");
         assert_eq!(config.tls.unwrap().private_key, Path::new("etc/key.pem"));
         assert!(config.policy.protects(&"prod/net".parse().unwrap()));
     }
@@ -190,6 +253,15 @@ mod tests {
                 "person \"a\" { tokens = \"t\" }\nperson \"b\" { tokens = \"t\" }",
                 "line 2: an identity here is also a's",
             ),
+            ("backup { keep = 3 }", "line 1: the server removes only backups that it has stored"),
+            ("backup { to = \"ftp://host/x\" }", "line 1: `to`: write a path, s3://"),
+            ("alert \"a\" { url = \"http://chat.example\" }", "line 1: `url`: write an https URL"),
+            (
+                "alert \"a\" {\n url = \"http://[::1]\"\n kinds = [\"drfit\"]\n}",
+                "line 3: `kinds`: unknown kind",
+            ),
+            ("audit_sink \"a\" {}", "line 1: give one of `file`, `to` and `url`"),
+            ("retention \"**\" { keep_for = \"90\" }", "line 1: `keep_for`: write a duration"),
             ("listen = var.address", "line 1: `listen`: expected a quoted string"),
         ] {
             let error = read(text).err().unwrap();

@@ -17,7 +17,7 @@ pub enum Kind {
     Locked,
     Gone,
     TooLarge,
-    /// The database is out of reach or out of space; trying again may work.
+    /// The database, a key service or a place to store is out of reach; trying again may work.
     Unavailable,
     Fault,
 }
@@ -78,6 +78,15 @@ impl Error {
         }
     }
 
+    pub(crate) fn key_unavailable(cause: impl Display) -> Self {
+        let message =
+            "the server cannot use its root key; try again, and see its log for the cause";
+        Self {
+            cause: Some(cause.to_string()),
+            ..Self::new(Kind::Unavailable, "key_unavailable", message)
+        }
+    }
+
     /// Stored data that does not open. `cause` completes "… cannot be opened:".
     pub(crate) fn damaged(what: impl Display, cause: impl Display) -> Self {
         Self::unsound(format!("{what} cannot be opened: {cause}"))
@@ -90,6 +99,10 @@ impl Error {
 
     pub(crate) fn kept_from_logs(self) -> Self {
         Self { private: true, cause: Some(self.code.into()), ..self }
+    }
+
+    pub(crate) fn is_database_outage(&self) -> bool {
+        self.code == "unavailable"
     }
 
     pub(crate) fn is_damage(&self) -> bool {

@@ -1,10 +1,14 @@
 //! The statekeep server: a module per feature, over `store`, `policy` and `jobs`, with `http` as
 //! its front end.
 
+mod alerts;
 mod app;
 mod audit;
+pub mod backups;
 pub mod config;
+mod cursor;
 mod error;
+mod folder;
 mod http;
 mod identity;
 pub mod jobs;
@@ -14,15 +18,18 @@ mod metrics;
 mod paging;
 mod plans;
 mod policy;
+mod replicas;
 mod runs;
 mod secrets;
 mod server;
 mod startup;
 mod states;
+pub mod storage;
 pub mod store;
 mod text;
+mod webhook;
 
 pub use error::{Error, Result};
+pub use folder::ADMIN_TOKEN_FILE;
 pub use http::route_list;
 pub use server::Server;
-pub use startup::ADMIN_TOKEN_FILE;

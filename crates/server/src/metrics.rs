@@ -8,13 +8,35 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::app::App;
 use crate::error::{Error, Result};
-use crate::store::{Single, Store, sql};
+use crate::store::{Single, sql};
+use crate::{alerts, audit};
 
 type Labels = Vec<(&'static str, String)>;
 
 /// Name, help, and the query that gives the value.
-const STORE_GAUGES: [(&str, &str, &str); 6] = [
+const STORE_GAUGES: [(&str, &str, &str); 10] = [
+    (
+        "open_alerts",
+        "Alerts that nobody has acknowledged",
+        "SELECT count(*) AS value FROM alerts WHERE acked_at IS NULL AND kind <> 'plan-waiting'",
+    ),
+    (
+        "store_keys",
+        "Store keys; more than one while a rotation is unfinished",
+        "SELECT count(*) AS value FROM store_keys",
+    ),
+    (
+        "last_backup_timestamp_seconds",
+        "When the latest backup was taken; 0 if none was",
+        "SELECT coalesce(max(created_at), 0) / 1000000 AS value FROM backups WHERE location IS NOT NULL",
+    ),
+    (
+        "last_rehearsal_timestamp_seconds",
+        "When a rehearsal last succeeded; 0 if none has",
+        "SELECT coalesce(max(verified_at), 0) / 1000000 AS value FROM backups WHERE NOT failed_rehearsal",
+    ),
     (
         "states",
         "States that are not deleted",
@@ -44,6 +66,9 @@ pub struct Metrics {
     requests: Family<Labels, Counter>,
     durations: Family<Labels, Histogram>,
     database_up: Gauge,
+    key_up: Gauge,
+    undelivered_alerts: Gauge,
+    unshipped_events: Gauge,
     store_gauges: Vec<(Gauge, &'static str)>,
 }
 
@@ -61,9 +86,27 @@ impl Metrics {
             gauge
         };
         let database_up = gauge("database_up", "Whether the database answered this scrape");
+        let key_up = gauge("key_up", "Whether every root key answered when it was last asked");
+        let undelivered_alerts = gauge(
+            "undelivered_alerts",
+            "Alerts that wait for the receiver that is furthest behind",
+        );
+        let unshipped_events = gauge(
+            "unshipped_events",
+            "Audit events that wait for the sink that is furthest behind",
+        );
         let store_gauges =
             STORE_GAUGES.map(|(name, help, query)| (gauge(name, help), query)).into();
-        Self { registry, requests, durations, database_up, store_gauges }
+        Self {
+            registry,
+            requests,
+            durations,
+            database_up,
+            key_up,
+            undelivered_alerts,
+            unshipped_events,
+            store_gauges,
+        }
     }
 
     pub fn observe(&self, route: &str, method: &str, status: u16, took: Duration) {
@@ -73,16 +116,22 @@ impl Metrics {
         self.requests.get_or_create(&labels).inc();
     }
 
-    pub async fn render(&self, store: &Store) -> Result<String> {
-        self.database_up.set(self.read_store(store).await.is_ok().into());
+    pub async fn render(&self, app: &App) -> Result<String> {
+        self.key_up.set(app.keys.store.are_answering().into());
+        self.database_up.set(self.read_store(app).await.is_ok().into());
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .map_err(Error::fault)?;
         Ok(text)
     }
 
-    async fn read_store(&self, store: &Store) -> Result<()> {
-        let mut db = store.read().await?;
+    async fn read_store(&self, app: &App) -> Result<()> {
+        let longest = |backlog: Vec<(&str, i64)>| {
+            backlog.into_iter().map(|(_, count)| count).max().unwrap_or(0)
+        };
+        self.undelivered_alerts.set(longest(alerts::backlog(app).await?));
+        self.unshipped_events.set(longest(audit::ship::backlog(app).await?));
+        let mut db = app.store.read().await?;
         for (gauge, query) in &self.store_gauges {
             let Single(value) = sql(query).one(&mut db).await?;
             gauge.set(value);

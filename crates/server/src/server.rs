@@ -1,20 +1,22 @@
 //! A running server: its listener, its background work and its orderly end.
 
-use std::path::Path;
 use std::time::Duration;
 
 use crate::app::App;
 use crate::config::Config;
+use crate::error::Result;
 use crate::http::Listener;
+use crate::replicas::Replica;
 use crate::startup::{self, Started};
-use crate::{audit, jobs};
+use crate::{alerts, audit, jobs};
 
-/// How soon a replica sees a new policy, and a due job starts.
-const TICK: Duration = Duration::from_secs(1);
+/// How soon a replica sees a new policy or key, an event raises its alert, and a due job starts.
+pub(crate) const TICK: Duration = Duration::from_secs(1);
 
 pub struct Server {
     listener: Listener,
     started: Started,
+    replica: Replica,
 }
 
 impl Server {
@@ -24,15 +26,14 @@ impl Server {
         for warning in config.warnings() {
             tracing::warn!("{warning}");
         }
-        Ok(Self { listener, started: startup::start(config).await? })
+        let started = startup::start(config).await?;
+        let replica = Replica::new(listener.url())?;
+        replica.beat(&started.app).await?;
+        Ok(Self { listener, started, replica })
     }
 
     pub fn url(&self) -> &str {
         self.listener.url()
-    }
-
-    pub fn key_file(&self) -> &Path {
-        &self.started.key_file
     }
 
     pub fn is_first_start(&self) -> bool {
@@ -41,14 +42,23 @@ impl Server {
 
     /// Serves until `stop` completes, then finishes the requests under way.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let app = &self.started.app;
-        tracing::info!(url = self.url(), root_key = app.keys.root.id(), "listening");
+        let (app, replica) = (&self.started.app, &self.replica);
+        tracing::info!(url = self.url(), root_key = app.keys.store.roots.place(), "listening");
+        let renew_keys = async || {
+            app.keys.store.renew().await;
+            Ok(())
+        };
+        // Apart, so that neither a silent key service nor a silent database holds up the rest.
         tokio::select! {
             () = self.listener.serve(app, stop) => {}
-            () = follow_policy(app) => {}
-            () = work(app) => {}
+            () = each_tick("following the policy", || app.policy.refresh(&app.store)) => {}
+            () = each_tick("following the keys", || follow_keys(app, replica)) => {}
+            () = each_tick("renewing the keys", renew_keys) => {}
+            () = each_tick("raising alerts", || alerts::watch(app)) => {}
+            () = each_tick("scheduling jobs", || jobs::schedule(app)) => {}
+            () = jobs::work(app) => {}
         }
-        if let Err(error) = audit::checkpoint(app).await {
+        if let Err(error) = audit::checkpoint(app).await.and(replica.leave(app).await) {
             tracing::error!(%error, "the closing audit checkpoint could not be stored");
         }
         app.store.close().await;
@@ -56,24 +66,20 @@ impl Server {
     }
 }
 
-async fn follow_policy(app: &App) {
-    loop {
-        tokio::time::sleep(TICK).await;
-        if let Err(error) = app.policy.refresh(&app.store).await {
-            tracing::error!(%error, "the policy could not be refreshed");
-        }
-    }
+async fn follow_keys(app: &App, replica: &Replica) -> Result<()> {
+    app.keys.store.follow(&mut app.store.read().await?).await?;
+    replica.beat(app).await
 }
 
-/// A job that is dropped at shutdown runs again when its lease ends.
-async fn work(app: &App) {
+/// An outage is logged when it begins, not every second.
+async fn each_tick(task: &str, step: impl AsyncFn() -> Result<()>) {
+    let mut was_failing = false;
     loop {
-        let ran = jobs::run_next(app).await;
-        if !ran
-            .inspect_err(|error| tracing::error!(%error, "jobs could not be run"))
-            .unwrap_or(false)
-        {
-            tokio::time::sleep(TICK).await;
+        tokio::time::sleep(TICK).await;
+        let result = step().await;
+        if let Some(error) = result.as_ref().err().filter(|_| !was_failing) {
+            tracing::error!(task, %error, "background work is failing");
         }
+        was_failing = result.is_err();
     }
 }

@@ -103,7 +103,7 @@ impl Planning<'_> {
                 SubmitQuery { path: status.path, client: steps.terraform.release()?.product };
             let upload = async {
                 let Submitted { id, .. } =
-                    match (client.upload("plans", &query, file.into()).await, largest) {
+                    match (client.upload("plans", &query, file).await, largest) {
                         (Err(error), Some(name)) if error.code() == Some("too_large") => {
                             bail!("the plan is too large with the attachment {name}: {error}")
                         }

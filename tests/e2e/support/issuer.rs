@@ -122,7 +122,7 @@ async fn answer(
 }
 
 /// Returns the address of a TLS front for `plain`, and its certificate.
-async fn tls_front(plain: std::net::SocketAddr) -> (String, String) {
+pub async fn tls_front(plain: std::net::SocketAddr) -> (String, String) {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
     let key = made.signing_key.serialize_der().try_into().unwrap();
     let config = ServerConfig::builder_with_provider(default_provider().into());

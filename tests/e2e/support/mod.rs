@@ -1,7 +1,11 @@
 mod caller;
+mod cluster;
 mod command;
 mod database;
+mod inbox;
 mod issuer;
+mod key_services;
+mod key_vault;
 mod moto;
 pub mod platforms;
 mod root;
@@ -17,9 +21,13 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub use self::caller::{APPLY, Caller, PLAN, Reply, lock_info};
+pub use self::cluster::Cluster;
 pub use self::command::{Finished, Running, finish, finish_with_input, isolated, statekeep};
 pub use self::database::{Database, Db};
+pub use self::inbox::Inbox;
 pub use self::issuer::{CLIENT_ID, Issuer, JOB_SECRET, changed, grant, now};
+pub use self::key_services::{KeyFiles, KeyService, Kms, Transit};
+pub use self::key_vault::KeyVault;
 pub use self::moto::Moto;
 pub use self::root::{Client, Root, Via};
 pub use self::search::{assert_free_of, holds, reveals, unfolded};
@@ -82,6 +90,16 @@ pub fn wait_for(what: &str, mut happened: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "waited in vain for {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// An address on a loopback host of its own, for a program that cannot pick a free port itself.
+pub fn free_address() -> std::net::SocketAddr {
+    let host = statekeep_seal::random_hex::<2>().unwrap();
+    let [a, b] = u16::from_str_radix(&host, 16).unwrap().to_be_bytes();
+    std::net::TcpListener::bind(format!("127.253.{a}.{}:0", b.clamp(1, 254)))
+        .unwrap()
+        .local_addr()
+        .unwrap()
 }
 
 #[track_caller]

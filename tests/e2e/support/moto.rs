@@ -8,7 +8,7 @@ use super::{Caller, Client, Root, Running, Via, isolated, tool};
 
 pub struct Moto {
     _process: Running,
-    url: String,
+    pub url: String,
 }
 
 impl Moto {

@@ -15,6 +15,7 @@ pub struct Server {
     pub database: Database,
     /// Added to `serve`.
     pub flags: String,
+    pub variables: Vec<(&'static str, String)>,
     pub address: String,
     pub url: String,
     earlier_logs: String,
@@ -27,13 +28,13 @@ impl Server {
         Self::over(Database::create(db, &folder.path().join("data")), folder)
     }
 
-    fn over(database: Database, folder: TempDir) -> Self {
+    pub fn over(database: Database, folder: TempDir) -> Self {
         // A loopback address of its own, so that nothing takes its port across a restart.
         static NEXT: AtomicU16 = AtomicU16::new(1);
         let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
         let address = format!("127.{}.{high}.{low}:0", std::process::id() % 250 + 1);
-        let (flags, url, earlier_logs) = Default::default();
-        Self { process: None, folder, database, flags, address, url, earlier_logs }
+        let (flags, variables, url, earlier_logs) = Default::default();
+        Self { process: None, folder, database, flags, variables, address, url, earlier_logs }
     }
 
     pub fn start(db: Db) -> Self {
@@ -61,14 +62,25 @@ impl Server {
         self.flags = "--config statekeep.hcl".into();
     }
 
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
     pub fn data(&self, name: &str) -> PathBuf {
         self.folder.path().join("data").join(name)
     }
 
     pub fn command(&self) -> Command {
-        let mut command =
-            statekeep(&format!("serve --data data --listen {} {}", self.address, self.flags));
-        command.current_dir(&self.folder).env("STATEKEEP_LOG", "debug");
+        self.beside(&format!("serve --data data --listen {} {}", self.address, self.flags))
+    }
+
+    /// A command with the server's folder, database and variables.
+    pub fn beside(&self, line: &str) -> Command {
+        let mut command = statekeep(line);
+        command
+            .current_dir(&self.folder)
+            .env("STATEKEEP_LOG", "debug")
+            .envs(self.variables.clone());
         if let Database::Postgres { url, .. } = &self.database {
             command.env("STATEKEEP_DATABASE_URL", url);
         }
@@ -102,6 +114,12 @@ impl Server {
 
     pub fn stop(&mut self) {
         self.down(Signal::SIGTERM).ok();
+    }
+
+    pub fn restart_with(&mut self, config: &str) {
+        self.stop();
+        self.configure(config);
+        self.up();
     }
 
     pub fn log(&self) -> String {

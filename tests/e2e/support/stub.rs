@@ -12,6 +12,7 @@ pub struct Request {
     /// With its query, and percent signs decoded.
     pub target: String,
     pub authorization: String,
+    pub headers: HeaderMap,
     pub body: String,
 }
 
@@ -19,7 +20,7 @@ pub type Answer = (u16, Vec<(&'static str, String)>, String);
 
 pub struct Stub {
     pub url: String,
-    _runtime: Runtime,
+    runtime: Runtime,
 }
 
 impl Stub {
@@ -42,12 +43,21 @@ impl Stub {
                 method,
                 target,
                 authorization,
+                headers,
                 body: String::from_utf8_lossy(&body).into(),
             });
             (StatusCode::from_u16(status).unwrap(), AppendHeaders(headers), body).into_response()
         };
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(async { axum::serve(listener, axum::Router::new().fallback(handle)).await });
-        Self { url, _runtime: runtime }
+        Self { url, runtime }
+    }
+
+    /// Puts TLS in front of it, and returns the certificate.
+    pub fn secure(&mut self) -> String {
+        let plain = self.url.trim_start_matches("http://").parse().unwrap();
+        let (url, certificate) = self.runtime.block_on(super::issuer::tls_front(plain));
+        self.url = url;
+        certificate
     }
 }

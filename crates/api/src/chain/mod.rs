@@ -49,8 +49,11 @@ struct CheckpointLine {
 
 impl Checkpoint {
     pub fn sign(key: &SigningKey, seq: i64, hash: String, closing: bool) -> Self {
-        let mut checkpoint =
-            Self { seq, hash, time: Time::now(), closing, signature: String::new() };
+        Self::sign_at(key, seq, hash, closing, Time::now())
+    }
+
+    pub fn sign_at(key: &SigningKey, seq: i64, hash: String, closing: bool, time: Time) -> Self {
+        let mut checkpoint = Self { seq, hash, time, closing, signature: String::new() };
         checkpoint.signature = key.sign(&checkpoint.message());
         checkpoint
     }

@@ -13,7 +13,7 @@ const MAX_FLAWS: usize = 100;
 
 #[derive(Debug, Serialize)]
 pub struct Flaw {
-    /// `edited`, `dropped`, `reordered`, `repeated`, `checkpoint`, `unreadable` or `cut`.
+    /// `edited`, `dropped`, `reordered`, `repeated`, `checkpoint`, `unreadable`, `cut` or `rolled-back`.
     pub kind: &'static str,
     /// The first event concerned.
     pub seq: Option<i64>,
@@ -25,6 +25,8 @@ pub struct Report {
     pub ok: bool,
     pub events: u64,
     pub checkpoints: u64,
+    /// Those kept elsewhere that the log was held against.
+    pub kept_checkpoints: u64,
     /// When the closing checkpoint was signed.
     pub exported_at: Option<Time>,
     pub problems: Vec<Flaw>,
@@ -48,6 +50,9 @@ pub struct Verifier {
     closed: bool,
     /// Runs of events, first to last, that were skipped and have not turned up since.
     gaps: BTreeMap<i64, i64>,
+    /// Checkpoints that were kept elsewhere, and that the log has yet to reach.
+    kept: BTreeMap<i64, Vec<Checkpoint>>,
+    is_rolled_back: bool,
 }
 
 impl Verifier {
@@ -61,6 +66,36 @@ impl Verifier {
             vouched: 0,
             closed: false,
             gaps: BTreeMap::new(),
+            kept: BTreeMap::new(),
+            is_rolled_back: false,
+        }
+    }
+
+    /// Takes a line of what was shipped or exported earlier. The log must agree with a checkpoint
+    /// in it; any other line is passed over. Returns whether it was one.
+    pub fn expect(&mut self, line: &str) -> bool {
+        let Ok(CheckpointLine { checkpoint }) = serde_json::from_str(line) else { return false };
+        if self.key.signed(&checkpoint.message(), &checkpoint.signature) {
+            self.report.kept_checkpoints += 1;
+            self.kept.entry(checkpoint.seq).or_default().push(checkpoint);
+        } else {
+            let message = format!(
+                "the kept checkpoint at event {} is not signed by this key",
+                checkpoint.seq
+            );
+            self.flaw("checkpoint", Some(checkpoint.seq), message);
+        }
+        true
+    }
+
+    /// Said once, since every later checkpoint differs too.
+    fn rolled_back(&mut self, kept: &Checkpoint, how: &str) {
+        if !std::mem::replace(&mut self.is_rolled_back, true) {
+            let message = format!(
+                "the log was rolled back: the server signed event {} at {}, and {how}",
+                kept.seq, kept.time
+            );
+            self.flaw("rolled-back", Some(kept.seq), message);
         }
     }
 
@@ -100,6 +135,11 @@ impl Verifier {
                 Some(seq),
                 format!("event {seq} was edited: it does not match its hash"),
             );
+        }
+        if let Some(other) =
+            self.kept.remove(&seq).into_iter().flatten().find(|kept| kept.hash != stated)
+        {
+            self.rolled_back(&other, "another event has that number now");
         }
         if seq <= last {
             return self.out_of_order(seq);
@@ -174,6 +214,14 @@ impl Verifier {
     pub fn finish(mut self) -> Report {
         for (first, last) in std::mem::take(&mut self.gaps) {
             self.flaw("dropped", Some(first), format!("{} dropped", events(first, last)));
+        }
+        if let Some(latest) = self
+            .kept
+            .pop_last()
+            .and_then(|(_, mut kept)| kept.pop())
+            .filter(|kept| kept.seq > self.last_seq)
+        {
+            self.rolled_back(&latest, &format!("it now ends at event {}", self.last_seq));
         }
         if !self.closed {
             let last = self.last_seq;

@@ -51,12 +51,13 @@ pub struct AuditKey {
     pub public_key: String,
 }
 
-/// The result of reopening a run of one state's versions, or its quarantined writes.
+/// The result of reopening a run of one state's versions, or its quarantined writes and plans.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct StateCheck {
     pub path: StatePath,
     pub versions: i64,
     pub quarantined: i64,
+    pub plans: i64,
     pub damage: Vec<Damage>,
 }
 

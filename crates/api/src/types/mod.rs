@@ -1,8 +1,11 @@
 //! Requests and replies. Within `/api/v1/`, keys are only ever added.
 
 mod access;
+mod alerts;
 mod audit;
+mod backups;
 mod identity;
+mod keys;
 mod locks;
 mod plans;
 mod runs;
@@ -13,8 +16,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 pub use self::access::*;
+pub use self::alerts::*;
 pub use self::audit::*;
+pub use self::backups::*;
 pub use self::identity::*;
+pub use self::keys::*;
 pub use self::locks::*;
 pub use self::plans::*;
 pub use self::runs::*;
@@ -85,5 +91,8 @@ pages! {
     EventPage { events: Event }
     SecretsPage { states: StateSecrets }
     SearchPage { states: StateMatches }
+    BackupPage { backups: Backup }
+    RemovalPage { removals: Removal }
+    AlertPage { alerts: Alert }
     CheckPage { checks: StateCheck }
 }

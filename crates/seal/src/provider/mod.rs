@@ -1,62 +1,127 @@
-//! Root keys. A provider only wraps and opens other keys, so the root key can stay inside it.
+//! Root keys. A root key only wraps and opens store keys, so it can stay inside a key service.
 
 mod file;
 
-use zeroize::Zeroizing;
+use std::sync::Arc;
+use std::time::Duration;
 
 pub use file::{FileKey, FileKeyError};
+use zeroize::Zeroizing;
 
-use crate::Error;
 use crate::key::Secret;
+use crate::{Error, StoreKey};
+
+/// Callers wait this long for a key service, at most.
+const PATIENCE: Duration = Duration::from_secs(10);
+const CHECKSUM: usize = 16;
+
+/// Why a provider did not do as asked. The text is shown, so it holds no credential.
+pub enum Refusal {
+    /// Its key is not the one that wrapped the value.
+    OtherKey(String),
+    /// Its key is disabled, forbidden, missing or out of reach.
+    Unavailable(String),
+}
 
 #[async_trait::async_trait]
 pub trait KeyProvider: Send + Sync {
-    /// Names the key without revealing it. It is stored beside all that the key wraps.
-    fn key_id(&self) -> &str;
+    /// Where the key is, for messages.
+    fn place(&self) -> String;
 
-    /// `context` is authenticated: opening with another must fail.
-    async fn wrap(&self, plain: &[u8], context: &str) -> Result<Vec<u8>, Error>;
+    /// Returns the id of the key used, down to its version, and the ciphertext.
+    async fn wrap(&self, plain: &[u8]) -> Result<(String, Vec<u8>), Refusal>;
 
-    async fn open(&self, wrapped: &[u8], context: &str) -> Result<Zeroizing<Vec<u8>>, Error>;
+    /// `id` is what some provider's `wrap` returned.
+    async fn open(&self, id: &str, wrapped: &[u8]) -> Result<Zeroizing<Vec<u8>>, Refusal>;
 }
 
+/// A store key as it is stored. Key services give one error for a wrong key and for damage, so
+/// the bytes end in a checksum that tells the two apart.
 #[derive(Clone, PartialEq, Eq)]
 pub struct RootWrapped {
-    pub key_id: String,
+    pub root_key: String,
     pub bytes: Vec<u8>,
 }
 
-pub struct RootKey(Box<dyn KeyProvider>);
+fn checksum(root_key: &str, ciphertext: &[u8]) -> Vec<u8> {
+    let hash = blake3::hash(&[root_key.as_bytes(), b"\0", ciphertext].concat());
+    hash.as_bytes()[..CHECKSUM].into()
+}
 
-impl RootKey {
-    const CHECK: &str = "check-value";
-
-    pub fn new(provider: impl KeyProvider + 'static) -> Self {
-        Self(Box::new(provider))
-    }
-
-    pub fn id(&self) -> &str {
-        self.0.key_id()
-    }
-
-    /// A value to store, with which [`Self::check`] later recognises this key.
-    pub async fn new_check_value(&self) -> Result<RootWrapped, Error> {
-        self.wrap(&Secret::generate()?, Self::CHECK).await
-    }
-
-    pub async fn check(&self, check_value: &RootWrapped) -> Result<(), Error> {
-        self.open(check_value, Self::CHECK).await.map(drop)
-    }
-
-    pub(crate) async fn wrap(&self, key: &Secret, context: &str) -> Result<RootWrapped, Error> {
-        Ok(RootWrapped { key_id: self.id().into(), bytes: self.0.wrap(&*key.0, context).await? })
-    }
-
-    pub(crate) async fn open(&self, wrapped: &RootWrapped, context: &str) -> Result<Secret, Error> {
-        if wrapped.key_id != self.id() {
-            let (needed, configured) = (wrapped.key_id.clone(), self.id().into());
-            return Err(Error::WrongKey { needed, configured });
+impl RootWrapped {
+    fn ciphertext(&self) -> Result<&[u8], Error> {
+        let (ciphertext, stated) = self.bytes.split_at(self.bytes.len().saturating_sub(CHECKSUM));
+        match stated == checksum(&self.root_key, ciphertext) {
+            true => Ok(ciphertext),
+            false => Err(Error::Damaged("its wrapped store key fails its checksum")),
         }
-        Secret::from_slice(&self.0.open(&wrapped.bytes, context).await?)
     }
+}
+
+/// The configured root keys. The first wraps; any may open.
+pub struct RootKeys {
+    current: Arc<dyn KeyProvider>,
+    previous: Vec<Arc<dyn KeyProvider>>,
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+    let late = |_| Refusal::Unavailable(format!("no answer in {} seconds", PATIENCE.as_secs()));
+    tokio::time::timeout(PATIENCE, work).await.map_err(late)?
+}
+
+impl RootKeys {
+    pub fn new(current: Arc<dyn KeyProvider>, previous: Vec<Arc<dyn KeyProvider>>) -> Self {
+        Self { current, previous }
+    }
+
+    pub fn place(&self) -> String {
+        self.current.place()
+    }
+
+    /// It is opened again before it is returned: a right to wrap is not a right to open.
+    pub async fn new_store_key(&self) -> Result<RootWrapped, Error> {
+        let key = Secret::generate()?;
+        let both_ways = async {
+            let (id, ciphertext) = in_time(self.current.wrap(&*key.0)).await?;
+            match in_time(self.current.open(&id, &ciphertext)).await?[..] == key.0[..] {
+                true => Ok((id, ciphertext)),
+                false => Err(Refusal::Unavailable("it does not open what it wrapped".into())),
+            }
+        };
+        let (root_key, mut bytes) = both_ways.await.map_err(|refusal| {
+            let (Refusal::OtherKey(cause) | Refusal::Unavailable(cause)) = refusal;
+            Error::KeyUnavailable(format!("{}: {cause}", self.place()))
+        })?;
+        bytes.extend(checksum(&root_key, &bytes));
+        Ok(RootWrapped { root_key, bytes })
+    }
+
+    /// Whether the key that wraps is also the one that opens this.
+    pub async fn is_current(&self, wrapped: &RootWrapped) -> bool {
+        Self::new(self.current.clone(), Vec::new()).open(wrapped).await.is_ok()
+    }
+
+    pub async fn open(&self, wrapped: &RootWrapped) -> Result<StoreKey, Error> {
+        let ciphertext = wrapped.ciphertext()?;
+        let (mut others, mut unavailable) = (Vec::new(), Vec::new());
+        for provider in [&self.current].into_iter().chain(&self.previous) {
+            let (causes, cause) = match in_time(provider.open(&wrapped.root_key, ciphertext)).await
+            {
+                Ok(key) => return Secret::from_slice(&key).map(StoreKey),
+                Err(Refusal::OtherKey(cause)) => (&mut others, cause),
+                Err(Refusal::Unavailable(cause)) => (&mut unavailable, cause),
+            };
+            causes.push(format!("{}: {cause}", provider.place()));
+        }
+        Err(match unavailable.is_empty() {
+            true => Error::WrongKey { needed: wrapped.root_key.clone(), tried: others.join("; ") },
+            false => Error::KeyUnavailable(unavailable.join("; ")),
+        })
+    }
+}
+
+/// What follows `KIND:` in a key's id.
+pub fn of_kind<'a>(id: &'a str, kind: &str) -> Result<&'a str, Refusal> {
+    let rest = id.split_once(':').filter(|(found, _)| *found == kind).map(|(_, rest)| rest);
+    rest.ok_or_else(|| Refusal::OtherKey("it is another kind of key".into()))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::Stream;
+use futures_util::{Stream, TryStreamExt};
 use statekeep_api::AuditKey;
 use statekeep_api::chain::{self, Checkpoint};
 
@@ -12,15 +12,15 @@ use crate::app::App;
 use crate::error::Result;
 use crate::identity::Actor;
 use crate::policy::{Operation, Scope, perform};
-use crate::store::{Single, change, columns, from_row, insert, sql};
+use crate::store::{Connection, Single, change, columns, from_row, insert, sql};
 
 pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
 const EVENTS_PER_PIECE: i64 = 1000;
 
-struct StoredEvent {
-    seq: i64,
-    body: String,
-    hash: String,
+pub struct StoredEvent {
+    pub seq: i64,
+    pub body: String,
+    pub hash: String,
 }
 
 from_row!(StoredEvent { seq, body, hash });
@@ -60,11 +60,25 @@ pub async fn export(
     app: &App,
     actor: &Actor,
 ) -> Result<impl Stream<Item = Result<String>> + use<>> {
-    let (head, signed) = perform(app, actor, Operation::ExportEvents, Scope::Everywhere, async {
+    perform(app, actor, Operation::ExportEvents, Scope::Everywhere, async {
         record(app, NewEvent::new(actor, Operation::ExportEvents)).await?;
-        chain_ends(app).await
+        whole_log(app).await
     })
-    .await?;
+    .await
+}
+
+/// Verifies the log as an auditor would an export of it.
+pub async fn check_chain(app: &App) -> Result<chain::Report> {
+    let mut verifier = chain::Verifier::new(app.keys.signing.public_key());
+    let mut pieces = std::pin::pin!(whole_log(app).await?);
+    while let Some(piece) = pieces.try_next().await? {
+        piece.lines().for_each(|line| verifier.line(line));
+    }
+    Ok(verifier.finish())
+}
+
+async fn whole_log(app: &App) -> Result<impl Stream<Item = Result<String>> + use<>> {
+    let (head, signed) = chain_ends(app).await?;
     // A stored checkpoint beyond the head means that events were removed; the export shows it.
     let end = head.seq.max(signed);
     let closing = Checkpoint::sign(&app.keys.signing, head.seq, head.hash, true).line()?;
@@ -78,13 +92,26 @@ pub async fn export(
     }))
 }
 
+pub async fn events_between(
+    db: &mut Connection,
+    after: i64,
+    last: i64,
+) -> Result<Vec<StoredEvent>> {
+    let query =
+        sql("SELECT seq, body, hash FROM audit_events WHERE seq > $1 AND seq <= $2 ORDER BY seq");
+    query.bind(after).bind(last).all(db).await
+}
+
 async fn lines(app: &App, after: i64, last: i64) -> Result<String> {
     let mut db = app.store.read().await?;
-    let range = |select| sql(select).push("WHERE seq > $1 AND seq <= $2").bind(after).bind(last);
-    let events: Vec<StoredEvent> =
-        range("SELECT seq, body, hash FROM audit_events").all(&mut db).await?;
+
+    let events = events_between(&mut db, after, last).await?;
     let checkpoints: Vec<Checkpoint> =
-        range("SELECT *, FALSE AS closing FROM audit_checkpoints").all(&mut db).await?;
+        sql("SELECT *, FALSE AS closing FROM audit_checkpoints WHERE seq > $1 AND seq <= $2")
+            .bind(after)
+            .bind(last)
+            .all(&mut db)
+            .await?;
     let mut lines: Vec<(i64, String)> = events
         .iter()
         .map(|event| (event.seq, chain::event_line(&event.body, &event.hash)))

@@ -4,8 +4,11 @@ mod append;
 mod event;
 mod export;
 mod search;
+pub mod ship;
 
 pub use append::{append, record};
 pub use event::{NewEvent, SERVER};
-pub use export::{CHECKPOINT_INTERVAL, checkpoint, export, public_key};
+pub use export::{
+    CHECKPOINT_INTERVAL, check_chain, checkpoint, events_between, export, public_key,
+};
 pub use search::{list, refusals};

@@ -11,7 +11,14 @@ use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::store::{FromRow, Row, sql};
 
-const SERVER_ACTIONS: [&str; 8] = [
+const SERVER_ACTIONS: [&str; 15] = [
+    "key.activate",
+    "key.retire",
+    "backup.restore",
+    "backup.remove",
+    "retention.schedule",
+    "retention.remove",
+    "secrets.found",
     "plan.void",
     "run.end",
     "run.violation",

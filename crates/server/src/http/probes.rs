@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 
 use crate::app::App;
 use crate::error::Result;
-use crate::store::{Single, sql};
+use crate::keys;
 
 /// The process is alive.
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = OK, body = String)))]
@@ -14,16 +14,16 @@ pub async fn health() -> &'static str {
     "ok\n"
 }
 
-/// The database answers.
+/// The database answers, and the root key can be used.
 #[utoipa::path(get, path = "/readyz", security(()), responses((status = OK, body = String)))]
 pub async fn ready(State(app): State<App>) -> Result<&'static str> {
-    let head = sql("SELECT seq AS value FROM audit_head");
-    head.one::<Single<i64>>(&mut app.store.read().await?).await.map(|_| "ok\n")
+    let active = keys::active(&mut app.store.read().await?).await?;
+    app.keys.store.get(&app.store, active).await.map(|_| "ok\n")
 }
 
 /// Metrics for Prometheus.
 #[utoipa::path(get, path = "/metrics", security(()), responses((status = OK, body = String)))]
 pub async fn metrics(State(app): State<App>) -> Result<impl IntoResponse> {
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(header::CONTENT_TYPE, format)], app.metrics.render(&app.store).await?))
+    Ok(([(header::CONTENT_TYPE, format)], app.metrics.render(&app).await?))
 }

@@ -1,21 +1,25 @@
 //! Reading a request's body, within a limit and against its checksum.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::Request;
 use axum::http::{HeaderValue, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use bytesize::ByteSize;
+use futures_util::StreamExt;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use md5::{Digest, Md5};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
+use tokio_util::io::StreamReader;
 
 use crate::error::{Error, Kind, Result};
 use crate::keys::content::Upload;
+use crate::storage;
 
 const SMALL_LIMIT: u64 = 64_000;
 const STALL: Duration = Duration::from_secs(60);
@@ -27,6 +31,18 @@ pub async fn small(request: Request) -> Result<Bytes> {
 
 pub async fn state(request: Request, limit: u64) -> Result<Upload> {
     read(request, limit, "Raise max_state_size on the server, or split the stack").await
+}
+
+/// For a body of any size, which is never held whole.
+pub fn as_it_arrives(body: Body) -> storage::Reader {
+    let pieces = futures_util::stream::unfold(body.into_data_stream(), async |mut body| {
+        let piece = match tokio::time::timeout(STALL, body.next()).await {
+            Ok(piece) => piece?.map_err(io::Error::other),
+            Err(stalled) => Err(stalled.into()),
+        };
+        Some((piece, body))
+    });
+    Box::new(StreamReader::new(Box::pin(pieces.fuse())))
 }
 
 async fn read(request: Request, limit: u64, advice: &str) -> Result<Upload> {

@@ -2,12 +2,13 @@
 
 use bytes::Bytes;
 use statekeep_formats::state::{Header, NotAState};
-use statekeep_seal::{ContentHash, ContentKey, Envelope, Kind, Shelf, Slot, StateKey};
+use statekeep_seal::{ContentHash, ContentKey, Envelope, Kind, Shelf, Slot};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::states::State;
+use crate::plans;
+use crate::states::{State, versions};
 use crate::store::{Connection, Single, Transaction, columns, from_row, insert, sql};
 
 /// A body that has arrived whole, but whose checksum may still be under way.
@@ -69,8 +70,12 @@ pub fn not_a_state(cause: NotAState) -> Error {
 
 impl Sealed<()> {
     pub async fn plan(content: Bytes) -> Result<Self> {
+        Self::unread(Kind::Plan, content).await
+    }
+
+    pub(super) async fn unread(kind: Kind, content: Bytes) -> Result<Self> {
         let seal = move || {
-            let (envelope, key) = Envelope::seal(Kind::Plan, &content)?;
+            let (envelope, key) = Envelope::seal(kind, &content)?;
             Ok(Self {
                 header: (),
                 size: content.len() as i64,
@@ -94,15 +99,23 @@ impl Sealed {
     }
 
     /// False as well when the other's key is damaged: that must not stop a write.
-    pub async fn is_same_as(&self, app: &App, place: Place<'_>, filed: &Filed) -> bool {
-        self.size == filed.size
-            && place.key(app, filed).await.is_ok_and(|key| key.digest(self.hash) == filed.digest)
+    pub async fn is_same_as(&self, app: &App, place: Place<'_>, filed: &Filed) -> Result<bool> {
+        match place.key(app, filed).await {
+            Ok(key) => Ok(self.size == filed.size && key.digest(self.hash) == filed.digest),
+            Err(error) if error.is_damage() => Ok(false),
+            Err(error) => Err(error),
+        }
     }
 }
 
 impl<H> Sealed<H> {
+    pub(super) fn keeping_digest_of(self, old: ContentKey) -> Self {
+        Self { key: self.key.with_salt_of(old), ..self }
+    }
+
     pub async fn file(self, app: &App, tx: &mut Transaction, place: Place<'_>) -> Result<Filed> {
-        let wrapped_key = place.state_key(app).await?.wrap_content_key(&self.key, place.slot())?;
+        let wrapped_key =
+            place.state.open_key(app).await?.wrap_content_key(&self.key, place.slot())?;
         let content_id = self.envelope.id;
         for (number, chunk) in (0..).zip(self.envelope.chunks) {
             let row = columns! { content_id: &content_id, number: number, data: chunk };
@@ -125,17 +138,23 @@ impl Filed {
 impl<'a> Place<'a> {
     /// Every version of the state, oldest first, and then every write that waits in quarantine.
     pub async fn all(db: &mut Connection, state: &'a State) -> Result<Vec<Self>> {
+        let versions = state.versions().map(|number| Self { state, shelf: Shelf::Version, number });
+        Ok(versions.chain(Self::quarantined(db, state).await?).collect())
+    }
+
+    pub(super) async fn plans(db: &mut Connection, state: &'a State) -> Result<Vec<Self>> {
+        let stored = plans::stored(db, &state.path).await?.into_iter();
+        Ok(stored.map(|plan| Self { state, shelf: Shelf::Plan, number: plan.number }).collect())
+    }
+
+    pub(super) async fn quarantined(db: &mut Connection, state: &'a State) -> Result<Vec<Self>> {
         let pending = sql(
             "SELECT id AS value FROM quarantine WHERE path = $1 AND status = 'pending' ORDER BY id",
         );
-        let pending = pending
-            .bind(&state.path)
-            .all(db)
-            .await?
-            .into_iter()
-            .map(|Single(id)| (Shelf::Quarantined, id));
-        let versions = (1..=state.head.unwrap_or(0)).map(|number| (Shelf::Version, number));
-        Ok(versions.chain(pending).map(|(shelf, number)| Self { state, shelf, number }).collect())
+        let pending = pending.bind(&state.path).all(db).await?.into_iter();
+        Ok(pending
+            .map(|Single(number)| Self { state, shelf: Shelf::Quarantined, number })
+            .collect())
     }
 
     /// Its number as a version, or else as a quarantined write.
@@ -148,6 +167,10 @@ impl<'a> Place<'a> {
         Slot { shelf: self.shelf, path: self.state.path.as_str(), number: self.number }
     }
 
+    pub(super) fn kind(&self) -> Kind {
+        if self.shelf == Shelf::Plan { Kind::Plan } else { Kind::State }
+    }
+
     pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
         let noun = match self.shelf {
             Shelf::Version => "version",
@@ -157,29 +180,30 @@ impl<'a> Place<'a> {
         Error::damaged(format!("{noun} {} of {}", self.number, self.state.path), cause)
     }
 
-    async fn state_key(&self, app: &App) -> Result<StateKey> {
-        let State { path, key, .. } = self.state;
-        let opened = StateKey::open(&app.keys.root, key, path.as_str()).await;
-        opened.map_err(|cause| Error::damaged(format!("the key of {path}"), cause))
-    }
-
     pub(super) async fn key(&self, app: &App, filed: &Filed) -> Result<ContentKey> {
-        let opened = self.state_key(app).await?.open_content_key(&filed.wrapped_key, self.slot());
+        let opened =
+            self.state.open_key(app).await?.open_content_key(&filed.wrapped_key, self.slot());
         opened.map_err(|cause| self.damaged(cause))
     }
 
     /// The bytes that were written.
     pub async fn open(&self, app: &App, filed: &Filed) -> Result<Bytes> {
-        let error = match self.open_as_seen(app, filed).await {
-            Err(error) if error.is_damage() => error,
-            other => return other,
-        };
-        // A purge may have replaced the content or the keys since their rows were read.
-        let mut db = app.store.read().await?;
-        let state = &State::require(&mut db, &self.state.path).await?;
-        let Some(filed) = self.find(&mut db).await? else { return Err(error) };
-        drop(db);
-        Place { state, ..*self }.open_as_seen(app, &filed).await
+        let mut opened = self.open_as_seen(app, filed).await;
+        // A purge or a rotation may replace the keys and then the content after their rows are read.
+        for _ in 0..3 {
+            if !opened.as_ref().is_err_and(Error::is_damage) {
+                break;
+            }
+            let mut db = app.store.read().await?;
+            let state = &State::require(&mut db, &self.state.path).await?;
+            if self.shelf == Shelf::Version && self.number < state.first_version {
+                return Err(versions::removed(state, self.number));
+            }
+            let Some(filed) = self.find(&mut db).await? else { break };
+            drop(db);
+            opened = Place { state, ..*self }.open_as_seen(app, &filed).await;
+        }
+        opened
     }
 
     /// `None` once a quarantined write is resolved, or a plan is over.
@@ -220,8 +244,8 @@ impl<'a> Place<'a> {
         let query = sql("SELECT data AS value FROM chunks WHERE content_id = $1 ORDER BY number");
         let rows = query.bind(&filed.content_id).all(&mut app.store.read().await?).await?;
         let chunks = rows.into_iter().map(|Single(chunk)| chunk).collect();
-        let kind = if self.shelf == Shelf::Plan { Kind::Plan } else { Kind::State };
-        let envelope = Envelope { kind, id: filed.content_id.clone(), chunks };
+
+        let envelope = Envelope { kind: self.kind(), id: filed.content_id.clone(), chunks };
         let size = filed.size as usize;
         let opened = spawn_blocking(move || envelope.open(&key, size)).await?;
         opened.map(Bytes::from).map_err(|cause| self.damaged(cause))

@@ -6,7 +6,7 @@ use statekeep_api::{CheckPage, Damage, Paging, StateCheck, StatePath};
 use statekeep_formats::state::Header;
 use statekeep_seal::{ContentHash, Shelf};
 
-use super::content::{Filed, Place};
+use super::content::Place;
 use crate::app::App;
 use crate::audit::{self, NewEvent};
 use crate::error::{Error, Result};
@@ -22,11 +22,7 @@ const PAGE_TIME: Duration = Duration::from_secs(5);
 /// number of versions on a page.
 pub async fn verify(app: &App, actor: &Actor, paging: Paging) -> Result<CheckPage> {
     perform(app, actor, Operation::Verify, Scope::Everywhere, async {
-        let _undisturbed = app.purging.lock().await;
-        let (path, first) = paging::text_and_number(paging.after.as_deref())?;
-        let budget =
-            Budget { started: Instant::now(), versions: paging.limit.unwrap_or(usize::MAX).max(1) };
-        let page = check_from(app, path.replace('\0', ""), first.max(1), budget).await?;
+        let page = check_page(app, paging).await?;
         let total = |count: fn(&StateCheck) -> i64| page.checks.iter().map(count).sum::<i64>();
         let event = NewEvent::new(actor, Operation::Verify)
             .with("versions", total(|check| check.versions))
@@ -38,17 +34,11 @@ pub async fn verify(app: &App, actor: &Actor, paging: Paging) -> Result<CheckPag
     .await
 }
 
-struct Budget {
-    started: Instant,
-    versions: usize,
-}
-
-async fn check_from(
-    app: &App,
-    mut from: String,
-    mut first: i64,
-    mut budget: Budget,
-) -> Result<CheckPage> {
+pub async fn check_page(app: &App, paging: Paging) -> Result<CheckPage> {
+    let _undisturbed = app.purging.lock().await;
+    let (from, mut first) = paging::text_and_number(paging.after.as_deref())?;
+    let mut from = from.replace('\0', "");
+    let (started, mut budget) = (Instant::now(), paging.limit.unwrap_or(usize::MAX).max(1));
     let mut checks = Vec::new();
     loop {
         // The log knows of states and versions whose own rows may be lost.
@@ -69,23 +59,27 @@ async fn check_from(
         // `!` sorts before every character that a path may hold.
         from = format!("{path}!");
         let first = std::mem::replace(&mut first, 1);
-        let mut check = StateCheck { path, versions: 0, quarantined: 0, damage: Vec::new() };
+        let mut check =
+            StateCheck { path, versions: 0, quarantined: 0, plans: 0, damage: Vec::new() };
         let Some(state) = state else {
             let lost = Error::damaged(&check.path, "its record and key are missing");
             note(&mut check, None, None, Err(lost))?;
             checks.push(check);
             continue;
         };
-        for number in first..=state.head.max(logged).unwrap_or(0) {
-            if budget.versions == 0 || budget.started.elapsed() > PAGE_TIME {
+        if first <= state.first_version {
+            note(&mut check, None, None, check_removals(app, &state).await)?;
+        }
+        for number in first.max(state.first_version)..=state.head.max(logged).unwrap_or(0) {
+            if budget == 0 || started.elapsed() > PAGE_TIME {
                 checks.push(check);
                 return Ok(CheckPage { checks, next: Some(format!("{}:{number}", state.path)) });
             }
-            budget.versions -= 1;
+            budget -= 1;
             check.versions += 1;
-            note(&mut check, Some(number), None, check_version(app, &state, number).await)?;
+            note(&mut check, Some(number), None, check_steadily(app, &state, number).await)?;
         }
-        check_quarantine(app, &state, &mut check).await?;
+        check_unversioned(app, &state, &mut check).await?;
         checks.push(check);
     }
 }
@@ -104,6 +98,38 @@ fn note(
         }
         other => other,
     }
+}
+
+/// Versions may be missing only as far as the log says that retention removed them.
+async fn check_removals(app: &App, state: &State) -> Result<()> {
+    let last = state.first_version - 1;
+    if last == 0 {
+        return Ok(());
+    }
+    let logged = sql(
+        "SELECT seq AS value FROM audit_events WHERE path = $1 AND version = $2 AND action = 'retention.remove'",
+    );
+    match logged
+        .bind(&state.path)
+        .bind(last)
+        .optional::<Single<i64>>(&mut app.store.read().await?)
+        .await?
+    {
+        Some(_) => Ok(()),
+        None => Err(Error::unsound(format!(
+            "versions up to {last} of {} are gone, and no audit event says so",
+            state.path
+        ))),
+    }
+}
+
+/// Another replica may rewrite or remove a version between the reads of one check.
+async fn check_steadily(app: &App, state: &State, number: i64) -> Result<()> {
+    if check_version(app, state, number).await.is_ok() {
+        return Ok(());
+    }
+    let state = State::require(&mut app.store.read().await?, &state.path).await?;
+    if number < state.first_version { Ok(()) } else { check_version(app, &state, number).await }
 }
 
 async fn check_version(app: &App, state: &State, number: i64) -> Result<()> {
@@ -137,14 +163,18 @@ async fn check_version(app: &App, state: &State, number: i64) -> Result<()> {
     }
 }
 
-async fn check_quarantine(app: &App, state: &State, check: &mut StateCheck) -> Result<()> {
-    let query = sql("SELECT *, id AS value FROM quarantine WHERE path = $1 AND status = 'pending'");
-    let pending: Vec<(Filed, Single<i64>)> =
-        query.bind(&state.path).all(&mut app.store.read().await?).await?;
-    for (filed, Single(number)) in pending {
-        check.quarantined += 1;
-        let opened = Place { state, shelf: Shelf::Quarantined, number }.open(app, &filed).await;
-        note(check, None, Some(number), opened.map(drop))?;
+async fn check_unversioned(app: &App, state: &State, check: &mut StateCheck) -> Result<()> {
+    let mut db = app.store.read().await?;
+    let places = [Place::quarantined(&mut db, state).await?, Place::plans(&mut db, state).await?];
+    drop(db);
+    for place in places.concat() {
+        let Some(filed) = place.find(&mut app.store.read().await?).await? else { continue };
+        let opened = place.open(app, &filed).await.map(drop);
+        if place.find(&mut app.store.read().await?).await?.is_some() {
+            *if place.shelf == Shelf::Plan { &mut check.plans } else { &mut check.quarantined } +=
+                1;
+            note(check, None, place.numbers().1, opened)?;
+        }
     }
     Ok(())
 }

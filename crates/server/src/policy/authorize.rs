@@ -73,7 +73,7 @@ pub async fn perform<T>(
         true => work.await,
         false => Err(denial(app, actor, operation, scope).await),
     };
-    let unrecorded = |error: &&Error| !error.audited && error.kind != Kind::Unavailable;
+    let unrecorded = |error: &&Error| !error.audited && !error.is_database_outage();
     if let Some(error) = result.as_ref().err().filter(unrecorded) {
         let mut event = NewEvent::new(actor, operation).refused(error);
         if let Some(path) = scope.path() {

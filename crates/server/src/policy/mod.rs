@@ -11,6 +11,7 @@ mod operation;
 mod person;
 mod protect;
 mod read;
+mod retention;
 mod stored;
 mod warnings;
 mod window;
@@ -30,6 +31,8 @@ pub use self::issuer::Issuer;
 pub use self::operation::Operation;
 pub use self::person::Person;
 pub use self::protect::{Protection, Rules};
+pub use self::read::{duration, name, uniquely_named};
+pub use self::retention::{Keep, Retention};
 pub use self::stored::{CurrentPolicy, install};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +42,7 @@ pub struct Policy {
     pub grants: Vec<ClaimGrant>,
     pub persons: Vec<Person>,
     pub protect: Vec<Protection>,
+    pub retention: Vec<Retention>,
     pub max_break_glass: Duration,
     /// How long a plan lock may be idle before it gives way to another.
     pub plan_lock_timeout: Duration,
@@ -46,13 +50,14 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        let (issuers, grants, persons, protect) = Default::default();
+        let (issuers, grants, persons, protect, retention) = Default::default();
         let hour = Duration::from_secs(3600);
         Self {
             issuers,
             grants,
             persons,
             protect,
+            retention,
             max_break_glass: 4 * hour,
             plan_lock_timeout: hour,
         }

@@ -35,6 +35,8 @@ pub struct Rules {
     pub distinct_applier: bool,
     pub approval_ttl: Duration,
     pub plan_ttl: Duration,
+    /// How long retention waits between announcing a removal and making it.
+    pub delete_delay: Duration,
     /// A provider must be on each of these lists.
     allow_lists: Vec<Vec<Allowed>>,
     /// One window of each list must be open.
@@ -62,6 +64,7 @@ impl Default for Rules {
             distinct_applier: false,
             approval_ttl: DAY,
             plan_ttl: DAY,
+            delete_delay: 7 * DAY,
             allow_lists: Vec::new(),
             windows: Vec::new(),
             automatic: Vec::new(),
@@ -145,6 +148,7 @@ impl Protection {
             freezes: block.take_with("on_violation", freezes)?.unwrap_or(usual.freezes),
             approval_ttl: block.take_with("approval_ttl", duration)?.unwrap_or(usual.approval_ttl),
             plan_ttl: block.take_with("plan_ttl", duration)?.unwrap_or(usual.plan_ttl),
+            delete_delay: block.take_with("delete_delay", duration)?.unwrap_or(usual.delete_delay),
             allow_lists: block.take_with("providers", allow_list)?.into_iter().collect(),
             windows: Vec::from_iter((!windows.is_empty()).then_some(windows)),
             automatic: vec![automatic],
@@ -163,6 +167,7 @@ impl Rules {
             distinct_applier: self.distinct_applier || other.distinct_applier,
             approval_ttl: self.approval_ttl.min(other.approval_ttl),
             plan_ttl: self.plan_ttl.min(other.plan_ttl),
+            delete_delay: self.delete_delay.max(other.delete_delay),
             allow_lists: [self.allow_lists, other.allow_lists].concat(),
             windows: [self.windows, other.windows].concat(),
             automatic: [self.automatic, other.automatic].concat(),

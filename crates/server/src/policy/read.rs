@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use statekeep_formats::hcl::{Attribute, Block, Error};
 
-use super::{ClaimGrant, Issuer, Person, Policy, Protection};
+use super::{ClaimGrant, Issuer, Person, Policy, Protection, Retention};
 
 const MAX_NAME: usize = 64;
 
-pub(super) fn name(block: &mut Block) -> Result<String, Error> {
+pub fn name(block: &mut Block) -> Result<String, Error> {
     let name = block.take_label()?;
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
     if (1..=MAX_NAME).contains(&name.len()) && name.chars().all(allowed) {
@@ -19,7 +19,7 @@ pub(super) fn name(block: &mut Block) -> Result<String, Error> {
     Err(block.error(format!("a name is 1 to {MAX_NAME} letters, digits, `.`, `_`, `-` or `@`")))
 }
 
-pub(super) fn duration(attribute: &Attribute) -> Result<Duration, Error> {
+pub fn duration(attribute: &Attribute) -> Result<Duration, Error> {
     let duration = humantime::parse_duration(&attribute.text()?).ok();
     let duration = duration.filter(|duration| duration.as_secs() > 0);
     duration.ok_or_else(|| attribute.error("write a duration such as \"30m\" or \"8h\""))
@@ -36,7 +36,7 @@ pub(super) fn known_issuer(
     Err(place.error(format!("there is no `issuer \"{name}\"` block; add one, or correct the name")))
 }
 
-fn uniquely_named(file: &mut Block, kind: &'static str) -> Result<Vec<Block>, Error> {
+pub fn uniquely_named(file: &mut Block, kind: &'static str) -> Result<Vec<Block>, Error> {
     let (blocks, mut seen) = (file.take_blocks(kind), HashSet::new());
     match blocks.iter().find(|block| !seen.insert(&block.labels)) {
         Some(second) => Err(second.error(format!("a second `{kind}` of this name; rename one"))),
@@ -64,6 +64,9 @@ impl Policy {
         }
         for block in file.take_blocks("protect") {
             policy.protect.push(Protection::read(block)?);
+        }
+        for block in file.take_blocks("retention") {
+            policy.retention.push(Retention::read(block)?);
         }
         for (key, setting) in [
             ("max_break_glass", &mut policy.max_break_glass),

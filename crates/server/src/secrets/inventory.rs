@@ -83,7 +83,7 @@ impl Inventory {
     /// The fingerprints in the current version, by its scan and by a fresh search: a secret may
     /// have become known since.
     pub async fn live(&self, app: &App) -> Result<BTreeSet<String>> {
-        let Some(number) = self.state.head else { return Ok(BTreeSet::new()) };
+        let Some(number) = self.state.versions().next_back() else { return Ok(BTreeSet::new()) };
         let known = Known::on(app, &self.state.path).await?;
         let search = move |text: &str, _: &[Entry]| {
             let mut found = BTreeSet::new();

@@ -53,7 +53,7 @@ pub async fn prove(app: &App, actor: &Actor, selection: Selection) -> Result<Pro
             time: Time::now(),
             requested_by: actor.name.clone(),
             searched_for: wanted.iter().map(|fingerprint| id_of(fingerprint).into()).collect(),
-            versions: inventory.state.head.unwrap_or(0),
+            versions: inventory.state.versions().count() as i64,
             quarantined: 0,
             plans: 0,
             found: Vec::new(),

@@ -11,6 +11,7 @@ use statekeep_scan::Scanner;
 use super::known::{Known, remember};
 use super::report::{Reach, Report};
 use crate::app::App;
+use crate::audit::NewEvent;
 use crate::error::Result;
 use crate::jobs;
 use crate::keys::content::Place;
@@ -43,17 +44,23 @@ pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
         let (shared, owned_path) = (app.clone(), path.clone());
         let scanned =
             read(app, place, move |_, entries| scan(&shared, &owned_path, &known, entries)).await?;
-        let (report, mut statements) = match scanned {
+        let (report, statements) = match scanned {
             Ok(scanned) => scanned?,
             Err(cause) => (Report { unread: vec![cause], ..Report::default() }, Vec::new()),
         };
-        statements.push(report.insert(app, place)?.push("ON CONFLICT DO NOTHING"));
+        let record = report.insert(app, place)?.push("ON CONFLICT DO NOTHING");
+        let (version, quarantine_id) = place.numbers();
         change!(app.store, path, [path], |tx| {
             State::lock(tx, &path).await?;
+            let mut new = 0;
             for statement in statements {
-                statement.execute(tx).await?;
+                new += statement.execute(tx).await?;
             }
-            Ok(())
+            if new > 0 {
+                let event = NewEvent::by_server("secrets.found").path(&path).version(version);
+                tx.record(event.with("quarantine_id", quarantine_id).with("count", new));
+            }
+            record.execute(tx).await
         })
         .await?;
     }

@@ -9,6 +9,7 @@ pub mod overview;
 pub mod preview;
 pub mod quarantine;
 pub mod read;
+pub mod retention;
 mod state;
 pub mod upstreams;
 pub mod versions;

@@ -98,7 +98,9 @@ pub(super) async fn twin_of(
     let alike: Vec<(Filed, Single<i64>)> =
         query.bind(&state.path).bind(sealed.header.serial).all(db).await?;
     for (filed, Single(number)) in alike {
-        if sealed.is_same_as(app, Place { state, shelf: Shelf::Quarantined, number }, &filed).await
+        if sealed
+            .is_same_as(app, Place { state, shelf: Shelf::Quarantined, number }, &filed)
+            .await?
         {
             return Ok(Some(number));
         }

@@ -1,18 +1,22 @@
 //! A state's row. Locking it is what orders all changes to one path.
 
+use std::ops::RangeInclusive;
+
 use statekeep_api::{StatePath, Time};
 use statekeep_seal::StateKey;
-use statekeep_seal::provider::RootWrapped;
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::keys::Wrapped;
 use crate::store::{Connection, FromRow, Row, Sql, Transaction, columns, insert, sql};
 
 pub struct State {
     pub path: StatePath,
-    pub key: RootWrapped,
+    pub key: Wrapped,
     /// The latest version; `None` while the path has only been locked or quarantined to.
     pub head: Option<i64>,
+    /// The oldest that retention has left; above `head` once it has removed a deleted state.
+    pub first_version: i64,
     pub top_serial: Option<i64>,
     pub deleted_at: Option<Time>,
 }
@@ -21,8 +25,9 @@ impl FromRow for State {
     fn from_row(row: &Row) -> Result<Self> {
         Ok(Self {
             path: row.get("path")?,
-            key: RootWrapped::from_row(row)?,
+            key: Wrapped::from_row(row)?,
             head: row.get("head")?,
+            first_version: row.get("first_version")?,
             top_serial: row.get("top_serial")?,
             deleted_at: row.get("deleted_at")?,
         })
@@ -37,6 +42,16 @@ impl State {
     /// The version that clients get.
     pub fn current(&self) -> Option<i64> {
         self.head.filter(|_| self.deleted_at.is_none())
+    }
+
+    pub fn versions(&self) -> RangeInclusive<i64> {
+        self.first_version..=self.head.unwrap_or(0)
+    }
+
+    pub async fn open_key(&self, app: &App) -> Result<StateKey> {
+        let store_key = app.keys.store.get(&app.store, self.key.store_key).await?;
+        let opened = StateKey::open(&store_key, &self.key.bytes, self.path.as_str());
+        opened.map_err(|cause| Error::damaged(format!("the key of {}", self.path), cause))
     }
 
     pub fn absent(path: &StatePath) -> Error {
@@ -59,8 +74,8 @@ impl State {
         if let Some(state) = Self::lock(tx, path).await? {
             return Ok(state);
         }
-        let key = StateKey::generate()?.wrap_under(&app.keys.root, path.as_str()).await?;
-        let row = columns! { path: path, root_key_id: key.key_id, wrapped_key: key.bytes, created_at: Time::now() };
+        let key = Wrapped::state_key(app, tx, &StateKey::generate()?, path).await?;
+        let row = columns! { path: path, store_key: key.store_key, wrapped_key: key.bytes, created_at: Time::now() };
         // Another replica may have just made it, with its own key.
         insert("states", row).push("ON CONFLICT DO NOTHING").execute(tx).await?;
         select(path).for_update(tx).one(tx).await

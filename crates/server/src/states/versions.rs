@@ -52,12 +52,23 @@ pub async fn find(
         .await
 }
 
+pub fn removed(state: &State, number: i64) -> Error {
+    Error::not_found(format!(
+        "retention has removed version {number} of {}; a backup may have it",
+        state.path
+    ))
+}
+
 /// A version that the state's row vouches for, so that its absence is damage and not "no state".
 pub async fn require(db: &mut Connection, state: &State, number: i64) -> Result<(Version, Filed)> {
     let (path, head) = (&state.path, state.head.ok_or_else(|| State::absent(&state.path))?);
-    if !(1..=head).contains(&number) {
+    if (1..state.first_version).contains(&number) {
+        return Err(removed(state, number));
+    }
+    if !state.versions().contains(&number) {
         return Err(Error::not_found(format!(
-            "{path} has no version {number}; its versions are 1 to {head}"
+            "{path} has no version {number}; its versions are {} to {head}",
+            state.first_version
         )));
     }
     let missing =

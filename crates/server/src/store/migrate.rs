@@ -12,12 +12,18 @@ const MIGRATIONS: &[(&str, &str)] =
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS schema_migrations (
     version BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL)";
 
+pub const SCHEMA: i64 = MIGRATIONS.len() as i64;
+
 pub(super) async fn migrate(tx: &mut Transaction) -> Result<()> {
+    migrate_to(tx, SCHEMA).await
+}
+
+pub(super) async fn migrate_to(tx: &mut Transaction, known: i64) -> Result<()> {
     tx.exclude_other_starts().await?;
     tx.script(LEDGER).await?;
     let Single::<i64>(found) =
         sql("SELECT coalesce(max(version), 0) AS value FROM schema_migrations").one(tx).await?;
-    let known = MIGRATIONS.len() as i64;
+
     if found > known {
         let message = format!(
             "its schema is version {found}, newer than this statekeep's {known}; \
@@ -25,7 +31,7 @@ pub(super) async fn migrate(tx: &mut Transaction) -> Result<()> {
         );
         return Err(Error::conflict("newer_schema", message));
     }
-    for (version, (sqlite, postgres)) in (1..).zip(MIGRATIONS).filter(|(n, _)| *n > found) {
+    for (version, (sqlite, postgres)) in (1..=known).zip(MIGRATIONS).filter(|(n, _)| *n > found) {
         let script = match **tx {
             Connection::Sqlite(_) => sqlite,
             Connection::Postgres(_) => postgres,

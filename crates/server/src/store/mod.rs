@@ -6,10 +6,12 @@ mod row;
 mod scrub;
 mod sql;
 mod transaction;
+mod transfer;
 mod writer;
 
 use futures_util::future::BoxFuture;
 
+pub(crate) use self::migrate::SCHEMA;
 pub use self::pool::Location;
 use self::pool::Pool;
 pub(crate) use self::row::from_row;
@@ -17,6 +19,7 @@ pub use self::row::{Column, FromRow, Row, Single};
 pub(crate) use self::sql::columns;
 pub use self::sql::{Connection, Sql, Value, insert, sql};
 pub use self::transaction::Transaction;
+pub(crate) use self::transfer::{Import, Snapshot, TABLES};
 use self::writer::Writer;
 use crate::error::Result;
 

@@ -4,7 +4,7 @@ use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use statekeep_api::{
-    DriftResult, Grant, Network, PlanStatus, Provenance, StatePath, Time, Verdict,
+    AlertKind, DriftResult, Grant, Network, PlanStatus, Provenance, StatePath, Time, Verdict,
 };
 
 use crate::error::{Error, Result};
@@ -54,6 +54,8 @@ column_types! {
     StatePath: String => |text| text.try_into().map_err(Error::fault);
     Vec<Grant>: String => from_json;
     Vec<Network>: String => from_json;
+    Vec<String>: String => from_json;
+    AlertKind: String => from_name;
     Provenance: String => from_json;
     PlanStatus: String => from_name;
     Verdict: String => from_name;

@@ -69,6 +69,11 @@ pub fn sql(text: &'static str) -> Sql {
     Sql { text: text.into(), values: Vec::new() }
 }
 
+/// For text that is put together from the database's own names.
+pub(super) fn built(text: String, values: Vec<Value>) -> Sql {
+    Sql { text, values }
+}
+
 /// An `INSERT` that keeps each column beside its value.
 pub fn insert(table: &'static str, row: Vec<(&'static str, Value)>) -> Sql {
     let (columns, values): (Vec<_>, Vec<_>) = row.into_iter().unzip();

@@ -25,6 +25,25 @@ impl Transaction {
         Ok(tx)
     }
 
+    pub(super) async fn begin_snapshot(pool: &Pool) -> Result<Self> {
+        let mut tx = Self { db: pool.acquire().await?, events: Vec::new(), open: true };
+        let begin = match tx.db {
+            Connection::Sqlite(_) => "BEGIN",
+            Connection::Postgres(_) => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+        };
+        tx.db.script(begin).await?;
+        tx.allow_pauses().await.map(|()| tx)
+    }
+
+    /// For one that goes at the pace of a download or an upload.
+    pub(super) async fn allow_pauses(&mut self) -> Result<()> {
+        let longer = "SET LOCAL idle_in_transaction_session_timeout = '15min'; SET LOCAL statement_timeout = 0";
+        match self.db {
+            Connection::Sqlite(_) => Ok(()),
+            Connection::Postgres(_) => self.db.script(longer).await,
+        }
+    }
+
     pub(crate) fn record(&mut self, event: NewEvent) {
         self.events.push(event);
     }

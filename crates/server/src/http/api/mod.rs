@@ -1,7 +1,10 @@
 //! The JSON API. Routes are registered through their OpenAPI description, so none can lack one.
 
+mod alerts;
 mod audit;
+mod backups;
 mod identity;
+mod keys;
 mod locks;
 mod plans;
 mod quarantine;
@@ -34,6 +37,9 @@ pub fn routes() -> OpenApiRouter<App> {
         .merge(plans::routes())
         .merge(identity::routes())
         .merge(secrets::routes())
+        .merge(keys::routes())
+        .merge(backups::routes())
+        .merge(alerts::routes())
         .merge(audit::routes());
     OpenApiRouter::with_openapi(Description::openapi())
         .routes(routes!(probes::health))

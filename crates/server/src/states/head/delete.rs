@@ -1,13 +1,13 @@
-//! Soft deletion. Every version stays.
+//! Soft deletion. Every version stays, until retention removes it.
 
 use statekeep_api::{Delete, StatePath, Status, Time, Undelete};
 
 use crate::app::App;
 use crate::audit::NewEvent;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::policy::{Operation, Scope, perform};
-use crate::states::{State, check_reason, holds, overview, versions};
+use crate::states::{State, check_reason, holds, overview, retention, versions};
 use crate::store::{Transaction, change, sql};
 use crate::{locks, plans};
 
@@ -82,7 +82,12 @@ pub async fn undelete(
         reason.as_deref().map(check_reason).transpose()?;
         change!(app.store, path, [app, actor, path], |tx| {
             let state = lock_existing(tx, &path).await?;
+            if state.versions().is_empty() {
+                let message = format!("retention has removed {path}; only a backup has it now");
+                return Err(Error::conflict("removed", message));
+            }
             if state.deleted_at.is_some() {
+                retention::cancel(tx, &path).await?;
                 set_deleted(tx, &path, None).await?;
                 holds::lift(tx, &path, holds::DELETED).await?;
                 let event =

@@ -19,7 +19,10 @@ pub async fn refusal(app: &App, path: &StatePath, write: Bytes) -> Result<Option
     }
     let state = State::find(&mut app.store.read().await?, path).await?;
     let stored = match state.as_ref().and_then(|state| Some((state, state.current()?))) {
-        Some((state, number)) => versions::open(app, state, number).await.unwrap_or_default(),
+        Some((state, number)) => match versions::open(app, state, number).await {
+            Err(error) if error.is_damage() => Bytes::new(),
+            other => other?,
+        },
         None => Bytes::new(),
     };
     let is_allowed = move || {

@@ -165,7 +165,7 @@ async fn carry_out(
                     Place { state, shelf: Shelf::Version, number: head.version },
                     filed,
                 )
-                .await
+                .await?
         }
         None => false,
     };

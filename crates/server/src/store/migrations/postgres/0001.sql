@@ -5,28 +5,48 @@ CREATE TABLE store (
     created_at BIGINT NOT NULL
 );
 
-CREATE TABLE root_keys (
+-- Each wrapped by a root key. There is more than one only during a rotation.
+CREATE TABLE store_keys (
+    number BIGINT PRIMARY KEY,
+    root_key TEXT NOT NULL,
+    wrapped_key BYTEA NOT NULL,
+    -- Null until every replica can open it.
+    activated_at BIGINT
+);
+
+-- By the number of the store key that each moves to.
+CREATE TABLE rotations (
+    number BIGINT PRIMARY KEY,
+    progress TEXT NOT NULL
+);
+
+CREATE TABLE replicas (
     id TEXT PRIMARY KEY,
-    check_value BYTEA NOT NULL,
-    created_at BIGINT NOT NULL
+    name TEXT NOT NULL,
+    -- The newest store key that it can open.
+    store_key BIGINT NOT NULL,
+    seen_at BIGINT NOT NULL
 );
 
 CREATE TABLE server_keys (
     purpose TEXT PRIMARY KEY,
-    root_key_id TEXT NOT NULL REFERENCES root_keys,
+    store_key BIGINT NOT NULL REFERENCES store_keys,
     wrapped_key BYTEA NOT NULL
 );
 
 CREATE TABLE states (
     path TEXT COLLATE "C" PRIMARY KEY,
-    root_key_id TEXT NOT NULL REFERENCES root_keys,
+    store_key BIGINT NOT NULL REFERENCES store_keys,
     wrapped_key BYTEA NOT NULL,
     head BIGINT,
+    -- Retention has removed those before it.
+    first_version BIGINT NOT NULL DEFAULT 1,
     -- The highest serial that any version has had.
     top_serial BIGINT,
     created_at BIGINT NOT NULL,
     deleted_at BIGINT
 );
+CREATE INDEX states_by_store_key ON states (store_key);
 
 CREATE TABLE versions (
     path TEXT COLLATE "C" NOT NULL REFERENCES states,
@@ -211,6 +231,7 @@ CREATE TABLE runs (
     report BYTEA
 );
 CREATE INDEX runs_by_path ON runs (path, started_at);
+CREATE INDEX runs_incomplete ON runs (ended_at) WHERE verdict = 'incomplete';
 CREATE INDEX runs_by_time ON runs (started_at, id);
 
 CREATE TABLE drift (
@@ -341,6 +362,7 @@ CREATE INDEX audit_by_path ON audit_events (path, seq);
 CREATE INDEX audit_by_actor ON audit_events (actor, seq);
 CREATE INDEX audit_by_time ON audit_events (time);
 CREATE INDEX audit_versions ON audit_events (path, version) WHERE digest IS NOT NULL;
+CREATE INDEX audit_denials ON audit_events (principal, time) WHERE outcome = 'denied';
 CREATE INDEX audit_refusals ON audit_events (session, seq) WHERE outcome <> 'ok';
 
 CREATE TABLE audit_head (
@@ -354,4 +376,71 @@ CREATE TABLE audit_checkpoints (
     hash TEXT NOT NULL,
     time BIGINT NOT NULL,
     signature TEXT NOT NULL
+);
+
+CREATE TABLE backups (
+    id TEXT PRIMARY KEY,
+    root_keys TEXT NOT NULL,
+    audit_seq BIGINT NOT NULL,
+    made_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    -- Null until the archive is known to be stored whole.
+    location TEXT,
+    size BIGINT,
+    -- The server put it there, and may remove it.
+    managed BOOLEAN NOT NULL DEFAULT FALSE,
+    verified_by TEXT,
+    verified_at BIGINT,
+    failed_rehearsal BOOLEAN NOT NULL DEFAULT FALSE
+);
+CREATE INDEX backups_by_time ON backups (created_at, id);
+
+-- How far each follower of the audit log or of the alerts has come.
+CREATE TABLE cursors (
+    name TEXT PRIMARY KEY,
+    position BIGINT NOT NULL,
+    -- The end of the batch under way, so that a retry sends the same one.
+    batch_end BIGINT,
+    batch_time BIGINT
+);
+
+CREATE TABLE alerts (
+    id BIGINT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    path TEXT COLLATE "C",
+    -- Alerts of one kind and topic are repeats.
+    topic TEXT NOT NULL,
+    message TEXT NOT NULL,
+    actor TEXT,
+    event BIGINT,
+    raised_at BIGINT NOT NULL,
+    acked_by TEXT,
+    acked_at BIGINT,
+    comment TEXT
+);
+CREATE INDEX alerts_by_topic ON alerts (kind, topic, raised_at);
+CREATE INDEX alerts_open ON alerts (id) WHERE acked_at IS NULL;
+
+-- Who is known to read each path. A time is 0 for never.
+CREATE TABLE readers (
+    reader TEXT NOT NULL,
+    path TEXT COLLATE "C" NOT NULL,
+    read_at BIGINT NOT NULL,
+    -- When it last locked the path or planned on it.
+    worked_at BIGINT NOT NULL,
+    PRIMARY KEY (reader, path)
+);
+CREATE INDEX readers_by_time ON readers (reader, read_at);
+
+CREATE TABLE reader_networks (
+    reader TEXT NOT NULL,
+    network TEXT NOT NULL,
+    PRIMARY KEY (reader, network)
+);
+
+-- Versions of protected paths that retention will remove, unless that is undone first.
+CREATE TABLE removals (
+    path TEXT COLLATE "C" PRIMARY KEY REFERENCES states,
+    through BIGINT NOT NULL,
+    due_at BIGINT NOT NULL
 );

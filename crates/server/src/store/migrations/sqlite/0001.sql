@@ -5,28 +5,48 @@ CREATE TABLE store (
     created_at INTEGER NOT NULL
 ) STRICT;
 
-CREATE TABLE root_keys (
+-- Each wrapped by a root key. There is more than one only during a rotation.
+CREATE TABLE store_keys (
+    number INTEGER PRIMARY KEY,
+    root_key TEXT NOT NULL,
+    wrapped_key BLOB NOT NULL,
+    -- Null until every replica can open it.
+    activated_at INTEGER
+) STRICT;
+
+-- By the number of the store key that each moves to.
+CREATE TABLE rotations (
+    number INTEGER PRIMARY KEY,
+    progress TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE replicas (
     id TEXT PRIMARY KEY,
-    check_value BLOB NOT NULL,
-    created_at INTEGER NOT NULL
+    name TEXT NOT NULL,
+    -- The newest store key that it can open.
+    store_key INTEGER NOT NULL,
+    seen_at INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE server_keys (
     purpose TEXT PRIMARY KEY,
-    root_key_id TEXT NOT NULL REFERENCES root_keys,
+    store_key INTEGER NOT NULL REFERENCES store_keys,
     wrapped_key BLOB NOT NULL
 ) STRICT;
 
 CREATE TABLE states (
     path TEXT PRIMARY KEY,
-    root_key_id TEXT NOT NULL REFERENCES root_keys,
+    store_key INTEGER NOT NULL REFERENCES store_keys,
     wrapped_key BLOB NOT NULL,
     head INTEGER,
+    -- Retention has removed those before it.
+    first_version INTEGER NOT NULL DEFAULT 1,
     -- The highest serial that any version has had.
     top_serial INTEGER,
     created_at INTEGER NOT NULL,
     deleted_at INTEGER
 ) STRICT;
+CREATE INDEX states_by_store_key ON states (store_key);
 
 CREATE TABLE versions (
     path TEXT NOT NULL REFERENCES states,
@@ -209,6 +229,7 @@ CREATE TABLE runs (
     report BLOB
 ) STRICT;
 CREATE INDEX runs_by_path ON runs (path, started_at);
+CREATE INDEX runs_incomplete ON runs (ended_at) WHERE verdict = 'incomplete';
 CREATE INDEX runs_by_time ON runs (started_at, id);
 
 CREATE TABLE drift (
@@ -339,6 +360,7 @@ CREATE INDEX audit_by_path ON audit_events (path, seq);
 CREATE INDEX audit_by_actor ON audit_events (actor, seq);
 CREATE INDEX audit_by_time ON audit_events (time);
 CREATE INDEX audit_versions ON audit_events (path, version) WHERE digest IS NOT NULL;
+CREATE INDEX audit_denials ON audit_events (principal, time) WHERE outcome = 'denied';
 CREATE INDEX audit_refusals ON audit_events (session, seq) WHERE outcome <> 'ok';
 
 CREATE TABLE audit_head (
@@ -352,4 +374,71 @@ CREATE TABLE audit_checkpoints (
     hash TEXT NOT NULL,
     time INTEGER NOT NULL,
     signature TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE backups (
+    id TEXT PRIMARY KEY,
+    root_keys TEXT NOT NULL,
+    audit_seq INTEGER NOT NULL,
+    made_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    -- Null until the archive is known to be stored whole.
+    location TEXT,
+    size INTEGER,
+    -- The server put it there, and may remove it.
+    managed INTEGER NOT NULL DEFAULT FALSE,
+    verified_by TEXT,
+    verified_at INTEGER,
+    failed_rehearsal INTEGER NOT NULL DEFAULT FALSE
+) STRICT;
+CREATE INDEX backups_by_time ON backups (created_at, id);
+
+-- How far each follower of the audit log or of the alerts has come.
+CREATE TABLE cursors (
+    name TEXT PRIMARY KEY,
+    position INTEGER NOT NULL,
+    -- The end of the batch under way, so that a retry sends the same one.
+    batch_end INTEGER,
+    batch_time INTEGER
+) STRICT;
+
+CREATE TABLE alerts (
+    id INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL,
+    path TEXT,
+    -- Alerts of one kind and topic are repeats.
+    topic TEXT NOT NULL,
+    message TEXT NOT NULL,
+    actor TEXT,
+    event INTEGER,
+    raised_at INTEGER NOT NULL,
+    acked_by TEXT,
+    acked_at INTEGER,
+    comment TEXT
+) STRICT;
+CREATE INDEX alerts_by_topic ON alerts (kind, topic, raised_at);
+CREATE INDEX alerts_open ON alerts (id) WHERE acked_at IS NULL;
+
+-- Who is known to read each path. A time is 0 for never.
+CREATE TABLE readers (
+    reader TEXT NOT NULL,
+    path TEXT NOT NULL,
+    read_at INTEGER NOT NULL,
+    -- When it last locked the path or planned on it.
+    worked_at INTEGER NOT NULL,
+    PRIMARY KEY (reader, path)
+) STRICT;
+CREATE INDEX readers_by_time ON readers (reader, read_at);
+
+CREATE TABLE reader_networks (
+    reader TEXT NOT NULL,
+    network TEXT NOT NULL,
+    PRIMARY KEY (reader, network)
+) STRICT;
+
+-- Versions of protected paths that retention will remove, unless that is undone first.
+CREATE TABLE removals (
+    path TEXT PRIMARY KEY REFERENCES states,
+    through INTEGER NOT NULL,
+    due_at INTEGER NOT NULL
 ) STRICT;

@@ -1,0 +1,96 @@
+//! Sealed archives of the whole database: taking, rehearsing and restoring them.
+
+mod archive;
+mod create;
+mod rehearse;
+mod restore;
+mod rollback;
+mod schedule;
+
+use statekeep_api::{Backup, BackupPage, Paging};
+
+pub use self::archive::Archive;
+pub(crate) use self::create::{confirm, download, store};
+pub use self::rehearse::verify_alone;
+pub(crate) use self::rehearse::{clear_scratch, verify_stored, verify_upload};
+pub use self::restore::{Restored, restore};
+pub use self::rollback::Rollback;
+pub(crate) use self::schedule::{Duty, Schedule, rehearse_if_due, take_if_due};
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::paging::{self, Listed};
+use crate::policy::{Operation, Scope, perform};
+use crate::store::{Connection, Transaction, columns, from_row, insert, sql};
+
+const SUBJECT: &str = "server:backups";
+
+from_row!(Backup {
+    id,
+    created_at,
+    made_by,
+    root_keys,
+    audit_seq,
+    location,
+    size,
+    managed,
+    verified_by,
+    verified_at,
+    failed_rehearsal
+});
+
+impl Listed for Backup {
+    fn cursor(&self) -> String {
+        format!("{}:{}", self.id, self.created_at.micros())
+    }
+}
+
+/// With no actor, the schedule acts.
+fn event(actor: Option<&Actor>, operation: Operation) -> NewEvent {
+    actor.map_or_else(
+        || NewEvent::by_server(operation.rule().action),
+        |actor| NewEvent::new(actor, operation),
+    )
+}
+
+/// Adds the record, or what is newly known of it. A place that the server manages stays.
+async fn remember(tx: &mut Transaction, backup: &Backup) -> Result<Backup> {
+    let row = columns! {
+        id: &backup.id,
+        root_keys: serde_json::to_string(&backup.root_keys)?,
+        audit_seq: backup.audit_seq,
+        made_by: &backup.made_by,
+        created_at: backup.created_at,
+        location: &backup.location,
+        size: backup.size,
+        managed: backup.managed,
+        verified_by: &backup.verified_by,
+        verified_at: backup.verified_at,
+        failed_rehearsal: backup.failed_rehearsal,
+    };
+    let merge = "ON CONFLICT (id) DO UPDATE SET
+        location = coalesce(backups.location, excluded.location),
+        size = coalesce(backups.size, excluded.size),
+        managed = backups.managed OR excluded.managed,
+        verified_by = excluded.verified_by, verified_at = excluded.verified_at,
+        failed_rehearsal = excluded.failed_rehearsal RETURNING *";
+    insert("backups", row).push(merge).one(tx).await
+}
+
+/// Those known to have been stored whole, newest first.
+pub(crate) async fn kept(db: &mut Connection) -> Result<Vec<Backup>> {
+    sql("SELECT * FROM backups WHERE location IS NOT NULL ORDER BY created_at DESC").all(db).await
+}
+
+pub(crate) async fn list(app: &App, actor: &Actor, paging: Paging) -> Result<BackupPage> {
+    let query = |after: Option<&str>| {
+        paging::newest_first(
+            sql("SELECT * FROM backups WHERE location IS NOT NULL"),
+            "created_at",
+            after,
+        )
+    };
+    let page = paging::page(&app.store, paging, query, |_| true);
+    perform(app, actor, Operation::ListBackups, Scope::Everywhere, page).await
+}

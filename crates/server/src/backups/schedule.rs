@@ -1,0 +1,165 @@
+//! The `backup` block: where backups go, how often, and how long they stay.
+
+use std::path::Path;
+use std::time::Duration;
+
+use statekeep_api::{Backup, Time};
+use statekeep_formats::hcl::{self, Attribute, Block};
+
+use super::create::{storage_failed, store_as};
+use super::{SUBJECT, event, kept, rehearse};
+use crate::app::App;
+use crate::audit::{self, NewEvent};
+use crate::error::{Error, Result};
+use crate::policy::{Operation, duration};
+use crate::storage::Folder;
+use crate::store::{Single, change, sql};
+
+#[derive(Clone, Default)]
+pub struct Schedule {
+    /// Without it the server takes none itself, and only says when they are overdue.
+    to: Option<Folder>,
+    every: Option<Duration>,
+    rehearse_every: Option<Duration>,
+    keep: Option<u64>,
+    keep_for: Option<Duration>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Duty {
+    Backup,
+    Rehearsal,
+}
+
+impl Schedule {
+    pub fn read(mut block: Block, base: &Path) -> Result<Self, hcl::Error> {
+        let folder = |to: &Attribute| {
+            Folder::parse(&to.text()?, base).map_err(|cause| to.error(cause.to_string()))
+        };
+        let schedule = Self {
+            to: block.take_with("to", folder)?,
+            every: block.take_with("every", duration)?,
+            rehearse_every: block.take_with("rehearse_every", duration)?,
+            keep: block.take_with("keep", Attribute::number)?,
+            keep_for: block.take_with("keep_for", duration)?,
+        };
+        if schedule.to.is_none() && (schedule.keep.is_some() || schedule.keep_for.is_some()) {
+            return Err(block.error("the server removes only backups that it has stored; add `to`"));
+        }
+        block.finish().map(|()| schedule)
+    }
+
+    /// Of backups that are newest first. The newest stays, and so does the newest that is proven.
+    fn expired<'a>(&self, backups: &'a [Backup]) -> Vec<&'a Backup> {
+        let proven = backups
+            .iter()
+            .position(|backup| backup.verified_at.is_some() && !backup.failed_rehearsal);
+        let stays = |index: usize, backup: &Backup| {
+            index == 0
+                || Some(index) == proven
+                || self.keep.is_none() && self.keep_for.is_none()
+                || self.keep.is_some_and(|keep| (index as u64) < keep)
+                || self.keep_for.is_some_and(|time| backup.created_at.age() < time)
+        };
+        backups
+            .iter()
+            .enumerate()
+            .filter(|(index, backup)| !stays(*index, backup))
+            .map(|(_, backup)| backup)
+            .collect()
+    }
+}
+
+impl Duty {
+    pub fn interval(self, app: &App) -> Option<Duration> {
+        match self {
+            Self::Backup => app.duties.backups.every,
+            Self::Rehearsal => app.duties.backups.rehearse_every,
+        }
+    }
+
+    async fn latest(app: &App, query: &'static str) -> Result<Option<Time>> {
+        sql(query).one(&mut app.store.read().await?).await.map(|Single(time)| time)
+    }
+
+    pub async fn last_success(self, app: &App) -> Result<Option<Time>> {
+        let query = match self {
+            Self::Backup => {
+                "SELECT max(created_at) AS value FROM backups WHERE location IS NOT NULL"
+            }
+            Self::Rehearsal => {
+                "SELECT max(verified_at) AS value FROM backups WHERE NOT failed_rehearsal"
+            }
+        };
+        Self::latest(app, query).await
+    }
+
+    /// Whether the server should do it now. A download does not stand in for a scheduled backup.
+    pub async fn is_due(self, app: &App) -> Result<bool> {
+        let Some(interval) = self.interval(app).filter(|_| app.duties.backups.to.is_some()) else {
+            return Ok(false);
+        };
+        let taken =
+            Self::latest(app, "SELECT max(created_at) AS value FROM backups WHERE managed").await?;
+        let last = match self {
+            Self::Backup => taken,
+            Self::Rehearsal if taken.is_none() => return Ok(false),
+            Self::Rehearsal => {
+                Self::latest(app, "SELECT max(verified_at) AS value FROM backups WHERE managed")
+                    .await?
+            }
+        };
+        Ok(last.is_none_or(|last| last.age() >= interval))
+    }
+}
+
+pub(super) fn folder(app: &App) -> Result<&Folder> {
+    app.duties.backups.to.as_ref().ok_or_else(|| {
+        Error::conflict(
+            "no_backup_place",
+            "the server has no place for backups. Name a file, or set `to` in its `backup` block",
+        )
+    })
+}
+
+/// A failure goes in the audit log, from where it raises an alert.
+async fn audited<T>(app: &App, operation: Operation, result: Result<T>) -> Result<()> {
+    if let Some(error) = result.as_ref().err().filter(|error| !error.audited) {
+        audit::record(app, event(None, operation).refused(error)).await?;
+    }
+    result.map(drop)
+}
+
+pub async fn take_if_due(app: &App) -> Result<()> {
+    match Duty::Backup.is_due(app).await? {
+        true => audited(app, Operation::CreateBackup, store_as(app, None).await).await,
+        false => Ok(()),
+    }
+}
+
+pub async fn rehearse_if_due(app: &App) -> Result<()> {
+    match Duty::Rehearsal.is_due(app).await? {
+        true => {
+            audited(app, Operation::VerifyBackup, rehearse::stored_as(app, None, None).await).await
+        }
+        false => Ok(()),
+    }
+}
+
+/// Touches only what the server itself has put in the place that is configured now.
+pub(super) async fn remove_old(app: &App) -> Result<()> {
+    let folder = folder(app)?;
+    let item = |backup: &Backup| folder.find(backup.location.as_ref().filter(|_| backup.managed)?);
+    let mut backups = kept(&mut app.store.read().await?).await?;
+    backups.retain(|backup| item(backup).is_some());
+    for backup in app.duties.backups.expired(&backups) {
+        let (Some(item), id) = (item(backup), backup.id.clone()) else { continue };
+        item.remove().await.map_err(storage_failed)?;
+        change!(app.store, SUBJECT, [], |tx| {
+            tx.record(NewEvent::by_server("backup.remove").with("backup_id", id.as_str()));
+            sql("DELETE FROM backups WHERE id = $1").bind(id).execute(tx).await
+        })
+        .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! Durable background work. A job is leased to one server at a time and runs at least once, so
+//! its work must be safe to repeat.
+
+mod run;
+
+use std::time::Duration;
+
+use statekeep_api::Time;
+
+pub(crate) use self::run::{schedule, work};
+use crate::error::{Error, Result};
+use crate::store::{
+    Connection, Single, Sql, Store, Transaction, change, columns, from_row, insert, sql,
+};
+
+const LONGEST_BACKOFF_SECONDS: u64 = 600;
+
+pub(crate) const ROTATE: &str = "rotate-key";
+pub(crate) const RETAIN: &str = "retention";
+const BACKUP: &str = "backup";
+const REHEARSE: &str = "rehearse";
+const DELIVER: &str = "deliver-alerts";
+const SHIP: &str = "ship-audit";
+pub(crate) const CHECKPOINT: &str = "audit-checkpoint";
+pub(crate) const SCAN: &str = "scan";
+pub(crate) const PURGE: &str = "purge";
+pub(crate) const EXPIRE_PLANS: &str = "expire-plans";
+pub(crate) const CLOSE_BREAK_GLASS: &str = "close-break-glass";
+pub(crate) const SWEEP_CREDENTIALS: &str = "sweep-credentials";
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub kind: String,
+    pub subject: String,
+    pub attempts: i64,
+    run_at: Time,
+}
+
+from_row!(Job { kind, subject, attempts, run_at });
+
+/// Commits with the change that calls for it, whose subject it must share. A job that is queued
+/// already is moved to the new time; one that is running will run again.
+pub async fn enqueue(
+    tx: &mut Transaction,
+    kind: &str,
+    subject: &str,
+    wait: Duration,
+) -> Result<()> {
+    let moved = "ON CONFLICT (kind, subject) DO UPDATE SET run_at = excluded.run_at";
+    new_job(kind, subject, wait).push(moved).execute(tx).await.map(drop)
+}
+
+fn new_job(kind: &str, subject: &str, wait: Duration) -> Sql {
+    insert(
+        "jobs",
+        columns! { kind: kind, subject: subject, run_at: Time::now().plus(wait), attempts: 0 },
+    )
+}
+
+/// Leases the job that has been due longest.
+pub async fn claim(store: &Store, lease: Duration) -> Result<Option<Job>> {
+    claim_outside(store, lease, [].iter()).await
+}
+
+async fn claim_outside(
+    store: &Store,
+    lease: Duration,
+    busy_lanes: impl Iterator<Item = &String>,
+) -> Result<Option<Job>> {
+    let due = busy_lanes
+        .fold(sql("SELECT * FROM jobs WHERE run_at <= $1").bind(Time::now()), |due, lane| {
+            due.with("AND ? NOT IN (kind, kind || '/' || subject)", Some(lane))
+        });
+    match due.push("ORDER BY run_at LIMIT 1").optional::<Job>(&mut store.read().await?).await? {
+        Some(job) => extend(store, &Job { attempts: job.attempts + 1, ..job }, lease).await,
+        None => Ok(None),
+    }
+}
+
+/// `None` if another server has it now.
+async fn extend(store: &Store, job: &Job, lease: Duration) -> Result<Option<Job>> {
+    let leased = Job { run_at: Time::now().plus(lease), ..job.clone() };
+    let update =
+        sql("UPDATE jobs SET run_at = $1, attempts = $2").bind(leased.run_at).bind(leased.attempts);
+    Ok(apply(store, job.clone(), update).await?.then_some(leased))
+}
+
+/// `Ok(Some(wait))` runs the job again later, `Ok(None)` ends it, and an error retries it.
+pub async fn settle(store: &Store, job: Job, outcome: Result<Option<Duration>>) -> Result<()> {
+    let (wait, attempts, error) = match outcome {
+        Ok(Some(wait)) => (wait, 0, None),
+        Ok(None) => return apply(store, job, sql("DELETE FROM jobs")).await.map(drop),
+        Err(error) => {
+            let seconds = (1 << job.attempts.clamp(0, 12)).min(LONGEST_BACKOFF_SECONDS);
+            (Duration::from_secs(seconds), job.attempts, Some(error.to_string()))
+        }
+    };
+    let update = sql("UPDATE jobs SET run_at = $1, attempts = $2, last_error = $3");
+    apply(store, job, update.bind(Time::now().plus(wait)).bind(attempts).bind(&error))
+        .await
+        .map(drop)
+}
+
+/// Changes the job's row only if no other server has leased it since it was read.
+async fn apply(store: &Store, job: Job, statement: Sql) -> Result<bool> {
+    let subject = job.subject.clone();
+    let statement = statement
+        .with("WHERE kind = ?", Some(job.kind))
+        .with("AND subject = ?", Some(job.subject))
+        .with("AND run_at = ?", Some(job.run_at));
+    change!(store, subject, [], |tx| Ok(statement.execute(tx).await? == 1)).await
+}
+
+/// Queues a job that is not queued. One that waits for a retry keeps waiting.
+async fn ensure(store: &Store, kind: &'static str, subject: &str) -> Result<()> {
+    let queued =
+        sql("SELECT * FROM jobs WHERE kind = $1 AND subject = $2").bind(kind).bind(subject);
+    if queued.optional::<Job>(&mut store.read().await?).await?.is_some() {
+        return Ok(());
+    }
+    let add = new_job(kind, subject, Duration::ZERO).push("ON CONFLICT DO NOTHING");
+    change!(store, subject, [], |tx| add.execute(tx).await.map(drop)).await
+}
+
+/// Has the job tried now, unless it is running well.
+pub(crate) async fn hasten(store: &Store, kind: &'static str) -> Result<()> {
+    let sooner = "ON CONFLICT (kind, subject) DO UPDATE SET run_at = excluded.run_at WHERE jobs.last_error IS NOT NULL";
+    let add = new_job(kind, "", Duration::ZERO).push(sooner);
+    change!(store, "", [], |tx| add.execute(tx).await.map(drop)).await
+}
+
+/// After a start, since a new configuration may be what they lacked.
+pub(crate) async fn retry_failing(store: &Store) -> Result<()> {
+    let failing: Vec<Job> = sql("SELECT * FROM jobs WHERE last_error IS NOT NULL")
+        .all(&mut store.read().await?)
+        .await?;
+    for job in failing {
+        extend(store, &Job { attempts: 0, ..job }, Duration::ZERO).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn last_error(db: &mut Connection, kind: &str) -> Result<Option<String>> {
+    let query = sql("SELECT max(last_error) AS value FROM jobs WHERE kind = $1");
+    query.bind(kind).one(db).await.map(|Single(error)| error)
+}

@@ -1,0 +1,88 @@
+//! What depends on which root key.
+
+use statekeep_api::{KeyStatus, RootKeyUse, Rotation};
+
+use super::StoredKey;
+use super::rotation::Progress;
+use crate::app::App;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::policy::{Operation, Scope, perform};
+use crate::store::{Connection, from_row, sql};
+use crate::{backups, jobs};
+
+struct Dependents {
+    states: i64,
+    versions: i64,
+    quarantined: i64,
+    plans: i64,
+}
+
+from_row!(Dependents { states, versions, quarantined, plans });
+
+const DEPENDENTS: &str = "WITH paths AS (SELECT path FROM states WHERE store_key = $1) SELECT
+    (SELECT count(*) FROM paths) AS states,
+    (SELECT count(*) FROM versions JOIN paths USING (path)) AS versions,
+    (SELECT count(*) FROM quarantine JOIN paths USING (path) WHERE status = 'pending') AS quarantined,
+    (SELECT count(*) FROM plans JOIN paths USING (path) WHERE content_id IS NOT NULL) AS plans";
+
+fn use_of<'a>(keys: &'a mut Vec<RootKeyUse>, id: &str) -> &'a mut RootKeyUse {
+    let index = keys.iter().position(|key| key.id == id).unwrap_or(keys.len());
+    if index == keys.len() {
+        keys.push(RootKeyUse { id: id.into(), ..RootKeyUse::default() });
+    }
+    &mut keys[index]
+}
+
+pub async fn status(app: &App, actor: &Actor) -> Result<KeyStatus> {
+    perform(app, actor, Operation::KeyStatus, Scope::Everywhere, async {
+        let mut db = app.store.read().await?;
+        let rotation = latest_rotation(&mut db).await?;
+        let mut stored = StoredKey::all(&mut db).await?;
+        stored.retain(|key| key.is_active);
+        let mut keys = Vec::new();
+        for (index, key) in stored.iter().enumerate() {
+            let found: Dependents = sql(DEPENDENTS).bind(key.number).one(&mut db).await?;
+            let key = use_of(&mut keys, &key.wrapped.root_key);
+            key.current |= index == 0;
+            key.needed = true;
+            key.states += found.states;
+            key.versions += found.versions;
+            key.quarantined += found.quarantined;
+            key.plans += found.plans;
+        }
+        for backup in backups::kept(&mut db).await? {
+            for id in &backup.root_keys {
+                use_of(&mut keys, id).backups.push(backup.clone());
+            }
+        }
+        drop(db);
+        let cache = &app.keys.store;
+        let is_in_use = match stored.first() {
+            Some(active) => cache.roots.is_current(&active.wrapped).await,
+            None => false,
+        };
+        Ok(KeyStatus {
+            configured: cache.roots.place(),
+            is_in_use,
+            cache_seconds: cache.lifetime.as_secs(),
+            keys,
+            rotation,
+        })
+    })
+    .await
+}
+
+/// Cheap enough to poll.
+pub async fn rotation(app: &App, actor: &Actor) -> Result<Option<Rotation>> {
+    let latest = async { latest_rotation(&mut app.store.read().await?).await };
+    perform(app, actor, Operation::KeyStatus, Scope::Everywhere, latest).await
+}
+
+async fn latest_rotation(db: &mut Connection) -> Result<Option<Rotation>> {
+    let Some(mut latest) = Progress::latest(db).await? else { return Ok(None) };
+    if latest.has_work() && latest.rotation.hindrance.is_none() {
+        latest.rotation.hindrance = jobs::last_error(db, jobs::ROTATE).await?;
+    }
+    Ok(Some(latest.rotation))
+}

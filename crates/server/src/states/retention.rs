@@ -1,0 +1,155 @@
+//! Removing old versions and deleted states, as the policy's `retention` blocks allow.
+
+use std::time::Duration;
+
+use statekeep_api::{GlobQuery, Paging, Removal, RemovalPage, StatePath, Time};
+
+use super::State;
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::paging::{self, listed_by_path};
+use crate::policy::{Keep, Operation};
+use crate::store::{Connection, Single, Transaction, change, columns, from_row, insert, sql};
+
+const VERSIONS_PER_COMMIT: i64 = 100;
+
+from_row!(Removal { path, first, through, due_at });
+listed_by_path!(Removal);
+
+const REMOVALS: &str = "SELECT * FROM (
+    SELECT path, first_version AS first, through, due_at FROM removals JOIN states USING (path)) AS due WHERE TRUE";
+
+pub async fn list(
+    app: &App,
+    actor: &Actor,
+    filter: GlobQuery,
+    paging: Paging,
+) -> Result<RemovalPage> {
+    let glob = filter.path.as_ref();
+    let query = |after: Option<&str>| {
+        Ok(paging::within(sql(REMOVALS), glob).with("AND path > ?", after).push("ORDER BY path"))
+    };
+    paging::page_of_paths(app, actor, Operation::ListRemovals, glob, paging, query).await
+}
+
+/// Returns how long until the next sweep, while there is any retention.
+pub async fn sweep(app: &App) -> Result<Option<Duration>> {
+    let mut after = String::new();
+    loop {
+        let next = sql("SELECT * FROM states WHERE path > $1 ORDER BY path LIMIT 200").bind(&after);
+        let states: Vec<State> = next.all(&mut app.store.read().await?).await?;
+        let Some(last) = states.last() else { break };
+        after = last.path.to_string();
+        for state in states {
+            let mut db = app.store.read().await?;
+            let mut has_work = expendable(app, &mut db, &state).await? >= state.first_version
+                || scheduled(&mut db, &state.path).await?.is_some();
+            drop(db);
+            while has_work {
+                let (_alone, path) = (app.purging.lock().await, &state.path);
+                has_work =
+                    change!(app.store, path, [app, path], |tx| step(&app, tx, &path).await).await?;
+            }
+        }
+    }
+    let policy = app.policy.get();
+    Ok((!policy.retention.is_empty()).then(|| policy.retention_interval()))
+}
+
+async fn scheduled(db: &mut Connection, path: &StatePath) -> Result<Option<Removal>> {
+    sql(REMOVALS).push("AND path = $1").bind(path).optional(db).await
+}
+
+/// The last version that the policy no longer keeps; 0 if there is none.
+async fn expendable(app: &App, db: &mut Connection, state: &State) -> Result<i64> {
+    let (Some(Keep { versions, deleted_for }), Some(head)) =
+        (app.policy.get().keep(&state.path), state.head)
+    else {
+        return Ok(0);
+    };
+    if state.deleted_at.zip(deleted_for).is_some_and(|(deleted, time)| deleted.age() >= time) {
+        return Ok(head);
+    }
+    let Some((count, time)) = versions else { return Ok(0) };
+    // The one that was current when the time began stays too.
+    let query = sql(
+        "SELECT coalesce(max(version), 0) AS value FROM versions WHERE path = $1 AND stored_at <= $2",
+    );
+    let Single::<i64>(current_then) =
+        query.bind(&state.path).bind(Time::now().minus(time)).one(db).await?;
+    Ok((current_then - 1).min(head.saturating_sub_unsigned(count)).max(0))
+}
+
+/// The oldest version that a run, a hold, a purge or an open plan may still open.
+async fn in_use(tx: &mut Transaction, path: &StatePath) -> Result<Option<i64>> {
+    let query = sql("SELECT min(version) AS value FROM (
+        SELECT CAST(0 AS BIGINT) AS version FROM locks WHERE path = $1 AND ended_at IS NULL
+        UNION ALL SELECT 0 FROM holds WHERE path = $1 AND kind <> $2
+        UNION ALL SELECT 0 FROM purges WHERE path = $1
+        UNION ALL SELECT version FROM plan_reads JOIN plans ON id = plan_id
+            WHERE upstream = $1 AND version > 0 AND content_id IS NOT NULL) AS uses");
+    query.bind(path).bind(super::holds::DELETED).one(tx).await.map(|Single(version)| version)
+}
+
+/// Returns whether there may be more to do.
+async fn step(app: &App, tx: &mut Transaction, path: &StatePath) -> Result<bool> {
+    let Some(state) = State::lock(tx, path).await? else { return Ok(false) };
+    let (mut through, removal) = (expendable(app, tx, &state).await?, scheduled(tx, path).await?);
+    // The policy has changed its mind, or the state is back. What is still to go waits anew.
+    if removal
+        .as_ref()
+        .is_some_and(|removal| removal.through > through || removal.through < state.first_version)
+    {
+        return cancel(tx, path).await.map(|()| true);
+    }
+    if through < state.first_version {
+        return Ok(false);
+    }
+    match removal {
+        Some(removal) if removal.due_at > Time::now() => return Ok(false),
+        Some(removal) => through = removal.through,
+        None if app.policy.get().protects(path) => {
+            return schedule(app, tx, &state, through).await.map(|()| false);
+        }
+        None => {}
+    }
+    let free = in_use(tx, path).await?.map_or(through, |version| version - 1);
+    through = through.min(free).min(state.first_version + VERSIONS_PER_COMMIT - 1);
+    if through < state.first_version {
+        return Ok(false);
+    }
+    remove(tx, &state, through).await.map(|()| true)
+}
+
+pub async fn cancel(tx: &mut Transaction, path: &StatePath) -> Result<()> {
+    sql("DELETE FROM removals WHERE path = $1").bind(path).execute(tx).await.map(drop)
+}
+
+fn event(action: &'static str, state: &State, through: i64) -> NewEvent {
+    let event = NewEvent::by_server(action).path(&state.path).version(Some(through));
+    event.with("first", state.first_version).with("whole_state", state.head == Some(through))
+}
+
+async fn schedule(app: &App, tx: &mut Transaction, state: &State, through: i64) -> Result<()> {
+    let due_at = Time::now().plus(app.policy.get().rules(&state.path).delete_delay);
+    insert("removals", columns! { path: &state.path, through: through, due_at: due_at })
+        .execute(tx)
+        .await?;
+    tx.record(event("retention.schedule", state, through).with("due_at", due_at.to_string()));
+    Ok(())
+}
+
+/// Scan results stay, so that it is still known who could have read which secret.
+async fn remove(tx: &mut Transaction, state: &State, through: i64) -> Result<()> {
+    for statement in [
+        "DELETE FROM chunks WHERE content_id IN (SELECT content_id FROM versions WHERE path = $1 AND version <= $2)",
+        "DELETE FROM versions WHERE path = $1 AND version <= $2",
+        "UPDATE states SET first_version = $2 + 1 WHERE path = $1",
+    ] {
+        sql(statement).bind(&state.path).bind(through).execute(tx).await?;
+    }
+    tx.record(event("retention.remove", state, through));
+    Ok(())
+}

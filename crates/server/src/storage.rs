@@ -1,0 +1,177 @@
+//! Where backups and audit events go: a folder, or a prefix in object storage.
+
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail};
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+use object_store::buffered::BufWriter;
+use object_store::{ObjectStore, ObjectStoreExt};
+use reqwest::Url;
+use statekeep_api::web;
+use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
+use tokio_util::io::StreamReader;
+
+/// 10,000 parts of this size is the most that S3 takes: 160 GiB.
+const PART: usize = 16 << 20;
+const SCHEMES: [&str; 3] = ["s3", "gs", "az"];
+
+pub type Reader = Box<dyn AsyncRead + Send + Unpin>;
+
+#[derive(Clone)]
+pub enum Folder {
+    Local(PathBuf),
+    Objects { url: String, store: Arc<dyn ObjectStore>, prefix: object_store::path::Path },
+}
+
+/// One file or object.
+#[derive(Clone)]
+pub struct Item {
+    folder: Folder,
+    name: String,
+}
+
+impl Folder {
+    /// Credentials, region and endpoint come from each cloud's usual variables.
+    pub fn parse(text: &str, base: &Path) -> anyhow::Result<Self> {
+        if !text.contains("://") {
+            return Ok(Self::Local(
+                std::path::absolute(base.join(text).join("."))?.components().collect(),
+            ));
+        }
+        let is_plain =
+            |url: &Url| url.username().is_empty() && url.password().or(url.query()).is_none();
+        let url =
+            Url::parse(text).ok().filter(|url| SCHEMES.contains(&url.scheme()) && is_plain(url));
+        let url = url.context(
+            "write a path, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX",
+        )?;
+        let (store, prefix) = object_store::parse_url_opts(&url, settings())?;
+        Ok(Self::Objects { url: text.trim_end_matches('/').into(), store: store.into(), prefix })
+    }
+
+    pub fn item(&self, name: &str) -> Item {
+        Item { folder: self.clone(), name: name.into() }
+    }
+
+    /// The item that prints as `location`, if it lies here.
+    pub(crate) fn find(&self, location: &str) -> Option<Item> {
+        Some(self.item(location.rsplit('/').next()?)).filter(|item| item.to_string() == location)
+    }
+}
+
+fn settings() -> Vec<(String, String)> {
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let mut settings: Vec<_> = variables
+        .filter(|(name, _)| {
+            ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|cloud| name.starts_with(cloud))
+        })
+        .map(|(name, value)| (name.to_lowercase(), value))
+        .collect();
+    let is_local = |value: &str| web::plain_url(value).is_some_and(|url| web::is_loopback(&url));
+    if settings.iter().any(|(name, value)| name.contains("endpoint") && is_local(value)) {
+        settings.push(("allow_http".into(), "true".into()));
+    }
+    // The library's own limit is on a whole download, however large.
+    settings.push(("timeout".into(), "6h".into()));
+    settings
+}
+
+impl Item {
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        let (folder, name) = text.rsplit_once('/').unwrap_or((".", text));
+        if ["", ".", ".."].contains(&name) || folder.ends_with(":/") {
+            bail!("{text} is a folder or a bucket; add the name of a file in it");
+        }
+        Ok(Folder::parse(if folder.is_empty() { "/" } else { folder }, Path::new(""))?.item(name))
+    }
+
+    /// It appears whole or not at all. A file is never replaced. Returns the size.
+    pub async fn put<E>(&self, pieces: impl Stream<Item = Result<Bytes, E>>) -> anyhow::Result<u64>
+    where
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        let mut source = pin!(StreamReader::new(pieces.map_err(io::Error::other)));
+        let stored = async {
+            match &self.folder {
+                Folder::Local(folder) => {
+                    let target = folder.join(&self.name);
+                    if target.exists() {
+                        bail!("it exists already");
+                    }
+                    let (file, draft) = tempfile::Builder::new()
+                        .prefix(".partial-")
+                        .tempfile_in(folder)?
+                        .into_parts();
+                    let mut file = tokio::fs::File::from_std(file);
+                    let size = tokio::io::copy_buf(&mut source, &mut file).await?;
+                    file.sync_all().await?;
+                    draft.persist_noclobber(target)?;
+                    tokio::fs::File::open(folder).await?.sync_all().await?;
+                    Ok(size)
+                }
+                Folder::Objects { store, prefix, .. } => {
+                    let place = prefix.clone().join(self.name.as_str());
+                    let mut object = BufWriter::with_capacity(store.clone(), place, PART)
+                        .with_max_concurrency(1);
+                    match tokio::io::copy_buf(&mut source, &mut object).await {
+                        Ok(size) => Ok(object.shutdown().await.map(|()| size)?),
+                        Err(error) => {
+                            // The first error says more than one from clearing up.
+                            let _ = object.abort().await;
+                            Err(error.into())
+                        }
+                    }
+                }
+            }
+        };
+        stored.await.map_err(|cause| anyhow!("cannot write {self}: {cause}"))
+    }
+
+    pub async fn open(&self) -> anyhow::Result<Reader> {
+        let opened = async {
+            anyhow::Ok(match &self.folder {
+                Folder::Local(folder) => {
+                    let file = tokio::fs::File::open(folder.join(&self.name)).await?;
+                    Box::new(BufReader::with_capacity(1 << 16, file)) as Reader
+                }
+                Folder::Objects { store, prefix, .. } => {
+                    let object = store.get(&prefix.clone().join(self.name.as_str())).await?;
+                    Box::new(StreamReader::new(object.into_stream().map_err(io::Error::other)))
+                }
+            })
+        };
+        opened.await.map_err(|cause| anyhow!("cannot read {self}: {cause}"))
+    }
+
+    /// One that is gone already is no error.
+    pub(crate) async fn remove(&self) -> anyhow::Result<()> {
+        let removed = match &self.folder {
+            Folder::Local(folder) => tokio::fs::remove_file(folder.join(&self.name)).await,
+            Folder::Objects { store, prefix, .. } => store
+                .delete(&prefix.clone().join(self.name.as_str()))
+                .await
+                .map_err(io::Error::from),
+        };
+        match removed {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                bail!("cannot remove {self}: {cause}")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.folder {
+            Folder::Local(folder) => folder.join(&self.name).display().fmt(f),
+            Folder::Objects { url, .. } => write!(f, "{url}/{}", self.name),
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Every row out of one database and into another, of either kind.
+
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use rmpv::Value as Cell;
+use sqlx::{AssertSqlSafe, Column as _, Row as _, TypeInfo, ValueRef};
+
+use super::pool::Pool;
+use super::sql::built;
+use super::{Connection, Location, Row, Single, Store, Transaction, Value, from_row, migrate, sql};
+use crate::error::{Error, Result};
+
+/// Each comes after those that it refers to. `replicas` and `schema_migrations` describe one
+/// installation, and stay behind.
+pub const TABLES: [&str; 34] = [
+    "store",
+    "store_keys",
+    "rotations",
+    "server_keys",
+    "states",
+    "versions",
+    "quarantine",
+    "chunks",
+    "locks",
+    "holds",
+    "plans",
+    "plan_reads",
+    "approvals",
+    "runs",
+    "drift",
+    "secrets",
+    "scans",
+    "purges",
+    "tokens",
+    "credentials",
+    "revocations",
+    "issuer_keys",
+    "break_glass",
+    "policies",
+    "jobs",
+    "audit_events",
+    "audit_head",
+    "audit_checkpoints",
+    "backups",
+    "cursors",
+    "alerts",
+    "readers",
+    "reader_networks",
+    "removals",
+];
+
+/// Rows per `INSERT`.
+const GROUP: usize = 32;
+
+struct TableColumn {
+    name: String,
+    kind: String,
+}
+
+from_row!(TableColumn { name, kind });
+
+/// Empty for a table that is not there.
+async fn columns_of(db: &mut Connection, table: &str) -> Result<Vec<TableColumn>> {
+    let query = sql(match db {
+        Connection::Sqlite(_) => {
+            "SELECT name, lower(type) AS kind FROM pragma_table_info($1) ORDER BY cid"
+        }
+        Connection::Postgres(_) => {
+            "SELECT attname::text AS name, format_type(atttypid, NULL) AS kind FROM pg_attribute
+             WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+        }
+    });
+    query.bind(table).all(db).await
+}
+
+/// The database as it was at one moment. Writers go on meanwhile.
+pub struct Snapshot(pub Transaction);
+
+impl Store {
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        Transaction::begin_snapshot(&self.readers).await.map(Snapshot)
+    }
+}
+
+impl Snapshot {
+    pub async fn columns(&mut self, table: &'static str) -> Result<Vec<String>> {
+        Ok(columns_of(&mut self.0, table).await?.into_iter().map(|column| column.name).collect())
+    }
+
+    pub fn rows(&mut self, table: &'static str) -> BoxStream<'_, Result<Vec<Cell>>> {
+        let query = AssertSqlSafe(format!("SELECT * FROM {table}"));
+        let rows = match &mut *self.0 {
+            Connection::Sqlite(db) => {
+                sqlx::query(query).fetch(&mut **db).map_ok(Row::Sqlite).boxed()
+            }
+            Connection::Postgres(db) => {
+                sqlx::query(query).fetch(&mut **db).map_ok(Row::Postgres).boxed()
+            }
+        };
+        rows.map(|row| cells(&row?)).boxed()
+    }
+}
+
+fn cells(row: &Row) -> Result<Vec<Cell>> {
+    let cell = |name: &str, kind: &str| {
+        let cell = match kind {
+            "INTEGER" | "INT8" | "NULL" => row.get::<Option<i64>>(name)?.map(Cell::from),
+            "BOOL" => row.get::<Option<bool>>(name)?.map(|flag| Cell::from(i64::from(flag))),
+            "TEXT" => row.get::<Option<String>>(name)?.map(Cell::from),
+            _ => row.get::<Option<Vec<u8>>>(name)?.map(Cell::Binary),
+        };
+        Ok(cell.unwrap_or(Cell::Nil))
+    };
+    match row {
+        Row::Sqlite(row) => (row.columns().iter())
+            .map(|column| {
+                cell(column.name(), row.try_get_raw(column.ordinal())?.type_info().name())
+            })
+            .collect(),
+        Row::Postgres(row) => row
+            .columns()
+            .iter()
+            .map(|column| cell(column.name(), column.type_info().name()))
+            .collect(),
+    }
+}
+
+/// One transaction that fills an unused database. Dropping it leaves that as it was.
+pub struct Import {
+    tx: Transaction,
+    pool: Pool,
+}
+
+impl Import {
+    /// `schema` is the version that the rows were written under.
+    pub async fn begin(location: Location<'_>, schema: i64) -> Result<Self> {
+        let pool = Pool::open(location, 1).await?;
+        let mut tx = Transaction::begin(&pool).await?;
+        tx.exclude_other_starts().await?;
+        tx.allow_pauses().await?;
+        for table in ["store", "states", "audit_events"] {
+            let any = built(format!("SELECT EXISTS (SELECT 1 FROM {table}) AS value"), Vec::new());
+            if !columns_of(&mut tx, table).await?.is_empty()
+                && any.one::<Single<bool>>(&mut tx).await?.0
+            {
+                let message = "the database is in use, and a restore never goes over existing data. \
+                               Name a new data folder or an empty database";
+                return Err(Error::conflict("not_empty", message));
+            }
+        }
+        migrate::migrate_to(&mut tx, schema).await?;
+        tx.script("DELETE FROM audit_head").await?;
+        Ok(Self { tx, pool })
+    }
+
+    pub async fn add(&mut self, table: &str, names: &[String], rows: Vec<Vec<Cell>>) -> Result<()> {
+        let unfit = || {
+            Error::unsound(format!("the rows of {table:?} do not fit the schema that they name"))
+        };
+        let known = columns_of(&mut self.tx, table).await?;
+        // Only names that the database itself has reach the statement.
+        let columns = names.iter().map(|name| known.iter().find(|column| column.name == *name));
+        let columns: Vec<_> = columns.collect::<Option<_>>().ok_or_else(unfit)?;
+        let is_plain = table.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        if !is_plain || rows.iter().any(|row| row.len() != columns.len()) {
+            return Err(unfit());
+        }
+        let mut rows = rows.into_iter();
+        while rows.len() > 0 {
+            let count = if rows.len() >= GROUP { GROUP } else { 1 };
+            let cells = rows.by_ref().take(count).flat_map(|row| columns.iter().zip(row));
+            let values: Option<Vec<_>> =
+                cells.map(|(column, cell)| value(&column.kind, cell)).collect();
+            let places: Vec<_> =
+                (1..=count * names.len()).map(|place| format!("${place}")).collect();
+            let tuples: Vec<_> =
+                places.chunks(names.len().max(1)).map(|row| row.join(", ")).collect();
+            let text = format!(
+                "INSERT INTO {table} ({}) VALUES ({})",
+                names.join(", "),
+                tuples.join("), (")
+            );
+            built(text, values.ok_or_else(unfit)?).execute(&mut self.tx).await?;
+        }
+        Ok(())
+    }
+
+    /// Brings the rows to this release's schema, for changes that commit with them.
+    pub async fn migrated(&mut self) -> Result<&mut Transaction> {
+        migrate::migrate(&mut self.tx).await.map(|()| &mut self.tx)
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        self.tx.commit().await?;
+        self.pool.close().await;
+        Ok(())
+    }
+}
+
+fn value(kind: &str, cell: Cell) -> Option<Value> {
+    Some(match (kind, cell) {
+        ("integer" | "bigint", Cell::Nil) => Value::Integer(None),
+        ("integer" | "bigint", Cell::Integer(number)) => Value::Integer(Some(number.as_i64()?)),
+        ("boolean", Cell::Integer(number)) => Value::Flag(number.as_i64()? != 0),
+        ("text", Cell::Nil) => Value::Text(None),
+        ("text", Cell::String(text)) => Value::Text(Some(text.into_str()?)),
+        ("blob" | "bytea", Cell::Nil) => Value::Bytes(None),
+        ("blob" | "bytea", Cell::Binary(bytes)) => Value::Bytes(Some(bytes)),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn every_table_is_carried_after_those_it_refers_to() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(Location::Sqlite(&folder.path().join("db"))).await.unwrap();
+        let mut db = store.read().await.unwrap();
+        let tables = sql("SELECT name AS value FROM sqlite_schema WHERE type = 'table'");
+        for Single::<String>(table) in tables.all(&mut db).await.unwrap() {
+            let place = TABLES.iter().position(|known| *known == table);
+            assert_eq!(
+                place.is_none(),
+                ["replicas", "schema_migrations"].contains(&&*table),
+                "{table}"
+            );
+            let parents =
+                sql("SELECT \"table\" AS value FROM pragma_foreign_key_list($1)").bind(&table);
+            for Single::<String>(parent) in parents.all(&mut db).await.unwrap() {
+                assert!(TABLES[..place.unwrap()].contains(&&*parent), "{table} before {parent}");
+            }
+        }
+    }
+}
