@@ -171,21 +171,16 @@ async fn verify(
     Ok(ExitCode::from(if report.ok { 0 } else { FINDINGS }))
 }
 
-/// Reads a file, or every `.jsonl` file in a folder.
+/// Reads a file, or every file in a folder and below it.
 pub fn each_shipped_line(place: &Path, mut take: impl FnMut(&str)) -> anyhow::Result<()> {
-    let mut read = || {
-        if !place.is_dir() {
-            return feed_saved(&mut take, File::open(place)?);
+    for entry in walkdir::WalkDir::new(place).follow_links(true) {
+        let file = entry.with_context(|| format!("cannot read {}", place.display()))?.into_path();
+        if !file.is_dir() {
+            let read = File::open(&file).and_then(|opened| feed_saved(&mut take, opened));
+            read.with_context(|| format!("cannot read {}", file.display()))?;
         }
-        for entry in std::fs::read_dir(place)? {
-            let file = entry?.path();
-            if file.extension().is_some_and(|extension| extension == "jsonl") {
-                feed_saved(&mut take, File::open(file)?)?;
-            }
-        }
-        Ok(())
-    };
-    read().with_context(|| format!("cannot read {}", place.display()))
+    }
+    Ok(())
 }
 
 fn feed_saved(take: &mut impl FnMut(&str), export: impl Read) -> io::Result<()> {

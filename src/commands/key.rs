@@ -174,7 +174,11 @@ fn outcome(status: &KeyStatus, rotation: &Rotation) -> Vec<String> {
                 _ => format!("The store no longer needs key {old}. Keep it as long as these backups, which do:"),
             });
             lines.extend(backups.iter().map(|backup| {
-                format!("  {}  {}", backup.created_at, or_dash(backup.location.as_ref()))
+                format!(
+                    "  {}  {}",
+                    backup.created_at,
+                    backup.location.as_deref().unwrap_or("(begun, and not known to have ended)")
+                )
             }));
             if rotation.new_key.starts_with("file:") {
                 lines.push(format!(

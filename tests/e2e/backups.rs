@@ -262,16 +262,63 @@ fn a_restore_names_what_it_undoes_by_the_shipped_log() {
         fs::read_to_string(&log).is_ok_and(|log| log.contains("token.revoke"))
     });
 
+    restore(&new, "--audit root.key").fails("cannot say what is undone");
     let said = restore(&new, &format!("--audit {}", log.display())).ok();
     let said = said
         .says("purged from dev/a are back")
         .says("token planner works again")
         .says("dev/a had reached serial 7");
     said.says(&format!("Plan {plan} was applied")).says("dev/b was locked then");
+    new.configure("audit_sink \"copy\" { file = \"new.jsonl\" }");
     new.up();
+    wait_for("the new copy", || {
+        fs::read_to_string(new.file("new.jsonl")).is_ok_and(|log| log.ends_with("}}\n"))
+    });
+    admin.cli(&format!("audit verify {}", new.file("new.jsonl").display())).ok();
     let verify = format!("audit verify --checkpoint {}", log.display());
     admin.cli(&verify).ok().says("kept checkpoint");
     Caller::new(&new.url, &admin.token).cli(&verify).exits(2).says("the log was rolled back");
+}
+
+#[test]
+fn a_backup_under_way_keeps_its_key_and_holds_up_only_the_end_of_a_purge() {
+    let server = Server::start(Db::Sqlite);
+    let admin = server.admin();
+    admin.write("large", &noisy_state(1, 20_000_000)).is(200);
+    admin.write("a", &state_with(1, &[("random_password", json!({"result": password()}))])).is(200);
+    admin.write("a", &state(2)).is(200);
+    let mut download = admin.request("GET", "/api/v1/backups/archive").send().unwrap();
+    assert!(
+        !admin.cli("key rotate").ok().says("not known to have ended").stdout.contains("may go")
+    );
+    admin.cli("secrets purge a --retired --reason leak --yes").fails("a backup is being taken");
+    download.copy_to(&mut std::io::sink()).unwrap();
+    wait_for("the purge to end", || {
+        admin.json("audit list --action secrets.purged")["events"] != json!([])
+    });
+}
+
+#[test]
+fn retention_leaves_alone_what_a_restore_has_brought_back() {
+    let server = Server::start(Db::Sqlite);
+    let admin = server.admin();
+    admin.write("a", &state(1)).is(200);
+    admin.cli("state delete a --yes").ok();
+    let mut new = elsewhere(Db::Sqlite, &server, &take(&server, "b"));
+    restore(&new, "").ok().says("Retention rests");
+    new.configure("retention \"**\" { deleted_for = \"1s\" }");
+    new.up();
+    // A sweep has run once its job is due later than a start queues it.
+    let has_swept = || {
+        sql(
+            "UPDATE jobs SET kind = kind WHERE kind = 'retention' AND attempts = 0 AND run_at > (SELECT max(time) + 4000000 FROM audit_events)",
+        )
+    };
+    wait_for("a sweep", || new.database.execute(has_swept()) == 1);
+    let admin = Caller::new(&new.url, &admin.token);
+    assert_eq!(admin.serials("a"), json!([1]));
+    new.database.execute(sql("UPDATE store SET restored_at = 1"));
+    wait_for("the removal", || admin.serials("a") == json!([]));
 }
 
 fn backups(admin: &Caller) -> Vec<Value> {
@@ -307,6 +354,9 @@ fn a_schedule_takes_rehearses_and_removes_backups() {
         .cli(&format!("backup verify --id {}", text(&kept[1]["id"])))
         .exits(2)
         .says("holds another backup");
+    fs::remove_file(text(&kept[0]["location"])).unwrap();
+    admin.cli("backup verify").exits(2).says("is gone");
+    assert_eq!(each(&json!(backups(&admin)), "failed_rehearsal"), json!([true, true, false]));
 }
 
 #[test]

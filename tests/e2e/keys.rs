@@ -167,7 +167,7 @@ fn a_store_moves_from_one_provider_to_the_next() {
     }
     admin.cli("key rotate").ok().says("The root key is the same as before");
     vault.post("transit/keys/a/rotate", json!({}));
-    admin.cli("key rotate").ok().says("Key vault:transit/a:v1 may go");
+    admin.cli("key rotate").ok().says("Key vault:transit/a:v1@").says("may go");
     vault.post("transit/keys/a/config", json!({"min_decryption_version": 2}));
     server.stop();
     server.up();

@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
 use statekeep_formats::hcl::{Attribute, Block, Error};
 use statekeep_seal::provider::{KeyProvider, Refusal, of_kind};
+use vaultrs::api::transit::responses::ReadKeyData;
 use vaultrs::client::{VaultClient, VaultClientSettingsBuilder};
 use vaultrs::error::ClientError;
 use vaultrs::transit::{data, key};
@@ -94,11 +95,16 @@ impl KeyProvider for Transit {
     async fn wrap(&self, plain: &[u8]) -> Result<(String, Vec<u8>), Refusal> {
         let (client, plain) = (self.client()?, Zeroizing::new(BASE64_STANDARD.encode(plain)));
         // Encrypting under a mistyped name would create that key, given the right.
-        key::read(&client, &self.mount, &self.name).await.map_err(refusal)?;
+        let described = key::read(&client, &self.mount, &self.name).await.map_err(refusal)?;
         let reply = data::encrypt(&client, &self.mount, &self.name, &plain, None).await;
         let ciphertext = reply.map_err(refusal)?.ciphertext;
         let version = ciphertext.split(':').nth(1).ok_or_else(incomplete)?;
-        Ok((format!("{KIND}:{}:{version}", self.key()), ciphertext.into()))
+        // Two servers or namespaces may each have a key of this name and version.
+        let ReadKeyData::Symmetric(versions) = described.keys else {
+            return Err(Refusal::Unavailable("it is not a symmetric key".into()));
+        };
+        let created = versions.get(version.trim_start_matches('v')).ok_or_else(incomplete)?;
+        Ok((format!("{KIND}:{}:{version}@{created}", self.key()), ciphertext.into()))
     }
 
     async fn open(&self, id: &str, wrapped: &[u8]) -> Result<Zeroizing<Vec<u8>>, Refusal> {

@@ -18,6 +18,9 @@ use crate::store::Store;
 
 pub type App = Arc<Services>;
 
+/// Backups that may be taken at once.
+pub const SNAPSHOTS: u32 = 2;
+
 pub struct Services {
     pub store: Store,
     pub keys: Keys,
@@ -53,7 +56,7 @@ impl Services {
             metrics: Metrics::new(),
             catalog,
             purging: Mutex::default(),
-            snapshots: Arc::new(Semaphore::new(2)),
+            snapshots: Arc::new(Semaphore::new(SNAPSHOTS as usize)),
             max_state_size: config.max_state_size.as_u64(),
             data: config.data.clone(),
             started_at: Time::now(),

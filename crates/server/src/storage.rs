@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
@@ -18,6 +19,7 @@ use tokio_util::io::StreamReader;
 
 /// 10,000 parts of this size is the most that S3 takes: 160 GiB.
 const PART: usize = 16 << 20;
+const DRAFT: &str = ".statekeep-partial-";
 const SCHEMES: [&str; 3] = ["s3", "gs", "az"];
 
 pub type Reader = Box<dyn AsyncRead + Send + Unpin>;
@@ -56,6 +58,22 @@ impl Folder {
 
     pub fn item(&self, name: &str) -> Item {
         Item { folder: self.clone(), name: name.into() }
+    }
+
+    /// Clears away what a killed writer has left. Whatever is wrong with the folder shows at the next put.
+    pub(crate) fn remove_drafts(&self, older_than: Duration) {
+        let Self::Local(folder) = self else { return };
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            let age = entry
+                .metadata()
+                .and_then(|file| file.modified())
+                .map(|time| time.elapsed().unwrap_or_default());
+            if entry.file_name().to_string_lossy().starts_with(DRAFT)
+                && age.is_ok_and(|age| age > older_than)
+            {
+                let _ = std::fs::remove_file(entry.path());
+            }
+        }
     }
 
     /// The item that prints as `location`, if it lies here.
@@ -104,10 +122,8 @@ impl Item {
                     if target.exists() {
                         bail!("it exists already");
                     }
-                    let (file, draft) = tempfile::Builder::new()
-                        .prefix(".partial-")
-                        .tempfile_in(folder)?
-                        .into_parts();
+                    let (file, draft) =
+                        tempfile::Builder::new().prefix(DRAFT).tempfile_in(folder)?.into_parts();
                     let mut file = tokio::fs::File::from_std(file);
                     let size = tokio::io::copy_buf(&mut source, &mut file).await?;
                     file.sync_all().await?;
@@ -147,6 +163,18 @@ impl Item {
             })
         };
         opened.await.map_err(|cause| anyhow!("cannot read {self}: {cause}"))
+    }
+
+    pub(crate) async fn is_missing(&self) -> bool {
+        match &self.folder {
+            Folder::Local(folder) => matches!(folder.join(&self.name).try_exists(), Ok(false)),
+            Folder::Objects { store, prefix, .. } => {
+                matches!(
+                    store.head(&prefix.clone().join(self.name.as_str())).await,
+                    Err(object_store::Error::NotFound { .. })
+                )
+            }
+        }
     }
 
     /// One that is gone already is no error.

@@ -46,13 +46,20 @@ impl Restore {
         let mut undone = None;
         if let Some(log) = &self.audit {
             let rollback = undone.insert(Rollback::default());
+            let mut latest = 0;
             each_shipped_line(log, |line| {
-                if let Some(event) =
-                    serde_json::from_str::<Event>(line).ok().filter(|event| event.seq > last_event)
-                {
+                let Ok(event) = serde_json::from_str::<Event>(line) else { return };
+                latest = latest.max(event.seq);
+                if event.seq > last_event {
                     rollback.add(&event);
                 }
             })?;
+            anyhow::ensure!(
+                latest > last_event && rollback.events >= (latest - last_event) as u64,
+                "{} lacks events that followed the backup's last, {last_event}, so it cannot say what is undone. \
+                 Name the whole shipped log, uncompressed, or leave --audit out; nothing was restored",
+                log.display()
+            );
         }
         note("Checking the whole archive, then restoring it…");
         let restored = restore(&config, &item).await?;
@@ -84,6 +91,7 @@ fn describe(restored: &Restored, undone: Option<&Rollback>) -> String {
     lines.extend(locked.iter().map(|path| {
         format!("{path} was locked then, and still is; see `statekeep lock list {path}`.")
     }));
+    lines.push("Retention rests for 7 days. Later backups are unknown here: keep their keys, and remove them yourself.".into());
     lines.push("Start the server on it. Earlier tokens work; `serve --new-admin-token` makes a new admin token.".into());
     lines.join("\n")
 }

@@ -24,8 +24,9 @@ fn unusual_reads(db: Db) {
     read_from(&usual, "192.0.2.200", "a");
     usual.send("GET", "/api/v1/states/content?path=a&version=2", "").is(200);
     assert_eq!(take(&admin), ["new-network a"]);
-    for _ in 0..2 {
-        read_from(&usual, "198.51.100.1", "a");
+    admin.write("young", &state(1)).is(200);
+    for path in ["young", "a", "a"] {
+        read_from(&usual, "198.51.100.1", path);
     }
     for _ in 0..2 {
         read_from(&stranger, "192.0.2.1", "a");
@@ -65,6 +66,14 @@ fn operations_on_a_state(db: Db) {
     admin.write("a?ID=id", &state(3)).is(200);
     admin.break_lock("a");
     assert_eq!(take(&admin), ["resource-loss a", "lock-broken a"]);
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    for (serial, left) in (1..).zip([8, 6, 4, 2, 0]) {
+        admin.write("slowly", &state_of("one", serial, &names[..left])).is(200);
+    }
+    admin.write("anew", &state_of("one", 1, &names)).is(200);
+    admin.cli("state delete anew --reuse --yes").ok();
+    admin.write("anew", &state(1)).is(200);
+    assert_eq!(take(&admin), ["resource-loss slowly", "deletion anew"]);
 
     admin.write("b", &state_with(1, &[("random_password", json!({"result": password()}))])).is(200);
     wait_for("the scan", || admin.cli("alerts list b").stdout.contains("new-secret"));

@@ -13,7 +13,6 @@ use crate::identity::Actor;
 use crate::policy::{Operation, Scope, perform};
 use crate::store::sql;
 
-const PER_MESSAGE: i64 = 200;
 /// What is raised this soon after a message goes out together in the next.
 const GROUPING: Duration = Duration::from_secs(5);
 
@@ -34,7 +33,10 @@ pub async fn deliver(app: &App, name: &str) -> Result<Option<Duration>> {
         return Ok(None);
     };
     let last = last_id(&mut app.store.read().await?).await?;
-    let Some(batch) = Cursor::next(&app.store, receiver.cursor(), last, PER_MESSAGE).await? else {
+    let Some(batch) =
+        Cursor::next(&app.store, receiver.cursor(), last, receiver.format.alerts_per_message())
+            .await?
+    else {
         return Ok(None);
     };
     let query = sql("SELECT * FROM alerts WHERE id > $1 AND id <= $2 ORDER BY id")
@@ -45,7 +47,9 @@ pub async fn deliver(app: &App, name: &str) -> Result<Option<Duration>> {
     if !alerts.is_empty() {
         send(app, receiver, &batch.id("alerts"), &alerts).await?;
     }
-    batch.done(&app.store).await.map(|()| (!alerts.is_empty()).then_some(GROUPING))
+    // Slack takes one message a second.
+    let wait = if batch.end < last { Duration::from_secs(1) } else { GROUPING };
+    batch.done(&app.store).await.map(|()| (!alerts.is_empty()).then_some(wait))
 }
 
 async fn send(app: &App, receiver: &Receiver, id: &str, alerts: &[Alert]) -> Result<()> {

@@ -16,6 +16,8 @@ const DENIALS: i64 = 5;
 const DENIALS_WITHIN: Duration = Duration::from_secs(600);
 /// A loss is sudden when it is this many resources, and half of them.
 const LOSS: i64 = 3;
+/// An apply saves every 20 seconds at most, so an hour is this many versions.
+const LOSS_OVER: i64 = 180;
 /// A first start logs itself, its policy and the admin token.
 const FIRST_START_EVENTS: i64 = 3;
 
@@ -177,18 +179,33 @@ async fn resource_loss(tx: &mut Transaction, event: &Event) -> Result<Option<New
     else {
         return Ok(None);
     };
-    let query = sql(
-        "SELECT resources AS value FROM versions WHERE path = $1 AND version = $2 AND resources IS NOT NULL",
-    );
-    let Some(Single::<i64>(before)) = query.bind(path).bind(version - 1).optional(tx).await? else {
-        return Ok(None);
+    // A slow destroy saves as it goes, so the comparison reaches back an hour.
+    let most_after = |first: i64| {
+        let query = sql("SELECT coalesce(max(resources), 0) AS value FROM (
+            SELECT resources, lead(stored_at) OVER (ORDER BY version) AS replaced_at
+            FROM versions WHERE path = $1 AND version > $2 AND version <= $3) AS recent WHERE replaced_at > $4");
+        query
+            .bind(path)
+            .bind(first.max(version - LOSS_OVER))
+            .bind(version)
+            .bind(event.time.minus(HOUR))
     };
+    let is_loss = |before: i64| before - now >= LOSS && now * 2 <= before;
+    if !is_loss(most_after(0).one::<Single<_>>(tx).await?.0) {
+        return Ok(None);
+    }
+    // What came before a deletion is another stack's, and what a run removed was planned.
+    let start = sql("SELECT coalesce(max(first), 0) AS value FROM (
+        SELECT version AS first FROM audit_events WHERE path = $1 AND action IN ('state.delete', 'workspace.delete')
+        UNION ALL SELECT last_version - 1 FROM runs WHERE path = $1) AS starts WHERE first < $2");
+    let Single(start) = start.bind(path).bind(version).one(tx).await?;
+    let Single(before) = most_after(start).one(tx).await?;
     let message = format!(
-        "version {version}, by {}, went from {before} resources to {now} with no plan",
+        "it went from {before} resources to {now} with no plan, by {} in version {version}",
         event.actor
     );
-    Ok((before - now >= LOSS && now * 2 <= before)
-        .then(|| NewAlert::of(event, Kind::ResourceLoss, message)))
+    Ok(is_loss(before)
+        .then(|| NewAlert::of(event, Kind::ResourceLoss, message).once_in(HOUR, path.as_str())))
 }
 
 async fn waiting_plan(app: &App, tx: &mut Transaction, event: &Event) -> Result<Option<NewAlert>> {

@@ -3,8 +3,6 @@
 use serde_json::{Value, json};
 use statekeep_api::Alert;
 
-/// Chat services refuse large messages.
-const SHOWN: usize = 20;
 const LONGEST_LINE: usize = 700;
 
 #[derive(Clone, Copy, strum::EnumString)]
@@ -16,6 +14,11 @@ pub enum Format {
 }
 
 impl Format {
+    /// Chat services refuse large messages.
+    pub fn alerts_per_message(self) -> i64 {
+        if matches!(self, Self::Webhook) { 200 } else { 20 }
+    }
+
     pub fn body(self, alerts: &[Alert]) -> Value {
         let title = match alerts.len() {
             1 => "statekeep: 1 alert".into(),
@@ -51,9 +54,7 @@ fn lines(alerts: &[Alert]) -> impl Iterator<Item = String> {
             format!("{} {} on {path}: {}", alert.id, alert.kind, alert.message)
         )
     };
-    let rest = (alerts.len() > SHOWN)
-        .then(|| format!("and {} more; see statekeep alerts list", alerts.len() - SHOWN));
-    alerts.iter().take(SHOWN).map(line).chain(rest)
+    alerts.iter().map(line)
 }
 
 /// Slack's own three escapes, cut to its limit for a section.

@@ -27,16 +27,20 @@ pub struct Readers(HashSet<(String, StatePath, String, String)>);
 
 struct Known {
     is_old: bool,
+    /// It has read some old path.
+    is_settled: bool,
     on_path: bool,
     at_work: bool,
     on_network: bool,
     networks: i64,
 }
 
-from_row!(Known { is_old, on_path, at_work, on_network, networks });
+from_row!(Known { is_old, is_settled, on_path, at_work, on_network, networks });
 
 const KNOWN: &str = "SELECT
     EXISTS (SELECT 1 FROM states WHERE path = $2 AND created_at < $4) AS is_old,
+    EXISTS (SELECT 1 FROM readers JOIN states USING (path)
+        WHERE reader = $1 AND read_at > 0 AND created_at < $4) AS is_settled,
     EXISTS (SELECT 1 FROM readers WHERE reader = $1 AND path = $2 AND read_at > 0) AS on_path,
     EXISTS (SELECT 1 FROM readers WHERE reader = $1 AND path = $2 AND worked_at > $5) AS at_work,
     EXISTS (SELECT 1 FROM reader_networks WHERE reader = $1 AND network = $3) AS on_network,
@@ -101,7 +105,8 @@ impl Readers {
         let Some(known) = known else { return Ok(Vec::new()) };
 
         let is_new_network = !network.is_empty() && !known.on_network && known.networks < ROAMING;
-        if is_new_network {
+        // Or reading a young path first would make the network a known one.
+        if is_new_network && (known.is_old || !known.is_settled) {
             insert("reader_networks", columns! { reader: &reader, network: &network })
                 .execute(tx)
                 .await?;

@@ -68,6 +68,11 @@ pub async fn prepare(tx: &mut Transaction, sinks: &[Sink]) -> Result<()> {
     Ok(())
 }
 
+/// After a restore each sink has a new place, which needs the whole log.
+pub async fn rewind(tx: &mut Transaction) -> Result<()> {
+    sql("DELETE FROM cursors WHERE name LIKE 'sink:%'").execute(tx).await.map(drop)
+}
+
 async fn last_event(app: &App) -> Result<i64> {
     sql("SELECT seq AS value FROM audit_head")
         .one(&mut app.store.read().await?)

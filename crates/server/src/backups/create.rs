@@ -28,7 +28,10 @@ async fn take(
     actor: Option<&Actor>,
 ) -> Result<(Header, impl Stream<Item = Result<Bytes>> + use<>)> {
     let turn = app.snapshots.clone().try_acquire_owned().map_err(|_| {
-        Error::conflict("busy", "two backups are being taken already; try again when one has ended")
+        Error::conflict(
+            "busy",
+            "two backups are being taken already, or a purge is ending; try again shortly",
+        )
     })?;
     let mut snapshot = app.store.snapshot().await?;
     let db = &mut snapshot.0;
@@ -144,9 +147,22 @@ pub(super) async fn store_as(app: &App, actor: Option<&Actor>) -> Result<Backup>
     let (header, pieces) = take(app, actor).await?;
     let stamp = header.created_at.to_string().replace([':', '-'], "");
     let item = folder.item(&format!("statekeep-{stamp}-{}.backup", header.id));
-    item.put(pieces).await.map_err(storage_failed)?;
-    let size =
-        Archive::read(item.open().await.map_err(storage_failed)?).await?.check_whole().await?;
+    folder.remove_drafts(super::LONGEST_BACKUP);
+    let stored = async {
+        item.put(pieces).await.map_err(storage_failed)?;
+        Archive::read(item.open().await.map_err(storage_failed)?).await?.check_whole().await
+    };
+    let size = match stored.await {
+        Ok(size) => size,
+        Err(error) => {
+            // Or each retry would leave an archive that no retention knows of.
+            if item.remove().await.is_ok() {
+                let forget = sql("DELETE FROM backups WHERE id = $1").bind(&header.id);
+                change!(app.store, SUBJECT, [], |tx| forget.execute(tx).await).await?;
+            }
+            return Err(error);
+        }
+    };
     let backup = Backup {
         location: Some(item.to_string()),
         size: Some(size as i64),

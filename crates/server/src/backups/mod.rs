@@ -7,7 +7,7 @@ mod restore;
 mod rollback;
 mod schedule;
 
-use statekeep_api::{Backup, BackupPage, Paging};
+use statekeep_api::{Backup, BackupPage, Paging, Time};
 
 pub use self::archive::Archive;
 pub(crate) use self::create::{confirm, download, store};
@@ -25,6 +25,7 @@ use crate::policy::{Operation, Scope, perform};
 use crate::store::{Connection, Transaction, columns, from_row, insert, sql};
 
 const SUBJECT: &str = "server:backups";
+const LONGEST_BACKUP: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
 
 from_row!(Backup {
     id,
@@ -81,6 +82,14 @@ async fn remember(tx: &mut Transaction, backup: &Backup) -> Result<Backup> {
 /// Those known to have been stored whole, newest first.
 pub(crate) async fn kept(db: &mut Connection) -> Result<Vec<Backup>> {
     sql("SELECT * FROM backups WHERE location IS NOT NULL ORDER BY created_at DESC").all(db).await
+}
+
+/// Those that may be under way still, or stored with no word of it.
+pub(crate) async fn unconfirmed(db: &mut Connection) -> Result<Vec<Backup>> {
+    let query = sql(
+        "SELECT * FROM backups WHERE location IS NULL AND created_at > $1 ORDER BY created_at DESC",
+    );
+    query.bind(Time::now().minus(LONGEST_BACKUP)).all(db).await
 }
 
 pub(crate) async fn list(app: &App, actor: &Actor, paging: Paging) -> Result<BackupPage> {

@@ -142,8 +142,15 @@ pub async fn verify_upload(
             let message = "the archive is of another server's store. Verify it there, or alone with --key-file or --config";
             return Err(Error::conflict("other_store", message));
         }
-        let mut rehearsal = rehearse(archive, app.keys.store.roots.clone(), &app.data).await?;
-        rehearsal.backup.location = Some(tidy(query.location.as_deref().unwrap_or("an upload")));
+        let (id, location) = (archive.header.id.clone(), tidy(query.location.as_deref().unwrap_or("an upload")));
+        let rehearsed = rehearse(archive, app.keys.store.roots.clone(), &app.data).await;
+        // A damaged copy elsewhere says nothing against the one on record.
+        let mut on_record = kept(&mut app.store.read().await?).await?.into_iter();
+        let mut rehearsal = match on_record.find(|backup| backup.id == id && backup.location.as_ref() == Some(&location)) {
+            Some(backup) => or_failure(rehearsed, backup)?,
+            None => rehearsed?,
+        };
+        rehearsal.backup.location = Some(location);
         record(app, Some(actor), rehearsal).await
     })
     .await
@@ -176,6 +183,9 @@ pub(super) async fn stored_as(
         )
     })?;
     let rehearsed = async {
+        if item.is_missing().await {
+            return Err(Error::invalid(BAD_ARCHIVE, format!("{item} is gone")));
+        }
         let archive = Archive::read(item.open().await.map_err(storage_failed)?).await?;
         if archive.header.id != backup.id {
             return Err(Error::invalid(
@@ -185,15 +195,19 @@ pub(super) async fn stored_as(
         }
         rehearse(archive, app.keys.store.roots.clone(), &app.data).await
     };
-    let rehearsal = match rehearsed.await {
+    record(app, actor, or_failure(rehearsed.await, backup.clone())?).await
+}
+
+/// An error that is the archive's fault is the rehearsal's result.
+fn or_failure(rehearsed: Result<Rehearsal>, backup: Backup) -> Result<Rehearsal> {
+    match rehearsed {
         Err(error) if [BAD_ARCHIVE, "wrong_key"].contains(&error.code) || error.is_damage() => {
             let mut reopened = Reopened::default();
             reopened.note(error.message);
-            Rehearsal { ok: false, backup, states: 0, events: 0, records: 0, reopened }
+            Ok(Rehearsal { ok: false, backup, states: 0, events: 0, records: 0, reopened })
         }
-        other => other?,
-    };
-    record(app, actor, rehearsal).await
+        other => other,
+    }
 }
 
 async fn record(app: &App, actor: Option<&Actor>, mut rehearsal: Rehearsal) -> Result<Rehearsal> {

@@ -7,10 +7,11 @@ use statekeep_seal::provider::{FileKey, RootKeys};
 
 use super::archive::{Archive, Header};
 use super::remember;
-use crate::audit::NewEvent;
+use crate::audit::{NewEvent, ship};
 use crate::config::Config;
 use crate::error::Result;
 use crate::keys::{Keys, StoreKeys, rotation};
+use crate::states::retention;
 use crate::storage::Item;
 use crate::store::{Import, Location, Single, Transaction, sql};
 use crate::{folder, plans};
@@ -87,6 +88,8 @@ pub async fn restore(config: &Config, item: &Item) -> anyhow::Result<Restored> {
 
 async fn settle(tx: &mut Transaction, backup: Backup) -> Result<Restored> {
     rotation::abandon_waiting(tx).await?;
+    retention::pause(tx).await?;
+    ship::rewind(tx).await?;
     let open = "SELECT count(*) AS value FROM plans WHERE content_id IS NOT NULL";
     let before = count(tx, open).await?;
     let paths = sql("SELECT DISTINCT path AS value FROM plans WHERE content_id IS NOT NULL");

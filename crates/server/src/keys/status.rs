@@ -51,7 +51,8 @@ pub async fn status(app: &App, actor: &Actor) -> Result<KeyStatus> {
             key.quarantined += found.quarantined;
             key.plans += found.plans;
         }
-        for backup in backups::kept(&mut db).await? {
+        for backup in [backups::unconfirmed(&mut db).await?, backups::kept(&mut db).await?].concat()
+        {
             for id in &backup.root_keys {
                 use_of(&mut keys, id).backups.push(backup.clone());
             }

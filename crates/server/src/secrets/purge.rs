@@ -16,7 +16,7 @@ use super::inventory::Inventory;
 use super::known::{Known, id_of};
 use super::read;
 use super::report::Report;
-use crate::app::App;
+use crate::app::{App, SNAPSHOTS};
 use crate::audit::NewEvent;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
@@ -130,7 +130,14 @@ async fn finish(app: &App, path: &StatePath) -> Result<i64> {
         replace_state_key(&app, tx, &state).await
     })
     .await?;
+    // A snapshot keeps SQLite's log from being emptied, and every request would wait with the attempt.
+    let no_backup =
+        app.snapshots.try_acquire_many(if app.store.is_sqlite() { SNAPSHOTS } else { 0 });
+    let no_backup = no_backup.map_err(|_| {
+        Error::conflict("busy", "a backup is being taken; the purge finishes by itself after it")
+    })?;
     app.store.scrub_keys().await?;
+    drop(no_backup);
     change!(app.store, path, [path], |tx| {
         lock(tx, &path).await?;
         // Another replica may have added secrets meanwhile; its own run then ends the purge.

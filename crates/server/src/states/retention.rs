@@ -14,6 +14,8 @@ use crate::policy::{Keep, Operation};
 use crate::store::{Connection, Single, Transaction, change, columns, from_row, insert, sql};
 
 const VERSIONS_PER_COMMIT: i64 = 100;
+/// A restore may be for the very thing that retention has removed.
+const PAUSE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 from_row!(Removal { path, first, through, due_at });
 listed_by_path!(Removal);
@@ -36,8 +38,10 @@ pub async fn list(
 
 /// Returns how long until the next sweep, while there is any retention.
 pub async fn sweep(app: &App) -> Result<Option<Duration>> {
+    let restored = sql("SELECT restored_at AS value FROM store");
+    let Single::<Option<Time>>(restored_at) = restored.one(&mut app.store.read().await?).await?;
     let mut after = String::new();
-    loop {
+    while restored_at.is_none_or(|time| time.age() > PAUSE) {
         let next = sql("SELECT * FROM states WHERE path > $1 ORDER BY path LIMIT 200").bind(&after);
         let states: Vec<State> = next.all(&mut app.store.read().await?).await?;
         let Some(last) = states.last() else { break };
@@ -56,6 +60,12 @@ pub async fn sweep(app: &App) -> Result<Option<Duration>> {
     }
     let policy = app.policy.get();
     Ok((!policy.retention.is_empty()).then(|| policy.retention_interval()))
+}
+
+/// After a restore.
+pub async fn pause(tx: &mut Transaction) -> Result<()> {
+    sql("DELETE FROM removals").execute(tx).await?;
+    sql("UPDATE store SET restored_at = $1").bind(Time::now()).execute(tx).await.map(drop)
 }
 
 async fn scheduled(db: &mut Connection, path: &StatePath) -> Result<Option<Removal>> {

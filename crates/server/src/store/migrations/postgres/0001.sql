@@ -2,7 +2,8 @@
 
 CREATE TABLE store (
     id TEXT PRIMARY KEY,
-    created_at BIGINT NOT NULL
+    created_at BIGINT NOT NULL,
+    restored_at BIGINT
 );
 
 -- Each wrapped by a root key. There is more than one only during a rotation.

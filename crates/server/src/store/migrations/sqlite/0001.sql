@@ -2,7 +2,8 @@
 
 CREATE TABLE store (
     id TEXT PRIMARY KEY,
-    created_at INTEGER NOT NULL
+    created_at INTEGER NOT NULL,
+    restored_at INTEGER
 ) STRICT;
 
 -- Each wrapped by a root key. There is more than one only during a rotation.
