@@ -4,39 +4,21 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod common;
+#[path = "common/measure.rs"]
+mod measure;
 #[allow(dead_code, unused_imports, unused_macros)]
 #[path = "../tests/e2e/support/mod.rs"]
 mod support;
 
 use std::io::{Write, stdout};
-use std::process::Command;
-use std::time::{Duration, Instant};
 
+use measure::{measure, peak_megabytes};
 use statekeep_formats::state::with_serial;
 use support::*;
 
 const PATHS: i64 = 50;
 const SQLITE_BACKUP: &str = "import sqlite3
 sqlite3.connect('data/statekeep.db').backup(sqlite3.connect('copy.db'))";
-
-/// `None` once the process has ended.
-fn peak_megabytes(process: &Running) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid())).ok()?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(kilobytes.split_whitespace().next()?.parse::<f64>().ok()? / 1000.0)
-}
-
-/// Its seconds, and its peak memory.
-fn measure(command: &mut Command) -> (f64, f64) {
-    let (started, mut process, mut peak) = (Instant::now(), Running::start(command), 0.0);
-    while !process.has_ended() {
-        peak = peak_megabytes(&process).unwrap_or(peak);
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    let seconds = started.elapsed().as_secs_f64();
-    process.finish().ok();
-    (seconds, peak)
-}
 
 /// On a server that has just started, whose memory is what counts.
 fn measure_server(server: &mut Server, line: &str) -> (f64, f64) {

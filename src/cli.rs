@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    access, alerts, audit, backup, break_glass, check, doctor, key, lock, login, plans, providers,
-    quarantine, recover, retention, run, scan, secrets, serve, state, token, validate, verify,
-    whoami,
+    access, alerts, audit, backup, break_glass, check, doctor, key, lock, login, moving, plans,
+    providers, quarantine, recover, retention, run, scan, secrets, serve, state, token, validate,
+    verify, whoami,
 };
 use crate::output::{Format, Output};
 
@@ -58,6 +58,8 @@ enum Command {
     #[command(subcommand)]
     Quarantine(quarantine::Quarantine),
     Recover(recover::Recover),
+    Import(moving::import::Import),
+    Export(moving::export::Export),
     Check(check::Check),
     Validate(validate::Validate),
     Doctor(doctor::Doctor),
@@ -109,9 +111,9 @@ impl Command {
 /// The command line, with `-backend-config` allowed in Terraform's own spelling.
 pub fn arguments() -> Vec<OsString> {
     let words: Vec<OsString> = std::env::args_os().collect();
-    let takes_it = words
-        .get(1)
-        .is_some_and(|command| ["check", "validate", "doctor"].iter().any(|it| command == it));
+    let takes_it = words.get(1).is_some_and(|command| {
+        ["check", "validate", "doctor", "import", "export"].iter().any(|it| command == it)
+    });
     let respell = |word: OsString| match word.to_str() {
         Some(text) if takes_it && text.starts_with("-backend-config") => format!("-{text}").into(),
         _ => word,
@@ -150,6 +152,8 @@ impl Cli {
             Command::Secrets(command) => return command.execute(output).await,
             Command::Audit(command) => return command.execute(output).await,
             Command::Verify(command) => return command.execute(output).await,
+            Command::Import(command) => return command.execute(output).await,
+            Command::Export(command) => return command.execute(output).await,
             Command::Key(command) => return command.execute(output).await,
             Command::Backup(command) => return command.execute(output).await,
             Command::Alerts(command) => return command.execute(output).await,

@@ -13,6 +13,7 @@ mod support {
     mod issuer;
     pub mod platforms;
     mod signer;
+    mod tls;
 
     pub use self::issuer::{Issuer, grant, now};
 }

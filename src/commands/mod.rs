@@ -9,6 +9,7 @@ pub mod key;
 pub mod lock;
 pub mod login;
 mod masked;
+pub mod moving;
 pub mod plans;
 pub mod providers;
 pub mod quarantine;

@@ -36,6 +36,9 @@ pub struct Serve {
     /// Allow plain HTTP beyond loopback, because a proxy terminates TLS
     #[arg(long)]
     behind_tls_proxy: bool,
+    /// Serve HTTPS with a certificate made for localhost, to try `cloud {}` and `terraform login`
+    #[arg(long, conflicts_with = "behind_tls_proxy")]
+    local_tls: bool,
     /// The largest state to accept [default: 256MB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_state_size: Option<ByteSize>,
@@ -56,6 +59,7 @@ enum LogFormat {
 impl Serve {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         start_log(self.log_format)?;
+        let local_tls = self.local_tls;
         let config = self.config()?;
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -67,7 +71,7 @@ impl Serve {
             "first_start": server.is_first_start(),
             "admin_token_file": token_file.exists().then(|| token_file.to_string_lossy()),
         });
-        output.result(&facts, || welcome(&server, &config))?;
+        output.result(&facts, || welcome(&server, &config, local_tls))?;
         let stop = async {
             tokio::select! {
                 _ = interrupt.recv() => {}
@@ -85,6 +89,13 @@ impl Serve {
         config.max_state_size = self.max_state_size.unwrap_or(config.max_state_size);
         config.behind_tls_proxy |= self.behind_tls_proxy;
         config.new_admin_token = self.new_admin_token;
+        if self.local_tls {
+            ensure!(
+                config.tls.is_none(),
+                "the configuration has a `tls` block; leave out --local-tls"
+            );
+            statekeep_server::use_local_certificate(&mut config)?;
+        }
         Ok(config)
     }
 }
@@ -127,13 +138,16 @@ fn start_log(format: Option<LogFormat>) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn welcome(server: &Server, config: &Config) -> String {
+fn welcome(server: &Server, config: &Config, local_tls: bool) -> String {
     let (url, data) = (server.url(), &config.data);
     let mut lines = vec![format!("statekeep is serving {url} from {}", data.display())];
     if let Some(file) = config.own_key_file().filter(|_| server.is_first_start()) {
         let key = file.0.display();
         lines
             .push(format!("\nCopy the root key {key} to a safe place: no state opens without it."));
+    }
+    if let Some(tls) = config.tls.as_ref().filter(|_| local_tls) {
+        lines.push(how_to_trust(&tls.certificate, url));
     }
     lines.push("\nGive a Terraform or OpenTofu root this block:\n".into());
     lines.push(super::run::BACKEND_BLOCK.into());
@@ -150,4 +164,16 @@ fn welcome(server: &Server, config: &Config) -> String {
         ["init", "apply"].map(|step| format!("  statekeep run dev/example -- terraform {step}")),
     );
     lines.join("\n")
+}
+
+fn how_to_trust(certificate: &Path, url: &str) -> String {
+    let file = shlex::try_quote(&certificate.to_string_lossy()).unwrap_or_default().into_owned();
+    let host = format!("localhost:{}", url.rsplit(':').next().unwrap_or_default());
+    format!(
+        "\nIts certificate is for this machine only. To trust it and log in:\n\n  \
+         export SSL_CERT_FILE={file} STATEKEEP_CA_FILE={file}\n  \
+         terraform login {host}\n\n\
+         On macOS, add it to your keychain in place of SSL_CERT_FILE. A browser will warn once.\n\
+         A `cloud` block then takes hostname = \"{host}\"."
+    )
 }

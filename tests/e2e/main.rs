@@ -14,6 +14,7 @@ mod backups;
 mod bad_input;
 mod check;
 mod clients;
+mod cloud;
 mod contract;
 mod crash;
 mod deploy;

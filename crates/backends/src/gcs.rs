@@ -1,14 +1,16 @@
 //! Google Cloud Storage, through its JSON API.
 
+use bytes::Bytes;
+use http::Method;
 use reqsign::google::{
     DefaultCredentialProvider, DefaultSigner, RequestSigner, StaticCredentialProvider,
     TokenCredentialProvider,
 };
-use reqwest::Url;
+use reqwest::{RequestBuilder, Url};
 use serde_json::Value;
 
 use crate::history::{Object, Page};
-use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, encode, items, parse_url, text, under};
+use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, encode, items, parse_url, text, under, with_body};
 use crate::{Layer, Network, Result, Settings};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -97,10 +99,39 @@ impl Gcs {
         query: &[(&str, &str)],
         range: Option<&str>,
     ) -> Result<Reply> {
+        let request = self.web.get(self.address(route, query));
+        self.send(range.into_iter().fold(request, |it, range| it.header("range", range))).await
+    }
+
+    pub(crate) async fn upload(
+        &self,
+        object: &str,
+        query: &[(&str, &str)],
+        body: Bytes,
+    ) -> Result<Reply> {
+        let mut url =
+            self.address("/o", &[&[("uploadType", "media"), ("name", object)], query].concat());
+        url.set_path(&url.path().replacen("/storage/v1/", "/upload/storage/v1/", 1));
+        self.send(with_body(
+            self.web.request(Method::POST, url),
+            &[("content-type", "application/json")],
+            body,
+        ))
+        .await
+    }
+
+    pub(crate) async fn delete(&self, object: &str, query: &[(&str, &str)]) -> Result<Reply> {
+        self.send(self.web.request(Method::DELETE, self.address(&Self::route_of(object), query)))
+            .await
+    }
+
+    fn address(&self, route: &str, query: &[(&str, &str)]) -> Url {
         let mut url = under(&self.url, "", query);
         url.set_path(&format!("{}{route}", self.url.path()));
-        let request =
-            range.into_iter().fold(self.web.get(url), |it, range| it.header("range", range));
+        url
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Reply> {
         match &self.signer {
             Some(signer) => self.web.send_signed(signer, request).await,
             None => self.web.send(request).await,
@@ -146,6 +177,9 @@ impl Gcs {
             name: text(&it["name"]).into(),
             version: it.get("timeDeleted").map(|_| ("generation", text(&it["generation"]).into())),
             size: text(&it["size"]).parse().unwrap_or(u64::MAX),
+            id: text(&it["generation"]).into(),
+            modified: text(&it["timeCreated"]).parse().ok(),
+            is_marker: false,
         };
         let next =
             page["nextPageToken"].as_str().map(|token| vec![("pageToken".into(), token.into())]);

@@ -2,17 +2,24 @@
 
 use bytes::Bytes;
 use http::Method;
+use statekeep_api::Time;
 
 use crate::azure::Azure;
 use crate::gcs::Gcs;
 use crate::s3::S3;
 use crate::{Backend, Layer, Result};
 
+#[derive(Default)]
 pub struct Object {
     pub name: String,
     /// The query that gets it, unless it is the current one.
     pub version: Option<(&'static str, String)>,
     pub size: u64,
+    /// Of its version, or failing that of its content.
+    pub id: String,
+    pub modified: Option<Time>,
+    /// S3's note that it was deleted; it has no content.
+    pub is_marker: bool,
 }
 
 pub(crate) struct Page {
@@ -22,7 +29,7 @@ pub(crate) struct Page {
 }
 
 impl Backend {
-    async fn list_all(&self, prefix: &str) -> Result<Vec<Object>> {
+    pub(crate) async fn list_all(&self, prefix: &str) -> Result<Vec<Object>> {
         let (mut objects, mut after) = (Vec::new(), Vec::new());
         loop {
             let page = match self {
@@ -30,7 +37,7 @@ impl Backend {
                 Self::Azure(azure) => azure.list(prefix, &after).await?,
                 Self::Gcs(gcs) => gcs.list(prefix, &after).await?,
                 Self::Plain(_) => {
-                    return Ok(vec![Object { name: String::new(), version: None, size: u64::MAX }]);
+                    return Ok(vec![Object { size: u64::MAX, ..Object::default() }]);
                 }
             };
             objects.extend(page.objects);
@@ -126,6 +133,6 @@ impl Backend {
             | Self::Gcs(Gcs { key, .. }) => key.clone(),
             Self::Plain(_) => String::new(),
         };
-        self.name_of(&Object { name, version: None, size: 0 })
+        self.name_of(&Object { name, ..Object::default() })
     }
 }

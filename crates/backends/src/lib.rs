@@ -1,11 +1,12 @@
 //! Other people's backends: finding one, reading its history, and telling what is wrong with it.
-//! Nothing here changes anything.
+//! Only `moving` changes anything.
 
 mod azure;
 pub mod doctor;
 mod fault;
 mod gcs;
 pub mod history;
+pub mod moving;
 mod plain;
 pub mod posture;
 mod s3;

@@ -1,6 +1,6 @@
 //! The http backend.
 
-use reqwest::Url;
+use reqwest::{RequestBuilder, Url};
 
 use crate::web::{Reply, Web, parse_url};
 use crate::{Network, Result, Settings};
@@ -35,11 +35,16 @@ impl Plain {
     }
 
     /// As a client does, it sends a password only with a user name.
+    pub fn signed_in(&self, request: RequestBuilder) -> RequestBuilder {
+        self.user
+            .iter()
+            .fold(request, |request, user| request.basic_auth(user, self.password.as_ref()))
+    }
+
     pub async fn get(&self, url: Url, token: Option<&str>) -> Result<Reply> {
-        let request = match (token, &self.user) {
-            (Some(token), _) => self.web.get(url).bearer_auth(token),
-            (None, Some(user)) => self.web.get(url).basic_auth(user, self.password.as_ref()),
-            (None, None) => self.web.get(url),
+        let request = match token {
+            Some(token) => self.web.get(url).bearer_auth(token),
+            None => self.signed_in(self.web.get(url)),
         };
         self.web.send(request).await
     }

@@ -1,5 +1,6 @@
 //! S3, and the DynamoDB table and KMS key that go with it.
 
+use bytes::Bytes;
 use http::Method;
 use reqsign::aws::{
     self, AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider,
@@ -10,7 +11,7 @@ use serde_json::Value;
 use statekeep_seal::sha256_hex;
 
 use crate::history::{Object, Page};
-use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, parse_url, text, text_in, under};
+use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, parse_url, text, text_in, under, with_body};
 use crate::{Fault, Layer, Network, Result, Settings};
 
 const BAD_IDENTITY: [&str; 9] = [
@@ -172,6 +173,28 @@ impl S3 {
             .await
     }
 
+    pub(crate) async fn change(
+        &self,
+        method: Method,
+        key: &str,
+        query: &[(&str, &str)],
+        headers: &[(&str, &str)],
+        body: Bytes,
+    ) -> Result<Reply> {
+        let mut request = self.web.request(method.clone(), under(&self.url, key, query));
+        if let Some(kms_key) =
+            self.settings.first(&["kms_key_id"]).filter(|_| method == Method::PUT)
+        {
+            request = request
+                .header("x-amz-server-side-encryption", "aws:kms")
+                .header("x-amz-server-side-encryption-aws-kms-key-id", kms_key);
+        } else if self.settings.is_on(&["encrypt"]) && method == Method::PUT {
+            request = request.header("x-amz-server-side-encryption", "AES256");
+        }
+        let request = request.header("x-amz-content-sha256", sha256_hex(&body));
+        self.web.send_signed(&self.signer, with_body(request, headers, body)).await
+    }
+
     /// `None` if there is no such object. `action` is the right that it takes.
     pub async fn get(&self, key: &str, action: &str) -> Result<Option<Reply>> {
         match self.request(Method::GET, key, &[], None).await? {
@@ -216,7 +239,8 @@ impl S3 {
         );
         match &*code {
             _ if BAD_IDENTITY.contains(&&*code) => Layer::Identity.fault(said, "The credentials are wrong or have expired; sign in again. More rights will not help"),
-            "RequestTimeTooSkewed" => Layer::Identity.fault(said, "Set this machine's clock"),
+            "ConditionalCheckFailedException" => Layer::Lock.fault(said, "Another run has the lock"),
+"RequestTimeTooSkewed" => Layer::Identity.fault(said, "Set this machine's clock"),
             "NoSuchBucket" | "ResourceNotFoundException" => Layer::Config.fault(said, "Correct the name, the region or the account"),
             _ if !region.is_empty() && region != self.region => Layer::Config.fault(format!("the bucket is in {region}, not {}", self.region), "Correct the region"),
             _ if message.contains("VPC endpoint policy") => Layer::Tcp.fault(format!("{said}, from the VPC endpoint's policy"), format!("Allow the bucket there. {NOT_ABOUT_RIGHTS}")),
@@ -246,7 +270,14 @@ impl S3 {
             name: text_in(it, "Key"),
             version: (text_in(it, "IsLatest") != "true")
                 .then(|| ("versionId", text_in(it, "VersionId"))),
-            size: text_in(it, "Size").parse().unwrap_or(u64::MAX),
+            size: text_in(it, "Size").parse().unwrap_or(if it.has_tag_name("Version") {
+                u64::MAX
+            } else {
+                0
+            }),
+            id: text_in(it, "VersionId"),
+            modified: text_in(it, "LastModified").parse().ok(),
+            is_marker: it.has_tag_name("DeleteMarker"),
         };
         let markers =
             [("key-marker", "NextKeyMarker"), ("version-id-marker", "NextVersionIdMarker")];
@@ -258,7 +289,7 @@ impl S3 {
         Ok(Page {
             objects: document
                 .descendants()
-                .filter(|it| it.has_tag_name("Version"))
+                .filter(|it| it.has_tag_name("Version") || it.has_tag_name("DeleteMarker"))
                 .map(object)
                 .collect(),
             next,

@@ -207,6 +207,12 @@ impl Web {
     }
 }
 
+pub fn with_body(request: RequestBuilder, headers: &[(&str, &str)], body: Bytes) -> RequestBuilder {
+    let request =
+        headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    request.header("content-length", body.len()).body(body)
+}
+
 fn build(request: RequestBuilder) -> Result<reqwest::Request> {
     request.build().map_err(|_| {
         Layer::Config.fault(

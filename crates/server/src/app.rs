@@ -39,6 +39,9 @@ pub struct Services {
     pub snapshots: Arc<Semaphore>,
     pub max_state_size: u64,
     pub data: PathBuf,
+    pub public_url: Option<String>,
+    /// Whether browsers reach it over TLS, its own or a proxy's.
+    pub is_behind_tls: bool,
     pub started_at: Time,
 }
 
@@ -59,6 +62,8 @@ impl Services {
             snapshots: Arc::new(Semaphore::new(SNAPSHOTS as usize)),
             max_state_size: config.max_state_size.as_u64(),
             data: config.data.clone(),
+            public_url: config.public_url.clone(),
+            is_behind_tls: config.tls.is_some() || config.behind_tls_proxy,
             started_at: Time::now(),
         })
     }

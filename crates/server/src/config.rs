@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use bytesize::ByteSize;
-use statekeep_api::Network;
+use statekeep_api::{Network, web};
 use statekeep_formats::hcl::{self, Attribute, Block};
 use statekeep_formats::text;
 use statekeep_scan::Catalog;
@@ -35,6 +35,8 @@ pub struct Config {
     pub(crate) duties: Duties,
     pub tls: Option<Tls>,
     pub behind_tls_proxy: bool,
+    /// The origin that browsers use. Without it, that of each request.
+    pub(crate) public_url: Option<String>,
     /// Whose `X-Forwarded-For` is believed.
     pub(crate) trusted_proxies: Vec<Network>,
     pub max_state_size: ByteSize,
@@ -99,6 +101,7 @@ impl Config {
             },
             tls: None,
             behind_tls_proxy: false,
+            public_url: None,
             trusted_proxies: Vec::new(),
             max_state_size: DEFAULT_MAX_STATE_SIZE,
             new_admin_token: false,
@@ -163,6 +166,12 @@ impl Config {
         if let Some(proxy) = file.take("behind_tls_proxy") {
             self.behind_tls_proxy = proxy.flag()?;
         }
+        self.public_url = file.take_with("public_url", |attribute| {
+            let url = web::plain_url(&attribute.text()?)
+                .filter(|url| web::is_private(url) && url.path() == "/");
+            url.map(|url| url.origin().ascii_serialization())
+                .ok_or_else(|| attribute.error("write https://HOST, with no path"))
+        })?;
         if let Some(size) = file.take("max_state_size") {
             self.max_state_size =
                 parse_size(&size.text()?).map_err(|problem| size.error(problem))?;

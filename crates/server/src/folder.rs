@@ -32,9 +32,8 @@ impl Database {
     /// Makes the data folder if it is not there.
     pub fn claim(config: &Config) -> anyhow::Result<Self> {
         let data = &config.data;
-        let unusable =
-            || format!("cannot use the data folder {}; choose another with --data", data.display());
-        DirBuilder::new().recursive(true).mode(0o700).create(data).with_context(unusable)?;
+        let unusable = || unusable(data);
+        create(data)?;
         if let Some(url) = &config.database_url {
             return Ok(Self::Postgres(url.clone()));
         }
@@ -68,6 +67,14 @@ impl Database {
             Self::Sqlite { file, .. } => format!("cannot open the database {}", file.display()),
         })
     }
+}
+
+fn unusable(data: &Path) -> String {
+    format!("cannot use the data folder {}; choose another with --data", data.display())
+}
+
+pub fn create(data: &Path) -> anyhow::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(data).with_context(|| unusable(data))
 }
 
 pub fn save(file: &Path, line: &str) -> Result<()> {

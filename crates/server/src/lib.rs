@@ -13,6 +13,7 @@ mod http;
 mod identity;
 pub mod jobs;
 mod keys;
+mod local_tls;
 mod locks;
 mod metrics;
 mod paging;
@@ -31,5 +32,7 @@ mod webhook;
 
 pub use error::{Error, Result};
 pub use folder::ADMIN_TOKEN_FILE;
-pub use http::route_list;
+pub use http::{cloud_route_list, route_list};
+pub use identity::oidc::provider as oauth;
+pub use local_tls::use_local_certificate;
 pub use server::Server;

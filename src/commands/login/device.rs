@@ -6,8 +6,8 @@ use anyhow::Context;
 use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 
-use super::provider::Provider;
 use crate::output::note;
+use statekeep_server::oauth::Provider;
 
 const GRANT_TYPE: &str = "urn:ietf:params:oauth:grant-type:device_code";
 const DEFAULT_INTERVAL: u64 = 5;

@@ -1,6 +1,5 @@
 mod browser;
 mod device;
-mod provider;
 
 use anyhow::{Context, bail};
 use clap::Args;
@@ -8,7 +7,8 @@ use statekeep_api::{
     Client, ClientError, Credential, EndedCredential, Exchange, LoginIssuer, LoginIssuers, Purpose,
 };
 
-use self::provider::Provider;
+use statekeep_server::oauth::Provider;
+
 use crate::connect::{self, Connection, logins};
 use crate::output::{Output, note};
 

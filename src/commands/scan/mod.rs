@@ -1,5 +1,5 @@
 mod remote;
-mod targets;
+pub mod targets;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -103,7 +103,9 @@ impl Scan {
             }
         };
         for target in &self.targets {
-            match target.to_str().filter(|text| Settings::is_url(text)) {
+            match target.to_str().filter(|text| {
+                Settings::is_url(text) || statekeep_backends::moving::is_database_or_service(text)
+            }) {
                 Some(url) => remote::each(url, &mut take).await,
                 None => targets::find(target).for_each(&mut take),
             }

@@ -5,7 +5,7 @@ use std::io;
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use statekeep_backends::history::Object;
-use statekeep_backends::{Backend, Fault, Network};
+use statekeep_backends::{Backend, Fault, Network, moving};
 
 use super::targets::{SNIFFED_BYTES, Target, is_named_like_one, starts_like_one};
 use crate::commands::doctor::settings_of_url;
@@ -20,6 +20,21 @@ async fn fetch(backend: &Backend, object: &Object) -> Result<Option<Vec<u8>>, Fa
     Ok(if is_wanted { Some(backend.read(object, None).await?.into()) } else { None })
 }
 
+/// The pg backend and HCP Terraform, which have nothing but states.
+async fn each_state(url: &str, take: &mut impl FnMut(Target)) -> Result<(), Fault> {
+    let source = moving::source(url, settings_of_url(url).await).await?;
+    for state in source.states().await? {
+        for revision in &state.revisions {
+            let content = source.read(&state, revision, None).await.map_err(io::Error::other);
+            take(Target {
+                name: revision.name.clone(),
+                content: content.map(|content| content.unwrap_or_default().into()),
+            });
+        }
+    }
+    Ok(())
+}
+
 pub async fn each(url: &str, mut take: impl FnMut(Target)) {
     let list = async {
         let backend = Backend::open(settings_of_url(url).await, &Network::default()).await?;
@@ -28,6 +43,12 @@ pub async fn each(url: &str, mut take: impl FnMut(Target)) {
     // A query may be a SAS token, and what comes before an `@` a password.
     let name =
         url.split('?').next().unwrap_or_default().rsplit('@').next().unwrap_or_default().to_owned();
+    if moving::is_database_or_service(url) {
+        if let Err(fault) = each_state(url, &mut take).await {
+            take(Target { name, content: Err(io::Error::other(fault)) });
+        }
+        return;
+    }
     let (backend, mut objects) = match list.await {
         Ok((_, objects)) if objects.is_empty() => {
             return take(Target {

@@ -75,7 +75,7 @@ pub fn warn_unscanned(unscanned: &[Unscanned]) {
 }
 
 /// A row per place, under its secret's first.
-fn table(secrets: &[Secret]) -> String {
+pub fn table(secrets: &[Secret]) -> String {
     let heading = ["SECRET", "PATH", "STATUS", "PLACE", "VERSIONS", "REMEDY"].map(String::from);
     let rows = secrets.iter().flat_map(|secret| {
         secret.places.iter().enumerate().map(|(row, place)| {

@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 use super::{Variables, cli, diagnosed, leaky, lock_record, scanned, unsound, with};
 use crate::support::*;
 
-struct Azurite {
+pub struct Azurite {
     _process: Running,
-    url: String,
-    key: String,
-    variables: Variables,
+    pub url: String,
+    pub key: String,
+    pub variables: Variables,
 }
 
 impl Azurite {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let key = BASE64_STANDARD.encode(statekeep_seal::random_hex::<16>().unwrap());
         let mut command = isolated(tool("nodejs/bin/node"));
         command
@@ -40,7 +40,7 @@ impl Azurite {
     }
 
     #[tokio::main(flavor = "current_thread")]
-    async fn put(&self, route: &str, headers: &[(&str, &str)], body: &str) {
+    pub async fn put(&self, route: &str, headers: &[(&str, &str)], body: &str) {
         let credential =
             reqsign::azure::StaticCredentialProvider::new_shared_key("acme", &self.key);
         let signer = reqsign::Signer::new(
@@ -67,7 +67,7 @@ impl Azurite {
             .unwrap();
     }
 
-    fn blob(&self, name: &str, content: &str) {
+    pub fn blob(&self, name: &str, content: &str) {
         self.put(&format!("/{name}"), &[("x-ms-blob-type", "BlockBlob")], content);
     }
 }

@@ -2,6 +2,7 @@
 
 mod azure;
 mod gcs;
+mod moving;
 mod network;
 mod s3;
 

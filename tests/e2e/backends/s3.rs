@@ -8,7 +8,7 @@ use super::{Variables, cli, diagnosed, leaky, lock_record, scanned, unsound, wit
 use crate::support::*;
 
 /// Runs boto3 code, with a client for each service in `s3`, `kms` and `dynamodb`.
-fn boto(variables: &Variables, code: &str) {
+pub fn boto(variables: &Variables, code: &str) -> Finished {
     let clients = "import boto3, json\ns3, kms, dynamodb = (boto3.client(name) for name in ('s3', 'kms', 'dynamodb'))\n";
     finish(
         isolated(tool("moto/bin/python"))
@@ -16,44 +16,15 @@ fn boto(variables: &Variables, code: &str) {
             .env("AWS_DEFAULT_REGION", "eu-west-3")
             .args(["-c", &(clients.to_owned() + code)]),
     )
-    .ok();
+    .ok()
 }
 
-fn put(key: &str, content: &str) -> String {
+pub fn put(key: &str, content: &str) -> String {
     format!("s3.put_object(Bucket='states', Key={}, Body={})\n", json!(key), json!(content))
 }
 
-const BUCKET: &str = "s3.create_bucket(Bucket='states', CreateBucketConfiguration={'LocationConstraint': 'eu-west-3'})
+pub const BUCKET: &str = "s3.create_bucket(Bucket='states', CreateBucketConfiguration={'LocationConstraint': 'eu-west-3'})
 s3.put_bucket_versioning(Bucket='states', VersioningConfiguration={'Status': 'Enabled'})\n";
-
-fn minio(folder: &Path) -> (Running, Variables) {
-    let (address, secret) = (
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap(),
-        statekeep_seal::random_hex::<16>().unwrap(),
-    );
-    let mut command = isolated(tool("minio/bin/minio"));
-    command
-        .args(["server", "--address", &address.to_string()])
-        .arg(folder.join("data"))
-        .env("HOME", folder);
-    let settings = [
-        ("MINIO_ROOT_USER", "tester"),
-        ("MINIO_ROOT_PASSWORD", &secret),
-        ("MINIO_UPDATE", "off"),
-        ("MINIO_BROWSER", "off"),
-        ("MINIO_REGION", "eu-west-3"),
-    ];
-    let mut process = Running::start(command.envs(settings));
-    process.wait_until_it_says("API: http");
-    let variables = [
-        ("AWS_ENDPOINT_URL", &*format!("http://{address}")),
-        ("AWS_ACCESS_KEY_ID", "tester"),
-        ("AWS_SECRET_ACCESS_KEY", &secret),
-        ("AWS_REGION", "eu-west-3"),
-        ("AWS_EC2_METADATA_DISABLED", "true"),
-    ];
-    (process, variables.map(|(name, value)| (name, value.into())).into())
-}
 
 #[test]
 fn each_layer_on_minio() {

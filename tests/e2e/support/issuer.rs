@@ -9,11 +9,8 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use statekeep_seal::{random_hex, sha256_hex};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 
 use super::signer::{Signer, encode};
 
@@ -121,27 +118,6 @@ async fn answer(
     Json(reply).into_response()
 }
 
-/// Returns the address of a TLS front for `plain`, and its certificate.
-pub async fn tls_front(plain: std::net::SocketAddr) -> (String, String) {
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    let key = made.signing_key.serialize_der().try_into().unwrap();
-    let config = ServerConfig::builder_with_provider(default_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let config = config.with_single_cert(vec![made.cert.der().clone()], key).unwrap();
-    let (acceptor, front) = (TlsAcceptor::from(Arc::new(config)), listen().await);
-    let url = format!("https://{}", front.local_addr().unwrap());
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = front.accept().await {
-            let accepting = acceptor.accept(stream);
-            tokio::spawn(async move {
-                let (mut outer, mut inner) = (accepting.await?, TcpStream::connect(plain).await?);
-                tokio::io::copy_bidirectional(&mut outer, &mut inner).await
-            });
-        }
-    });
-    (url, made.cert.pem())
-}
-
 async fn listen() -> TcpListener {
     TcpListener::bind("127.0.0.1:0").await.unwrap()
 }
@@ -160,7 +136,10 @@ impl Issuer {
         let listener = runtime.block_on(listen());
         let plain = listener.local_addr().unwrap();
         let (url, ca_pem) = match tls {
-            true => runtime.block_on(tls_front(plain)),
+            true => {
+                let (address, pem) = runtime.block_on(super::tls::tls_front(plain, None));
+                (format!("https://{address}"), pem)
+            }
             false => (format!("http://{plain}"), String::new()),
         };
         let (signer, (requests, login)) = (Signer::rsa(), Default::default());

@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 
-use super::{Answer, KeyService, Request, Stub, text};
+use super::{Answer, KeyService, Request, Stub, TlsFront, text};
 
 const SECRET: &str = "client-secret";
 const TOKEN: &str = "access-token";
@@ -19,8 +18,8 @@ struct Key {
 }
 
 pub struct KeyVault {
-    stub: Stub,
-    certificate: NamedTempFile,
+    _stub: Stub,
+    front: TlsFront,
     keys: Arc<Mutex<HashMap<String, Key>>>,
 }
 
@@ -93,10 +92,8 @@ impl KeyService for KeyVault {
     fn start() -> Self {
         let keys = Arc::<Mutex<HashMap<_, _>>>::default();
         let shared = keys.clone();
-        let mut stub = Stub::start(move |request| answer(&mut shared.lock().unwrap(), request));
-        let certificate = NamedTempFile::new().unwrap();
-        std::fs::write(&certificate, stub.secure()).unwrap();
-        Self { stub, certificate, keys }
+        let stub = Stub::start(move |request| answer(&mut shared.lock().unwrap(), request));
+        Self { front: TlsFront::before(&stub.url), _stub: stub, keys }
     }
 
     fn variables(&self) -> Vec<(&'static str, String)> {
@@ -104,7 +101,7 @@ impl KeyService for KeyVault {
             ("AZURE_TENANT_ID", "tenant"),
             ("AZURE_CLIENT_ID", "client"),
             ("AZURE_CLIENT_SECRET", SECRET),
-            ("AZURE_AUTHORITY_HOST", &self.stub.url),
+            ("AZURE_AUTHORITY_HOST", &format!("https://{}", self.front.host)),
         ];
         identity.map(|(name, value)| (name, value.into())).into()
     }
@@ -119,10 +116,10 @@ impl KeyService for KeyVault {
     }
 
     fn block(&self, name: &str) -> String {
-        let certificate = self.certificate.path().display();
+        let certificate = self.front.file();
         format!(
-            "\"azure-key-vault\" {{\nurl = \"{}/keys/{name}\"\nca_file = \"{certificate}\"\n}}\n",
-            self.stub.url
+            "\"azure-key-vault\" {{\nurl = \"https://{}/keys/{name}\"\nca_file = \"{certificate}\"\n}}\n",
+            self.front.host
         )
     }
 

@@ -1,3 +1,4 @@
+mod browser;
 mod caller;
 mod cluster;
 mod command;
@@ -6,6 +7,7 @@ mod inbox;
 mod issuer;
 mod key_services;
 mod key_vault;
+mod minio;
 mod moto;
 pub mod platforms;
 mod root;
@@ -14,12 +16,14 @@ mod server;
 mod signer;
 mod stub;
 mod team;
+mod tls;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+pub use self::browser::Browser;
 pub use self::caller::{APPLY, Caller, PLAN, Reply, lock_info};
 pub use self::cluster::Cluster;
 pub use self::command::{Finished, Running, finish, finish_with_input, isolated, statekeep};
@@ -28,6 +32,7 @@ pub use self::inbox::Inbox;
 pub use self::issuer::{CLIENT_ID, Issuer, JOB_SECRET, changed, grant, now};
 pub use self::key_services::{KeyFiles, KeyService, Kms, Transit};
 pub use self::key_vault::KeyVault;
+pub use self::minio::minio;
 pub use self::moto::Moto;
 pub use self::root::{Client, Root, Via};
 pub use self::search::{assert_free_of, holds, reveals, unfolded};
@@ -35,6 +40,7 @@ pub use self::server::Server;
 pub use self::signer::{Signer, encode};
 pub use self::stub::{Answer, Request, Stub};
 pub use self::team::{Team, text};
+pub use self::tls::TlsFront;
 
 /// Makes `NAME::sqlite` and `NAME::postgres` of each `fn NAME(db: Db)`.
 macro_rules! on_both_databases {

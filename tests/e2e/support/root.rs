@@ -19,6 +19,8 @@ pub enum Via {
     /// The stock client with `TF_HTTP_*` set by hand.
     Unwrapped,
     Run,
+    /// The stock client, with a backend of the root's own.
+    Own,
 }
 
 pub struct Root {
@@ -129,6 +131,9 @@ impl Root {
             );
         }
         let mut command = self.local(line);
+        if let Via::Own = self.via {
+            return command;
+        }
         for name in ["TF_HTTP_ADDRESS", "TF_HTTP_LOCK_ADDRESS", "TF_HTTP_UNLOCK_ADDRESS"] {
             command.env(name, format!("{}/state/{path}", caller.url));
         }

@@ -20,7 +20,7 @@ pub type Answer = (u16, Vec<(&'static str, String)>, String);
 
 pub struct Stub {
     pub url: String,
-    runtime: Runtime,
+    _runtime: Runtime,
 }
 
 impl Stub {
@@ -50,14 +50,6 @@ impl Stub {
         };
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(async { axum::serve(listener, axum::Router::new().fallback(handle)).await });
-        Self { url, runtime }
-    }
-
-    /// Puts TLS in front of it, and returns the certificate.
-    pub fn secure(&mut self) -> String {
-        let plain = self.url.trim_start_matches("http://").parse().unwrap();
-        let (url, certificate) = self.runtime.block_on(super::issuer::tls_front(plain));
-        self.url = url;
-        certificate
+        Self { url, _runtime: runtime }
     }
 }

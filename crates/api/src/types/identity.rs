@@ -119,6 +119,8 @@ pub enum Purpose {
     Run,
     /// A person's session.
     Login,
+    /// The same, in a cookie.
+    Browser,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

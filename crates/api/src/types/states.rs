@@ -60,7 +60,7 @@ pub struct Version {
     /// Encrypted by OpenTofu before it was sent.
     pub encrypted: bool,
     pub client_version: Option<String>,
-    /// `write`, `forced`, `recover`, `restore` or `quarantine`.
+    /// `write`, `forced`, `recover`, `restore`, `quarantine` or `import`.
     pub origin: String,
     /// The version restored, or the id of the quarantined write accepted.
     pub origin_number: Option<i64>,

@@ -2,6 +2,7 @@
 
 mod entra;
 
+use bytes::Bytes;
 use http::Method;
 use reqsign::azure::{DefaultSigner, RequestSigner, StaticCredentialProvider};
 use reqwest::Url;
@@ -9,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::history::{Object, Page};
-use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, items, parse_url, text, text_in, under};
+use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, items, parse_url, text, text_in, under, with_body};
 use crate::{Fault, Layer, Network, Result, Settings};
 
 const BLOB_API: &str = "2023-11-03";
@@ -150,6 +151,20 @@ impl Azure {
             .await
     }
 
+    pub(crate) async fn put(
+        &self,
+        blob: &str,
+        query: &[(&str, &str)],
+        headers: &[(&str, &str)],
+        body: Bytes,
+    ) -> Result<Reply> {
+        let request = self
+            .web
+            .request(Method::PUT, under(&self.url, blob, query))
+            .header("x-ms-version", BLOB_API);
+        self.web.send_signed(&self.signer().await?.0, with_body(request, headers, body)).await
+    }
+
     pub fn accept(reply: Reply) -> Result<Reply> {
         if reply.is_ok() { Ok(reply) } else { Err(refusal(&reply)) }
     }
@@ -177,6 +192,12 @@ impl Azure {
                 name: text_in(it, "Name"),
                 version,
                 size: text_in(it, "Content-Length").parse().unwrap_or(u64::MAX),
+                id: text_in(it, "Etag"),
+                modified: jiff::fmt::rfc2822::DateTimeParser::new()
+                    .parse_timestamp(text_in(it, "Last-Modified"))
+                    .ok()
+                    .map(|time| time.as_microsecond().into()),
+                is_marker: false,
             }
         };
         let next = Some(text_in(document.root(), "NextMarker"))

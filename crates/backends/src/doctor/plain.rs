@@ -18,7 +18,7 @@ async fn statekeep(plain: &Plain) -> Result<Option<(Url, &str)>> {
 }
 
 /// `None` for what a client takes as no state.
-fn accept(reply: Reply) -> Result<Option<Reply>> {
+pub fn accept(reply: Reply) -> Result<Option<Reply>> {
     let reply = reply.unless_a_page()?;
     let explained = reply.json()["error"]["message"]
         .as_str()

@@ -37,6 +37,7 @@ pub async fn judge(app: &App, tx: &mut Transaction, event: &Event) -> Result<Vec
     let alerts = match event.outcome.as_str() {
         "ok" if event.seq <= FIRST_START_EVENTS => [None, None],
         "ok" if event.action == "plan.submit" => [waiting_plan(app, tx, event).await?, None],
+        "ok" if event.action == "import.version" => [None, None],
         "ok" => [of_success(app, event), resource_loss(tx, event).await?],
         "denied" => [denials(tx, event).await?, of_failure(event)],
         _ => [of_failure(event), None],
@@ -120,7 +121,8 @@ fn of_success(app: &App, event: &Event) -> Option<NewAlert> {
             Kind::Override,
             format!("the server was restored from a backup of {}", detail("taken_at")),
         ),
-        action @ ("state.restore" | "state.recover" | "state.accept" | "quarantine.accept")
+        action @ ("state.import" | "state.restore" | "state.recover" | "state.accept"
+        | "quarantine.accept")
             if is_protected =>
         {
             alert(

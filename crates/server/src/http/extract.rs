@@ -38,16 +38,22 @@ impl FromRequestParts<App> for Caller {
             })
             .map(String::from);
         let source = parts.extensions.get().and_then(|Source(address)| *address);
-        let actor = identity::authenticate(app, Presented { secret, source, session }).await;
-        if actor.as_ref().is_err_and(|error| error.kind == Kind::Unauthenticated) {
-            app.throttle.slow_down(source).await;
-        }
-        let actor = actor?;
-        if let Some(Authenticated(slot)) = parts.extensions.get() {
-            slot.get_or_init(|| actor.clone());
-        }
-        Ok(Self(actor))
+        admit(app, Presented { secret, source, session }, parts.extensions.get()).await.map(Self)
     }
+}
+
+/// Authenticates, slows down repeated failures, and names the caller for the request's log line.
+pub async fn admit(app: &App, presented: Presented, slot: Option<&Authenticated>) -> Result<Actor> {
+    let source = presented.source;
+    let actor = identity::authenticate(app, presented).await;
+    if actor.as_ref().is_err_and(|error| error.kind == Kind::Unauthenticated) {
+        app.throttle.slow_down(source).await;
+    }
+    let actor = actor?;
+    if let Some(Authenticated(slot)) = slot {
+        slot.get_or_init(|| actor.clone());
+    }
+    Ok(actor)
 }
 
 fn user_and_secret(authorization: &HeaderValue) -> Option<(String, String)> {

@@ -2,6 +2,7 @@
 
 mod api;
 mod backend;
+mod cloud;
 mod drain;
 mod extract;
 mod listener;
@@ -9,6 +10,7 @@ mod observe;
 mod probes;
 mod reply;
 mod source;
+mod ui;
 mod upload;
 
 use axum::Router;
@@ -20,6 +22,7 @@ use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
 use tower_http::compression::predicate::SizeAbove;
 
+pub use self::cloud::cloud_route_list;
 pub use self::listener::Listener;
 use crate::app::App;
 use crate::error::{Error, Kind};
@@ -28,6 +31,8 @@ fn router(app: &App, requests: &TaskTracker) -> Router {
     Router::from(api::routes())
         .route(backend::ROUTE, axum::routing::any(backend::handle))
         .route(backend::OUTPUTS_ROUTE, axum::routing::get(backend::outputs))
+        .merge(cloud::routes())
+        .merge(ui::routes())
         .fallback(unknown_route)
         .method_not_allowed_fallback(async || wrong_method())
         .layer(
@@ -39,7 +44,7 @@ fn router(app: &App, requests: &TaskTracker) -> Router {
         .with_state(app.clone())
 }
 
-/// Every method and route that the server answers.
+/// Every method and route of the http backend and the JSON API.
 pub fn route_list() -> Vec<(&'static str, String)> {
     let mut routes: Vec<_> =
         backend::Verb::VARIANTS.iter().map(|verb| (*verb, backend::ROUTE.into())).collect();

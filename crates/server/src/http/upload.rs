@@ -21,6 +21,7 @@ use crate::error::{Error, Kind, Result};
 use crate::keys::content::Upload;
 use crate::storage;
 
+pub const STATE_ADVICE: &str = "Raise max_state_size on the server, or split the stack";
 const SMALL_LIMIT: u64 = 64_000;
 const STALL: Duration = Duration::from_secs(60);
 
@@ -30,7 +31,7 @@ pub async fn small(request: Request) -> Result<Bytes> {
 }
 
 pub async fn state(request: Request, limit: u64) -> Result<Upload> {
-    read(request, limit, "Raise max_state_size on the server, or split the stack").await
+    read(request, limit, STATE_ADVICE).await
 }
 
 /// For a body of any size, which is never held whole.
@@ -45,12 +46,14 @@ pub fn as_it_arrives(body: Body) -> storage::Reader {
     Box::new(StreamReader::new(Box::pin(pieces.fuse())))
 }
 
+pub fn too_large(limit: u64, advice: &str) -> Error {
+    let message =
+        format!("the body is over the limit of {}. {advice}", ByteSize(limit).display().si());
+    Error::new(Kind::TooLarge, "too_large", message)
+}
+
 async fn read(request: Request, limit: u64, advice: &str) -> Result<Upload> {
-    let too_large = || {
-        let message =
-            format!("the body is over the limit of {}. {advice}", ByteSize(limit).display().si());
-        Error::new(Kind::TooLarge, "too_large", message)
-    };
+    let too_large = || too_large(limit, advice);
     let (parts, mut body) = request.into_parts();
     let gzipped = match parts.headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes()) {
         None | Some(b"identity") => false,
@@ -99,7 +102,7 @@ async fn read(request: Request, limit: u64, advice: &str) -> Result<Upload> {
     if content.len() as u64 > limit {
         Err(too_large())
     } else {
-        Ok(Upload { content: content.into(), checksum })
+        Ok(Upload { content: content.into(), checksum, forced: false })
     }
 }
 

@@ -10,7 +10,7 @@ use statekeep_seal::{random_hex, sha256_hex};
 
 use super::caller::{Basis, Known};
 use super::unfinished::LATE_WRITE;
-use super::{Actor, oidc, unauthenticated};
+use super::{Actor, oidc, tokens, unauthenticated};
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Result};
@@ -23,6 +23,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 const MAX_PRINCIPAL: usize = 2000;
 
 struct Stored {
+    principal: String,
     purpose: String,
     issuer: String,
     claims: String,
@@ -30,7 +31,7 @@ struct Stored {
     revoked_at: Option<Time>,
 }
 
-from_row!(Stored { purpose, issuer, claims, expires_at, revoked_at });
+from_row!(Stored { principal, purpose, issuer, claims, expires_at, revoked_at });
 
 pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<Known>> {
     let query = sql("SELECT * FROM credentials WHERE hash = $1").bind(hash);
@@ -41,13 +42,22 @@ pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<O
     if let Some(time) = stored.revoked_at {
         return Err(unauthenticated(format!("the credential was ended at {time}; {again}")));
     }
+    let lapse = (stored.expires_at <= Time::now())
+        .then(|| format!("the credential expired at {}; {again}", stored.expires_at));
+    if stored.issuer.is_empty() {
+        let token = tokens::of_principal(app, &stored.principal).await?;
+        return Ok(token.map(|token| Known {
+            expires_at: Some(stored.expires_at),
+            lapse: token.lapse.clone().or(lapse),
+            ..token
+        }));
+    }
     let claims: Claims = serde_json::from_str(&stored.claims)?;
     let is_same = |issuer: &&Issuer| claims.text("iss").as_ref() == Some(&issuer.url);
     let issuer = policy.issuer(&stored.issuer).filter(is_same).ok_or_else(|| {
         unauthenticated(format!("the credential's issuer is no longer configured; {again}"))
     })?;
-    let lapse = (stored.expires_at <= Time::now())
-        .then(|| format!("the credential expired at {}; {again}", stored.expires_at));
+
     oidc::known(issuer, claims, stored.purpose.parse().ok(), stored.expires_at, lapse).map(Some)
 }
 
@@ -94,7 +104,7 @@ pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Cred
         };
         let issuer =
             policy.issuer(issuer).ok_or_else(|| Error::unavailable("the policy changed"))?;
-        if purpose == Purpose::Login && issuer.client_id.is_none() {
+        if purpose != Purpose::Run && issuer.client_id.is_none() {
             let message =
                 format!("issuer {} has no `client_id`, so it is not for logins", issuer.name);
             return Err(Error::invalid("not_for_login", message));

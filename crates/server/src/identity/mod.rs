@@ -5,6 +5,7 @@ pub mod break_glass;
 mod caller;
 pub mod credentials;
 pub mod oidc;
+pub mod sessions;
 mod throttle;
 pub mod tokens;
 mod unfinished;

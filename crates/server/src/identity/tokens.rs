@@ -14,7 +14,7 @@ use crate::audit::{NewEvent, SERVER};
 use crate::error::{Error, Result};
 use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, perform};
-use crate::store::{Connection, Transaction, change, columns, from_row, insert, sql};
+use crate::store::{Connection, Sql, Transaction, change, columns, from_row, insert, sql};
 
 const MAX_NAME: usize = 64;
 const MAX_GRANTS: usize = 100;
@@ -38,7 +38,14 @@ impl Listed for Token {
 }
 
 pub(super) async fn identify(app: &App, hash: &str) -> Result<Option<Known>> {
-    let query = sql("SELECT * FROM tokens WHERE hash = $1").bind(hash);
+    known(app, sql("SELECT * FROM tokens WHERE hash = $1").bind(hash)).await
+}
+
+pub(super) async fn of_principal(app: &App, principal: &str) -> Result<Option<Known>> {
+    known(app, sql("SELECT * FROM tokens WHERE principal = $1").bind(principal)).await
+}
+
+async fn known(app: &App, query: Sql) -> Result<Option<Known>> {
     let Some(token) = query.optional(&mut app.store.read().await?).await? else { return Ok(None) };
     let Token { name, principal, grants, networks, expires_at, revoked_at, .. } = token;
     if let Some(time) = revoked_at {

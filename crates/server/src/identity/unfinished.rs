@@ -68,7 +68,7 @@ impl Unfinished {
                 took(path, id) && self.holds(path)
             }
             (ReadCurrent, Scope::Path(path)) => self.holds(path),
-            (FindNoState | Status, Scope::Path(path)) => {
+            (FindNoState | Status | FindWorkspace, Scope::Path(path)) => {
                 self.0.iter().any(|work| work.path == *path)
             }
             _ => false,

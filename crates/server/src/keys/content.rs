@@ -15,6 +15,8 @@ use crate::store::{Connection, Single, Transaction, columns, from_row, insert, s
 pub struct Upload {
     pub content: Bytes,
     pub checksum: Option<JoinHandle<Result<()>>>,
+    /// Its sender asks to replace a later serial or another lineage.
+    pub forced: bool,
 }
 
 impl Upload {

@@ -14,8 +14,14 @@ pub const DELETED: &str = "deleted";
 /// While code that would create evicted resources again may still be about.
 pub const EVICTING: &str = "evicting";
 pub const FROZEN: &str = "frozen";
+/// While the head is an old version of a history that is still coming in.
+pub const IMPORTING: &str = "importing";
 /// After a broken apply lock, until a plan has shown what that apply left.
 pub const NEEDS_PLAN: &str = "needs-plan";
+
+/// The operation of a lock from the cloud API, which cannot tell a plan from an apply. It counts as
+/// an edit, since such a client could never lift a hold that waits for a plan.
+pub const CLOUD_LOCK: &str = "cloud";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -46,6 +52,7 @@ impl Intent {
         match operation {
             "OperationTypePlan" => Self::Read,
             "state-rm" => Self::Removal,
+            CLOUD_LOCK => Self::Edit,
             // `import` and `console` declare an invalid operation.
             "OperationTypeInvalid" | "OperationTypeRefresh" | "taint" | "untaint" => Self::Edit,
             _ if operation.starts_with("state-") || operation.starts_with("migration ") => {
@@ -61,6 +68,7 @@ impl Intent {
 
     fn is_barred_by(self, hold: &Hold, pass: Pass) -> bool {
         match hold.kind.as_str() {
+            IMPORTING => self != Self::Repair,
             NEEDS_PLAN => self == Self::Apply,
             EVICTING => matches!(self, Self::Apply | Self::Edit),
             FROZEN => self.is_change() && pass != Pass::BrokenGlass,
@@ -110,6 +118,9 @@ pub fn protected(path: &StatePath, operation: &str) -> Error {
         "state-push" => {
             format!("Make the change with `statekeep state edit {path}` or `statekeep plan {path}`")
         }
+        CLOUD_LOCK => format!(
+            "`cloud` and `remote` cannot tell a plan from an apply, so give this root an empty `backend \"http\" {{}}` and run `statekeep plan {path}`"
+        ),
         "taint" => format!("Run `statekeep plan {path} -- -replace=ADDRESS`"),
         "OperationTypeRefresh" => format!("Run `statekeep plan {path} -- -refresh-only`"),
         "OperationTypeInvalid" => {

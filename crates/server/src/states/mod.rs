@@ -13,6 +13,7 @@ pub mod retention;
 mod state;
 pub mod upstreams;
 pub mod versions;
+pub mod workspaces;
 
 pub use state::State;
 

@@ -1,7 +1,7 @@
 //! The only ways in which content leaves the server. Each commits its event before it returns.
 
 use bytes::Bytes;
-use statekeep_api::StatePath;
+use statekeep_api::{StatePath, Version};
 use statekeep_formats::state::only_outputs;
 
 use super::holds::{self, Intent, Pass};
@@ -41,6 +41,34 @@ pub async fn outputs(app: &App, actor: &Actor, path: &StatePath) -> Result<Optio
     head_as(app, actor, path, operation, cut).await
 }
 
+/// The current version's record, for a client that asks before it downloads.
+pub async fn current_record(app: &App, actor: &Actor, path: &StatePath) -> Result<Option<Version>> {
+    perform(app, actor, Operation::ReadCurrent, Scope::Path(path), async {
+        let mut db = app.store.read().await?;
+        let Some(state) = readable(app, &mut db, path).await? else { return Ok(None) };
+        Ok(versions::current(&mut db, &state).await?.map(|(version, _)| version))
+    })
+    .await
+}
+
+/// The row is read on both sides of its holds, since an import changes the two together.
+async fn readable(app: &App, db: &mut Connection, path: &StatePath) -> Result<Option<State>> {
+    loop {
+        let state = State::find(db, path).await?;
+        holds::check(app, db, path, Intent::Read, Pass::None).await??;
+        let Some(current) = state.as_ref().and_then(State::current) else {
+            let state = confirm_absence(db, path, state).await?;
+            match state.as_ref().and_then(State::current) {
+                Some(_) => continue,
+                None => return Ok(state),
+            }
+        };
+        if State::find(db, path).await?.and_then(|now| now.current()) == Some(current) {
+            return Ok(state);
+        }
+    }
+}
+
 async fn head_as(
     app: &App,
     actor: &Actor,
@@ -50,11 +78,7 @@ async fn head_as(
 ) -> Result<Option<Bytes>> {
     perform(app, actor, operation, Scope::Path(path), async {
         let mut db = app.store.read().await?;
-        let mut state = State::find(&mut db, path).await?;
-        holds::check(app, &mut db, path, Intent::Read, Pass::None).await??;
-        if state.as_ref().and_then(State::current).is_none() {
-            state = confirm_absence(&mut db, path, state).await?;
-        }
+        let state = readable(app, &mut db, path).await?;
         let mut number = state.as_ref().and_then(State::current);
         if operation != Operation::ReadCurrent && number.is_some() {
             number = before_freeze(&mut db, path).await?.or(number);

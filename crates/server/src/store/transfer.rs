@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 
 /// Each comes after those that it refers to. `replicas` and `schema_migrations` describe one
 /// installation, and stay behind.
-pub const TABLES: [&str; 34] = [
+pub const TABLES: [&str; 36] = [
     "store",
     "store_keys",
     "rotations",
@@ -47,6 +47,8 @@ pub const TABLES: [&str; 34] = [
     "readers",
     "reader_networks",
     "removals",
+    "imports",
+    "workspaces",
 ];
 
 /// Rows per `INSERT`.

@@ -4,9 +4,9 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::response::Response;
 use statekeep_api::{
-    AcceptState, ContentQuery, Delete, DriftCheck, Paging, PathQuery, Preview, RecoverQuery,
-    ReportDrift, Restore, Saved, StateFilter, StatePage, Status, Undelete, VersionPage,
-    VersionQuery,
+    AcceptState, ContentQuery, Delete, DriftCheck, ImportQuery, ImportStatus, Imported, Paging,
+    PathQuery, Preview, RecoverQuery, ReportDrift, Restore, Saved, StateFilter, StatePage, Status,
+    Undelete, VersionPage, VersionQuery,
 };
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -27,6 +27,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(restore))
         .routes(routes!(preview_recovery))
         .routes(routes!(recover))
+        .routes(routes!(import_status, import))
         .routes(routes!(delete))
         .routes(routes!(undelete))
         .routes(routes!(accept_state))
@@ -157,6 +158,27 @@ async fn recover(
 ) -> Result<Json<Saved>> {
     let upload = upload::state(request, app.max_state_size);
     head::recover(&app, &actor, query, upload).await.map(Json)
+}
+
+/// How far an import to a path has come.
+#[utoipa::path(get, path = "/imports", params(PathQuery), responses((status = OK, body = ImportStatus)))]
+async fn import_status(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Params(query): Params<PathQuery>,
+) -> Result<Json<ImportStatus>> {
+    head::import_status(&app, &actor, &query.path).await.map(Json)
+}
+
+/// Append one version of another backend's history.
+#[utoipa::path(post, path = "/imports", params(ImportQuery), request_body = Object, responses((status = OK, body = Imported)))]
+async fn import(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Params(query): Params<ImportQuery>,
+    request: Request,
+) -> Result<Json<Imported>> {
+    head::import(&app, &actor, query, upload::state(request, app.max_state_size)).await.map(Json)
 }
 
 /// Delete a state, keeping its versions.

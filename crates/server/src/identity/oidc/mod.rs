@@ -4,6 +4,7 @@
 mod fetch;
 mod keys;
 mod provenance;
+pub mod provider;
 
 use std::time::Duration;
 

@@ -7,7 +7,7 @@ use crate::audit::NewEvent;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::policy::{Operation, Scope, perform};
-use crate::states::{State, check_reason, holds, overview, retention, versions};
+use crate::states::{State, check_reason, holds, overview, retention, versions, workspaces};
 use crate::store::{Transaction, change, sql};
 use crate::{locks, plans};
 
@@ -45,16 +45,13 @@ pub async fn delete(
             let state = lock_existing(tx, &path).await?;
             let changed = match versions::current(tx, &state).await? {
                 Some((head, _)) => {
-                    set_deleted(tx, &path, Some(Time::now())).await?;
-                    if head.resources != Some(0) && !reuse {
-                        holds::place(tx, &actor, &path, holds::DELETED, guard_message(&path))
-                            .await?;
-                    }
+                    mark_deleted(tx, &actor, &path, head.resources != Some(0) && !reuse).await?;
                     true
                 }
                 None => reuse && holds::lift(tx, &path, holds::DELETED).await?,
             };
             if changed {
+                super::import::forget(tx, &path).await?;
                 let event =
                     NewEvent::new(&actor, Operation::Delete).path(&path).version(state.head);
                 tx.record(event.with("reason", reason).with("reuse", reuse));
@@ -64,6 +61,20 @@ pub async fn delete(
         .await
     })
     .await
+}
+
+/// The state's row must be locked. With `guard`, the path cannot start empty.
+pub async fn mark_deleted(
+    tx: &mut Transaction,
+    actor: &Actor,
+    path: &StatePath,
+    guard: bool,
+) -> Result<()> {
+    set_deleted(tx, path, Some(Time::now())).await?;
+    if guard {
+        holds::place(tx, actor, path, holds::DELETED, guard_message(path)).await?;
+    }
+    workspaces::forget(tx, path).await
 }
 
 fn guard_message(path: &StatePath) -> String {

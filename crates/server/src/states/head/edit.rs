@@ -51,6 +51,7 @@ pub async fn apply_edit(app: &App, actor: &Actor, id: &str) -> Result<RunRecord>
                 number: None,
                 lock: None,
                 reason,
+                authored_at: None,
             };
             let saved = append(&app, tx, &actor, &state, sealed, origin).await?;
             runs::note_write(tx, &mandate.run_id, saved.version).await?;

@@ -4,6 +4,7 @@
 mod decision;
 mod delete;
 mod edit;
+mod import;
 mod providers;
 mod replace;
 mod write;
@@ -11,8 +12,9 @@ mod write;
 use statekeep_api::{Saved, Time};
 use statekeep_seal::Shelf;
 
-pub use self::delete::{delete, undelete};
+pub use self::delete::{delete, mark_deleted, undelete};
 pub use self::edit::apply_edit;
+pub use self::import::{import, import_status};
 pub use self::replace::{accept, restore};
 pub use self::write::{recover, write};
 use super::State;
@@ -35,6 +37,8 @@ struct Origin {
     number: Option<i64>,
     lock: Option<statekeep_api::Lock>,
     reason: Option<String>,
+    /// If not now.
+    authored_at: Option<Time>,
 }
 
 /// `state` must be locked.
@@ -65,7 +69,7 @@ async fn append(
         author: &actor.name,
         principal: &actor.principal,
         provenance: &actor.provenance_on(path),
-        authored_at: now,
+        authored_at: origin.authored_at.unwrap_or(now),
         stored_at: now,
         digest: &filed.digest,
         content_id: filed.content_id,

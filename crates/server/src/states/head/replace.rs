@@ -66,7 +66,14 @@ pub async fn accept(app: &App, actor: &Actor, request: AcceptWrite) -> Result<Sa
 }
 
 fn origin(operation: Operation, name: &'static str, number: i64, reason: String) -> Origin {
-    Origin { operation, name, number: Some(number), lock: None, reason: Some(reason) }
+    Origin {
+        operation,
+        name,
+        number: Some(number),
+        lock: None,
+        reason: Some(reason),
+        authored_at: None,
+    }
 }
 
 fn done_already(path: &StatePath, version: &Version) -> Saved {
@@ -91,6 +98,7 @@ async fn replace(
         locks::require_none(tx, &path).await?;
         if origin.name == RESTORE {
             holds::lift(tx, &path, holds::FROZEN).await?;
+            holds::lift(tx, &path, holds::IMPORTING).await?;
         }
         let accepted = origin.number.filter(|_| origin.name == QUARANTINE);
         let saved = append(&app, tx, &actor, &state, sealed, origin).await?;

@@ -1,4 +1,4 @@
-//! A state that a client sends, through the http backend or with `recover`.
+//! A state that a client sends, through either protocol or with `recover`.
 
 use statekeep_api::{Lock, RecoverQuery, Saved, StatePath};
 use statekeep_seal::Shelf;
@@ -23,6 +23,8 @@ struct Write {
     lock_id: Option<String>,
     reason: Option<String>,
     if_version: Option<i64>,
+    /// The client has said `-force`, which only the cloud API lets it do.
+    forced: bool,
 }
 
 /// What was found in the content before the transaction.
@@ -50,7 +52,13 @@ pub async fn write(
     lock_id: Option<String>,
     upload: impl Future<Output = Result<Upload>>,
 ) -> Result<Saved> {
-    let mut write = Write { operation: Operation::Write, lock_id, reason: None, if_version: None };
+    let mut write = Write {
+        operation: Operation::Write,
+        lock_id,
+        reason: None,
+        if_version: None,
+        forced: false,
+    };
     if !allows(actor, Operation::Write, write.scope(path))
         && let Some(unfinished) = Unfinished::of_credential(app, &actor.credential).await?
         && unfinished.began_change(write.scope(path))
@@ -67,7 +75,8 @@ pub async fn recover(
     RecoverQuery { path, reason, if_version }: RecoverQuery,
     upload: impl Future<Output = Result<Upload>>,
 ) -> Result<Saved> {
-    let write = Write { operation: Operation::Recover, lock_id: None, reason, if_version };
+    let write =
+        Write { operation: Operation::Recover, lock_id: None, reason, if_version, forced: false };
     submit(app, actor, &path, write, upload).await
 }
 
@@ -86,7 +95,8 @@ async fn submit(
             check_reason(write.reason.as_deref().unwrap_or_default())?;
         }
         let upload = upload.await?;
-        let content = upload.content.clone();
+        let (content, write) =
+            (upload.content.clone(), Write { forced: upload.forced, ..write.clone() });
         let scrutinise = async {
             match actor.mandate {
                 Some(_) => runs::check::check(app, actor, content).await.map(Scrutiny::Plan),
@@ -175,6 +185,9 @@ async fn carry_out(
         lock: match (&lock, &write.lock_id) {
             (None, None) => LockFact::Free,
             (None, Some(_)) => LockFact::Ended,
+            (Some(_), _) if own.is_some() && write.forced => {
+                LockFact::Own { operation: "state-push" }
+            }
             (Some(lock), _) if own.is_some() => LockFact::Own { operation: &lock.operation },
             (Some(_), _) => LockFact::Others,
         },
@@ -204,7 +217,8 @@ async fn carry_out(
     };
     require_unmoved(state, write.if_version)?;
     let twin = quarantine::twin_of(app, tx, state, &sealed).await?;
-    let origin = Origin { operation: write.operation, name, number: twin, lock, reason };
+    let origin =
+        Origin { operation: write.operation, name, number: twin, lock, reason, authored_at: None };
     let saved = append(app, tx, actor, state, sealed, origin).await?;
     if let Some(checked) = checked {
         checked.stored(app, tx, actor, saved.version).await?;

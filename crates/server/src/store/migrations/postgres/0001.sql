@@ -285,7 +285,8 @@ CREATE TABLE tokens (
 );
 CREATE UNIQUE INDEX tokens_name ON tokens (name) WHERE revoked_at IS NULL;
 
--- Logins and run credentials: an issuer's verified claims, under a secret of our own.
+-- Logins, sessions and run credentials: an issuer's verified claims, under a secret of our own.
+-- With an empty issuer it stands for the token that is its principal.
 CREATE TABLE credentials (
     hash TEXT PRIMARY KEY,
     principal TEXT NOT NULL,
@@ -444,4 +445,19 @@ CREATE TABLE removals (
     path TEXT COLLATE "C" PRIMARY KEY REFERENCES states,
     through BIGINT NOT NULL,
     due_at BIGINT NOT NULL
+);
+
+-- Where each path was imported from, and the last version that came.
+CREATE TABLE imports (
+    path TEXT COLLATE "C" PRIMARY KEY REFERENCES states,
+    source TEXT NOT NULL,
+    mark TEXT,
+    authored_at BIGINT,
+    version BIGINT NOT NULL
+);
+
+CREATE TABLE workspaces (
+    path TEXT COLLATE "C" PRIMARY KEY REFERENCES states,
+    tags TEXT NOT NULL,
+    project TEXT
 );

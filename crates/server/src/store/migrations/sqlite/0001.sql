@@ -283,7 +283,8 @@ CREATE TABLE tokens (
 ) STRICT;
 CREATE UNIQUE INDEX tokens_name ON tokens (name) WHERE revoked_at IS NULL;
 
--- Logins and run credentials: an issuer's verified claims, under a secret of our own.
+-- Logins, sessions and run credentials: an issuer's verified claims, under a secret of our own.
+-- With an empty issuer it stands for the token that is its principal.
 CREATE TABLE credentials (
     hash TEXT PRIMARY KEY,
     principal TEXT NOT NULL,
@@ -442,4 +443,19 @@ CREATE TABLE removals (
     path TEXT PRIMARY KEY REFERENCES states,
     through INTEGER NOT NULL,
     due_at INTEGER NOT NULL
+) STRICT;
+
+-- Where each path was imported from, and the last version that came.
+CREATE TABLE imports (
+    path TEXT PRIMARY KEY REFERENCES states,
+    source TEXT NOT NULL,
+    mark TEXT,
+    authored_at INTEGER,
+    version INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE workspaces (
+    path TEXT PRIMARY KEY REFERENCES states,
+    tags TEXT NOT NULL,
+    project TEXT
 ) STRICT;

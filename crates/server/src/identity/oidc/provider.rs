@@ -1,19 +1,50 @@
-//! An identity provider's OAuth endpoints.
+//! An identity provider's OAuth endpoints, for `statekeep login` and for the browser's sign-in.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use reqwest::{RequestBuilder, Url};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use statekeep_api::{LoginIssuer, web};
+use statekeep_seal::random_hex;
+
+use crate::identity::sessions::challenge_of;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Provider {
     pub issuer: LoginIssuer,
     discovery: Value,
+}
+
+/// One sign-in by the authorisation code flow with PKCE.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Flow {
+    redirect: String,
+    verifier: String,
+    state: String,
+    nonce: String,
+}
+
+/// The query with which the browser comes back.
+pub type Answer = HashMap<String, String>;
+
+impl Flow {
+    pub fn new(redirect: String) -> anyhow::Result<Self> {
+        Ok(Self {
+            redirect,
+            verifier: random_hex::<32>()?,
+            state: random_hex::<16>()?,
+            nonce: random_hex::<16>()?,
+        })
+    }
+
+    pub fn is_answered_by(&self, answer: &Answer) -> bool {
+        answer.get("state") == Some(&self.state)
+    }
 }
 
 #[derive(Deserialize)]
@@ -44,7 +75,7 @@ impl From<Refusal> for anyhow::Error {
 async fn read<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T> {
     let response = request.header("accept", "application/json").send().await.map_err(|error| {
         anyhow!(
-            "cannot reach the identity provider: {}. While it is down, use a token in STATEKEEP_TOKEN",
+            "cannot reach the identity provider: {}. While it is down, use a token",
             web::root_cause(error)
         )
     })?;
@@ -78,6 +109,43 @@ impl Provider {
             bail!("the identity provider has no `{name}`; try with or without --device");
         };
         private(url)
+    }
+
+    pub fn sign_in_page(&self, flow: &Flow) -> anyhow::Result<Url> {
+        let mut page = self.endpoint("authorization_endpoint")?;
+        page.query_pairs_mut().extend_pairs([
+            ("response_type", "code"),
+            ("client_id", &self.issuer.client_id),
+            ("redirect_uri", &flow.redirect),
+            ("scope", &self.scope()),
+            ("state", &flow.state),
+            ("nonce", &flow.nonce),
+            ("code_challenge", &challenge_of(&flow.verifier)),
+            ("code_challenge_method", "S256"),
+        ]);
+        Ok(page)
+    }
+
+    /// Returns the ID token, whose signature is still to be verified.
+    pub async fn finish(&self, flow: &Flow, answer: Answer) -> anyhow::Result<String> {
+        let Some(code) = answer.get("code") else {
+            let refusal: Refusal = serde_json::from_value(serde_json::to_value(answer)?)
+                .context("the identity provider returned no code")?;
+            return Err(refusal.into());
+        };
+        let form = [
+            ("grant_type", "authorization_code"),
+            ("code", code),
+            ("redirect_uri", &flow.redirect),
+            ("code_verifier", &flow.verifier),
+        ];
+        let token = self.id_token(&form).await??;
+        let claims = jsonwebtoken::dangerous::insecure_decode::<Value>(&token);
+        ensure!(
+            claims.is_ok_and(|it| it.claims["nonce"] == flow.nonce),
+            "the identity provider's token is not for this login; log in again"
+        );
+        Ok(token)
     }
 
     pub fn scope(&self) -> String {

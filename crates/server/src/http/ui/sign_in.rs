@@ -1,0 +1,162 @@
+//! Signing in, through an identity provider or with a token.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use maud::html;
+use serde::{Deserialize, Serialize};
+use statekeep_api::Time;
+
+use super::page::page;
+use super::session::{Browser, Form, SESSION, Session, with_query};
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::http::extract::Params;
+use crate::identity::oidc::provider::{Flow, Provider};
+use crate::identity::{credentials, sessions, unauthenticated};
+
+pub const CALLBACK: &str = "/ui/callback";
+const UNDER_WAY: &str = "sign-in";
+const TIME_TO_SIGN_IN: Duration = Duration::from_secs(600);
+const LONGEST_NEXT: usize = 1000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Wish {
+    next: Option<String>,
+    issuer: Option<String>,
+}
+
+impl Wish {
+    /// Always a page of this server.
+    fn next(&self) -> &str {
+        let is_own = |next: &&str| {
+            next.starts_with("/ui/")
+                && next.len() <= LONGEST_NEXT
+                && next.bytes().all(|byte| byte.is_ascii_graphic())
+        };
+        self.next.as_deref().filter(is_own).unwrap_or("/ui/")
+    }
+}
+
+/// Kept sealed in a cookie, so that any replica can finish it and only this browser can.
+#[derive(Serialize, Deserialize)]
+struct UnderWay {
+    wish: Wish,
+    flow: Flow,
+    started_at: Time,
+}
+
+pub async fn home(Session { actor, proof, .. }: Session) -> Response {
+    page(
+        "Signed in",
+        html! {
+            p { "You are " strong { (actor.name) } ", with these grants:" }
+            ul { @for grant in &actor.grants { li { code { (grant) } } } }
+            form method="post" action="/ui/sign-out" {
+                input type="hidden" name="proof" value=(proof);
+                button { "Sign out" }
+            }
+        },
+    )
+}
+
+pub async fn form(State(app): State<App>, Params(wish): Params<Wish>) -> Response {
+    page(
+        "Sign in",
+        html! {
+            @for issuer in credentials::login_issuers(&app).issuers {
+                a.button href=(with_query("/ui/sign-in/provider", &[("issuer", &issuer.name), ("next", wish.next())])) { "Sign in with " (issuer.name) }
+            }
+            form method="post" action=(with_query("/ui/sign-in", &[("next", wish.next())])) {
+                label for="token" { "A statekeep token" }
+                input #token type="password" name="token" autocomplete="off" required;
+                button { "Sign in with the token" }
+            }
+        },
+    )
+}
+
+async fn enter(app: &App, browser: &Browser, secret: &str, wish: &Wish) -> Result<Response> {
+    let session = sessions::begin(app, &browser.authenticate(app, secret).await?).await?;
+    let cookies = [
+        browser.set_cookie(SESSION, &session.token, session.expires_at.remaining()),
+        browser.set_cookie(UNDER_WAY, "", Duration::ZERO),
+    ];
+    Ok((AppendHeaders(cookies), Redirect::to(wish.next())).into_response())
+}
+
+#[derive(Deserialize)]
+pub struct Token {
+    token: String,
+}
+
+pub async fn with_token(
+    State(app): State<App>,
+    browser: Browser,
+    Params(wish): Params<Wish>,
+    Form(Token { token }): Form<Token>,
+) -> Result<Response> {
+    enter(&app, &browser, &token, &wish).await
+}
+
+fn refused(cause: anyhow::Error) -> Error {
+    unauthenticated(format!("{cause:#}"))
+}
+
+async fn provider(app: &App, wish: &Wish) -> Result<Provider> {
+    let mut issuers = credentials::login_issuers(app).issuers.into_iter();
+    let issuer = issuers.find(|issuer| Some(&issuer.name) == wish.issuer.as_ref());
+    let issuer = issuer
+        .ok_or_else(|| Error::invalid("no_issuer", "this server has no such identity provider"))?;
+    Provider::discover(issuer).await.map_err(refused)
+}
+
+pub async fn to_provider(
+    State(app): State<App>,
+    browser: Browser,
+    Params(wish): Params<Wish>,
+) -> Result<Response> {
+    // Anyone can ask, and each costs a request to the provider.
+    browser.slow_down(&app).await;
+    let flow = Flow::new(format!("{}{CALLBACK}", browser.origin)).map_err(Error::fault)?;
+    let address = provider(&app, &wish).await?.sign_in_page(&flow).map_err(refused)?;
+    let wish = Wish { next: Some(wish.next().into()), ..wish };
+    let sealed = app.keys.seal(&UnderWay { wish, flow, started_at: Time::now() }, UNDER_WAY)?;
+    Ok((
+        [browser.set_cookie(UNDER_WAY, &hex::encode(sealed), TIME_TO_SIGN_IN)],
+        Redirect::to(address.as_str()),
+    )
+        .into_response())
+}
+
+pub async fn from_provider(
+    State(app): State<App>,
+    browser: Browser,
+    Params(answer): Params<HashMap<String, String>>,
+) -> Result<Response> {
+    let sealed = browser.cookie(UNDER_WAY).and_then(|cookie| hex::decode(cookie).ok());
+    let under_way = sealed.and_then(|sealed| app.keys.unseal::<UnderWay>(&sealed, UNDER_WAY).ok());
+    let UnderWay { wish, flow, .. } = under_way
+        .filter(|it| it.started_at.age() < TIME_TO_SIGN_IN && it.flow.is_answered_by(&answer))
+        .ok_or_else(|| unauthenticated("this browser did not begin that sign-in, or it took over 10 minutes; sign in again"))?;
+    let id_token = provider(&app, &wish).await?.finish(&flow, answer).await.map_err(refused)?;
+    enter(&app, &browser, &id_token, &wish).await
+}
+
+#[derive(Deserialize)]
+pub struct Proof {
+    pub proof: String,
+}
+
+pub async fn sign_out(
+    State(app): State<App>,
+    session: Session,
+    Form(Proof { proof }): Form<Proof>,
+) -> Result<Response> {
+    session.require_proof(&proof)?;
+    credentials::end(&app, &session.actor).await?;
+    Ok(([session.browser.set_cookie(SESSION, "", Duration::ZERO)], Redirect::to("/ui/sign-in"))
+        .into_response())
+}

@@ -1,0 +1,186 @@
+//! Another backend's history, a version at a time. The path is on hold until the last has come,
+//! so an import that stops never leaves an old version for clients to use.
+
+use statekeep_api::{ImportQuery, ImportStatus, Imported, Standing, StatePath, Time};
+use statekeep_seal::{Shelf, sha256_hex};
+
+use super::{Origin, append, delete};
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::{Error, Result};
+use crate::identity::Actor;
+use crate::keys::content::{Place, Sealed, Upload};
+use crate::locks;
+use crate::policy::{Operation, Scope, perform};
+use crate::states::holds::{self, Intent, Pass};
+use crate::states::{State, check_reason, versions, workspaces};
+use crate::store::{Connection, Transaction, change, columns, from_row, insert, sql};
+
+const MAX_NAME: usize = 2000;
+
+struct Last {
+    source: String,
+    mark: Option<String>,
+    authored_at: Option<Time>,
+    version: i64,
+}
+
+from_row!(Last { source, mark, authored_at, version });
+
+async fn last(db: &mut Connection, path: &StatePath) -> Result<Option<Last>> {
+    sql("SELECT * FROM imports WHERE path = $1").bind(path).optional(db).await
+}
+
+fn has_own_versions(state: &State, last: Option<&Last>) -> bool {
+    state.current().is_some_and(|current| last.is_none_or(|last| last.version != current))
+}
+
+/// So that the path can be imported to afresh.
+pub(super) async fn forget(tx: &mut Transaction, path: &StatePath) -> Result<()> {
+    holds::lift(tx, path, holds::IMPORTING).await?;
+    sql("DELETE FROM imports WHERE path = $1").bind(path).execute(tx).await.map(drop)
+}
+
+pub async fn import_status(app: &App, actor: &Actor, path: &StatePath) -> Result<ImportStatus> {
+    perform(app, actor, Operation::Import, Scope::Path(path), async {
+        let mut db = app.store.read().await?;
+        let (state, last) = (State::find(&mut db, path).await?, last(&mut db, path).await?);
+        let mut status = ImportStatus {
+            unfinished: holds::on(&mut db, path)
+                .await?
+                .iter()
+                .any(|hold| hold.kind == holds::IMPORTING),
+            has_own_versions: state.is_some_and(|state| has_own_versions(&state, last.as_ref())),
+            ..ImportStatus::default()
+        };
+        if let Some(Last { source, mark, authored_at, .. }) = last {
+            (status.source, status.mark, status.authored_at) = (Some(source), mark, authored_at);
+        }
+        Ok(status)
+    })
+    .await
+}
+
+pub async fn import(
+    app: &App,
+    actor: &Actor,
+    query: ImportQuery,
+    upload: impl Future<Output = Result<Upload>>,
+) -> Result<Imported> {
+    let path = &query.path;
+    perform(app, actor, Operation::Import, Scope::Path(path), async {
+        query.reason.as_deref().map(check_reason).transpose()?;
+        let is_plain = |text: &String| text.len() <= MAX_NAME && !text.contains(char::is_control);
+        if !is_plain(&query.source) || !query.mark.iter().all(is_plain) {
+            return Err(Error::invalid(
+                "bad_source",
+                format!("name the source in plain text of at most {MAX_NAME} bytes"),
+            ));
+        }
+        let sealed = upload.await?.sealed().await?;
+        let (version, added) = change!(app.store, path, [app, actor, query], |tx| {
+            let state = State::lock_or_create(&app, tx, &query.path).await?;
+            take_in(&app, tx, &actor, &state, sealed, query).await
+        })
+        .await?;
+        let state = State::require(&mut app.store.read().await?, path).await?;
+        let stored = versions::open(app, &state, version).await?;
+        Ok(Imported {
+            version,
+            added,
+            sha256: tokio::task::spawn_blocking(move || sha256_hex(&stored)).await?,
+        })
+    })
+    .await
+}
+
+/// Returns the version that has these bytes, and whether it is new.
+async fn take_in(
+    app: &App,
+    tx: &mut Transaction,
+    actor: &Actor,
+    state: &State,
+    sealed: Sealed,
+    query: ImportQuery,
+) -> Result<(i64, bool)> {
+    let (path, source) = (&state.path, &query.source);
+    let last = last(tx, path).await?;
+    let mut repeated = None;
+    if let Some(last) = last.as_ref().filter(|last| last.source == *source)
+        && let Some((_, filed)) = versions::find(tx, path, last.version).await?
+    {
+        let place = Place { state, shelf: Shelf::Version, number: last.version };
+        repeated = sealed.is_same_as(app, place, &filed).await?.then_some(last.version);
+    }
+    if let Some(version) = repeated.filter(|version| state.current() != Some(*version)) {
+        return Ok((version, false));
+    }
+    if let Some(other) =
+        last.as_ref().filter(|last| last.source != *source && state.current().is_some())
+    {
+        return Err(Error::conflict(
+            "other_source",
+            format!("{path} was imported from {}; choose another path", other.source),
+        ));
+    }
+    if has_own_versions(state, last.as_ref()) {
+        let message = format!(
+            "{path} has a state that no import put there, and the source's differs. Choose another path, or see which is right with `statekeep state history {path}`"
+        );
+        return Err(Error::conflict("has_state", message));
+    }
+    let was_deleted_there = last.is_some() && state.deleted_at.is_some();
+    if was_deleted_there {
+        holds::lift(tx, path, holds::DELETED).await?;
+    }
+    holds::check(app, tx, path, Intent::Repair, Pass::None).await??;
+    let reason = query.reason.clone().unwrap_or_else(|| format!("imported from {source:.900}"));
+    let (resources, is_new) = (sealed.header.resources, repeated.is_none());
+    let version = match repeated {
+        Some(version) => version,
+        None => {
+            locks::require_none(tx, path).await?;
+            let origin = Origin {
+                operation: Operation::Import,
+                name: "import",
+                number: None,
+                lock: None,
+                reason: Some(reason.clone()),
+                authored_at: query.authored_at,
+            };
+            append(app, tx, actor, state, sealed, origin).await?.version
+        }
+    };
+    let row = columns! { path: path, source: source, mark: &query.mark, authored_at: query.authored_at, version: version };
+    let replace = "ON CONFLICT (path) DO UPDATE SET source = excluded.source, mark = excluded.mark,
+        authored_at = excluded.authored_at, version = excluded.version";
+    insert("imports", row).push(replace).execute(tx).await?;
+
+    if query.standing == Standing::Earlier {
+        let message = format!(
+            "{path} is being imported, and its current version has not come yet. Run `statekeep import` again to finish that"
+        );
+        return holds::place(tx, actor, path, holds::IMPORTING, message)
+            .await
+            .map(|()| (version, is_new));
+    }
+    let was_unfinished = holds::lift(tx, path, holds::IMPORTING).await?;
+    if let Some(tags) = &query.tags {
+        workspaces::add_tags(
+            tx,
+            path,
+            tags.split(',').map(|tag| (tag.into(), String::new())).collect(),
+        )
+        .await?;
+    }
+    if query.standing == Standing::Deleted {
+        delete::mark_deleted(tx, actor, path, resources != Some(0)).await?;
+    }
+    if is_new || was_unfinished || query.standing == Standing::Deleted {
+        let event = NewEvent::new(actor, Operation::FinishImport).path(path).version(Some(version));
+        tx.record(
+            event.with("reason", reason).with("deleted", query.standing == Standing::Deleted),
+        );
+    }
+    Ok((version, is_new))
+}

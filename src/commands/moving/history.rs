@@ -1,0 +1,249 @@
+//! One state's way in: its earlier versions, and then, under its lock, the current one.
+
+use anyhow::{bail, ensure};
+use bytes::Bytes;
+use statekeep_api::{
+    ClientError, ImportQuery, ImportStatus, Imported, PathQuery, Standing, StatePath,
+};
+use statekeep_backends::moving::{CLOSED, Found, Revision, Source};
+use statekeep_formats::state::{Header, NotAState};
+use statekeep_formats::text;
+use statekeep_seal::sha256_hex;
+
+use super::{Move, Moved};
+
+pub struct History<'a> {
+    pub run: &'a Move,
+    pub source: &'a dyn Source,
+    pub state: &'a Found,
+    pub path: &'a StatePath,
+    pub reason: Option<&'a str>,
+}
+
+/// What has been seen of a history so far.
+#[derive(Default)]
+struct Seen {
+    lineage: Option<String>,
+    has_content: bool,
+}
+
+/// Where the versions begin that the server does not have yet.
+fn first_new(revisions: &[Revision], status: &ImportStatus) -> usize {
+    let marked = revisions
+        .iter()
+        .rposition(|revision| revision.mark.is_some() && revision.mark == status.mark);
+    // The source may have expired or renamed that version since.
+    let by_time = || {
+        revisions
+            .iter()
+            .take_while(|revision| {
+                revision.time.zip(status.authored_at).is_some_and(|(time, last)| time <= last)
+            })
+            .count()
+    };
+    marked.map_or_else(by_time, |index| index + 1)
+}
+
+fn last_with_content(revisions: &[Revision]) -> Option<usize> {
+    revisions.iter().rposition(|revision| !revision.is_deletion)
+}
+
+impl History<'_> {
+    pub async fn import(&self, moved: &mut Moved) -> anyhow::Result<()> {
+        self.run.require_going()?;
+        let (path, revisions) = (self.path, &self.state.revisions);
+        let status: ImportStatus =
+            self.run.client.get("imports", &PathQuery { path: path.clone() }).await?;
+        let is_resumed = status.source.as_ref() == Some(&self.state.name);
+        if !is_resumed && status.has_own_versions {
+            bail!("{path} has a state already; choose another path");
+        }
+        let Some(last) = last_with_content(revisions) else {
+            moved.warn("it has no version");
+            return Ok(());
+        };
+        let first = if is_resumed { first_new(revisions, &status) } else { 0 };
+        let is_deleted = last + 1 < revisions.len();
+        self.run.bar.inc(first as u64);
+        // By its mark, never by its time alone, is the current version known to be there.
+        let is_there =
+            is_resumed && revisions[last].mark.is_some() && revisions[last].mark == status.mark;
+        if is_there && !status.unfinished && !is_deleted {
+            moved.usable = true;
+            return Ok(());
+        }
+        if self.run.options.dry_run {
+            moved.versions = revisions[first.min(last)..]
+                .iter()
+                .filter(|revision| !revision.is_deletion)
+                .count();
+            moved.usable = !is_deleted;
+            if is_deleted {
+                moved.warn("it is deleted there, and would be here");
+            }
+            return Ok(());
+        }
+
+        let mut seen = Seen { lineage: None, has_content: first > 0 };
+        self.earlier(&revisions[first.min(last)..last], &mut seen, moved).await?;
+        let take_head = async |_: &_, moved: &mut Moved| {
+            // Whatever was written meanwhile is history now too.
+            let now = self.source.revisions(self.state).await?;
+            let Some(head) = last_with_content(&now) else {
+                bail!("it has gone since it was listed")
+            };
+            let known = &revisions[last].mark;
+            let from =
+                now[..head].iter().rposition(|revision| revision.mark == *known).unwrap_or(head);
+            self.earlier(&now[from..head], &mut seen, moved).await?;
+            self.head(&now[head], now.get(head + 1), &mut seen, moved).await
+        };
+        self.run.locked((self.source, self.state), moved, take_head).await
+    }
+
+    async fn earlier(
+        &self,
+        revisions: &[Revision],
+        seen: &mut Seen,
+        moved: &mut Moved,
+    ) -> anyhow::Result<()> {
+        for revision in revisions {
+            self.run.require_going()?;
+            self.run.bar.inc(1);
+            if revision.is_deletion {
+                moved.warnings.push(format!(
+                    "{}: a delete marker; the state was written again after it",
+                    revision.name
+                ));
+                continue;
+            }
+            // A fault in reading stops the state: a later run could not put this version back in its place.
+            let content = match self.source.read(self.state, revision, None).await {
+                Ok(None) => continue,
+                Ok(Some(content)) => content,
+                Err(fault)
+                    if fault.layer == statekeep_backends::Layer::Tcp
+                        || fault.layer == statekeep_backends::Layer::State =>
+                {
+                    bail!("{} cannot be read: {fault}", revision.name)
+                }
+                Err(fault) => {
+                    moved.problems.push(format!("{}: it cannot be read: {fault}", revision.name));
+                    continue;
+                }
+            };
+            match readable(content) {
+                // Some backends make an empty object to lock a new state.
+                Err(NotAState::Empty) if !seen.has_content => moved
+                    .warnings
+                    .push(format!("{}: it is empty, from before the first write", revision.name)),
+                Err(cause) => {
+                    moved.problems.push(format!("{}: it is not a state: {cause}", revision.name))
+                }
+                Ok(version) => {
+                    match self.upload(revision, version, Standing::Earlier, seen, moved).await {
+                        Err(error)
+                            if error.downcast_ref().and_then(ClientError::code)
+                                == Some("too_large") =>
+                        {
+                            moved.problems.push(format!("{}: {error}", revision.name));
+                        }
+                        other => other?,
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn head(
+        &self,
+        revision: &Revision,
+        deletion: Option<&Revision>,
+        seen: &mut Seen,
+        moved: &mut Moved,
+    ) -> anyhow::Result<()> {
+        let content = self.source.read(self.state, revision, None).await?.unwrap_or_default();
+        self.run.bar.inc(1);
+        let version = match readable(content) {
+            Ok((_, header))
+                if header.client_version.as_deref() == Some(CLOSED) && moved.versions == 0 =>
+            {
+                moved.warn("it was closed after an earlier import");
+                return Ok(());
+            }
+            Ok((_, header)) if header.client_version.as_deref() == Some(CLOSED) => {
+                bail!("it was closed before its last version was imported; {}", self.on_hold())
+            }
+            Ok(version) => version,
+
+            Err(cause) if seen.has_content => {
+                bail!("its current version is not a state: {cause}. {}", self.on_hold())
+            }
+            Err(cause) => bail!("it is not a state: {cause}"),
+        };
+        let standing = if deletion.is_some() { Standing::Deleted } else { Standing::Current };
+        self.upload(revision, version, standing, seen, moved).await?;
+        moved.usable = deletion.is_none();
+        if let Some(marker) = deletion {
+            let path = self.path;
+            moved.warnings.push(format!("{}: a delete marker is its latest version, so {path} is deleted too; `statekeep state undelete {path}` brings it back", marker.name));
+        }
+        Ok(())
+    }
+
+    fn on_hold(&self) -> String {
+        format!(
+            "{0} stays on hold until that is mended, or `statekeep state restore {0}` picks a version",
+            self.path
+        )
+    }
+
+    async fn upload(
+        &self,
+        revision: &Revision,
+        (content, header): (Bytes, Header),
+        standing: Standing,
+        seen: &mut Seen,
+        moved: &mut Moved,
+    ) -> anyhow::Result<()> {
+        if let Some(before) =
+            seen.lineage.replace(header.lineage.clone()).filter(|before| *before != header.lineage)
+        {
+            moved.warnings.push(format!(
+                "{}: the lineage changes here, from {before} to {}",
+                revision.name, header.lineage
+            ));
+        }
+        seen.has_content = true;
+        let query = ImportQuery {
+            path: self.path.clone(),
+            source: self.state.name.clone(),
+            mark: revision.mark.clone(),
+            authored_at: revision.time,
+            standing,
+            reason: self.reason.map(String::from),
+            tags: Some(self.state.tags.join(",")).filter(|tags| !tags.is_empty()),
+        };
+        let sha256 = sha256_hex(&content);
+        let imported: Imported = self.run.client.upload("imports", &query, content).await?;
+        ensure!(
+            imported.sha256 == sha256,
+            "version {} of {} does not read back as it was sent",
+            imported.version,
+            self.path
+        );
+        moved.versions += usize::from(imported.added);
+        Ok(())
+    }
+}
+
+/// Its own bytes, unless an editor or a shell has saved it in a form that no client reads.
+fn readable(content: Bytes) -> Result<(Bytes, Header), NotAState> {
+    let cause = match Header::read(&content) {
+        Ok(header) => return Ok((content, header)),
+        Err(cause) => cause,
+    };
+    let decoded = Bytes::from(text::decode(&content).map_err(|_| cause)?.into_owned());
+    Header::read(&decoded).map(|header| (decoded, header))
+}

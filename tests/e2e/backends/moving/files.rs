@@ -1,0 +1,64 @@
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::{applied, assert_clean_here, retire, version};
+use crate::support::*;
+
+#[test]
+fn local_states_move_in_with_their_workspaces_and_out_with_their_history() {
+    let server = Server::with_config(Db::Sqlite, "protect \"prod/**\" {}");
+    let (admin, root) = (server.admin(), applied(Client::OpenTofu, &Vec::new(), ""));
+    root.write("gated.tf", Root::GATED);
+    let apply = Running::start(&mut root.command(Root::APPLY));
+    root.wait_at_gate();
+    root.cli_as(&admin, "import . prod/app")
+        .exits(2)
+        .says("blue/terraform.tfstate: it is locked by");
+    root.open_gate();
+    apply.finish().ok();
+    std::fs::remove_file(root.file("gated.tf")).unwrap();
+    root.tf(Root::APPLY).ok();
+    root.cli_as(&admin, "import . prod/app").ok();
+    assert_eq!(admin.serials("prod/app"), json!([2, 3]));
+    assert_eq!(
+        admin.read("prod/app").body,
+        std::fs::read_to_string(root.file("terraform.tfstate")).unwrap()
+    );
+    assert_clean_here(Client::OpenTofu, &admin, "prod/app/blue", "blue");
+    assert_eq!(each(&admin.json("alerts list")["alerts"], "kind"), json!(["override", "override"]));
+
+    root.cli_as(&admin, "export '**' out --history").ok();
+    assert_eq!(
+        root.file("out/prod/app/terraform.tfstate").metadata().unwrap().permissions().mode()
+            & 0o777,
+        0o600
+    );
+    let report = root.cli_as(&admin, "import out/prod/app again --format json").ok().json();
+    for key in ["serial", "authored_at", "lineage"] {
+        let [here, there] = ["prod/app/blue", "again/blue"]
+            .map(|path| each(&admin.json(&format!("state history {path}"))["versions"], key));
+        assert_eq!(here, there);
+    }
+    assert_eq!(version(&admin, "again", 1), version(&admin, "prod/app", 1));
+    retire(&report, &Vec::new());
+    assert_eq!(std::fs::read_dir(root.file("out/prod/app/blue")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_file_as_a_shell_or_an_editor_saves_it_moves_as_a_clean_one() {
+    let server = Server::start(Db::Sqlite);
+    let (admin, content) = (server.admin(), state(1));
+    let utf16: Vec<u8> =
+        format!("\u{feff}{content}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (name, bytes) in [("marked", format!("\u{feff}{content}").into_bytes()), ("wide", utf16)] {
+        std::fs::write(server.file(name), bytes).unwrap();
+        admin.cli(&format!("import {} {name}", server.file(name).display())).ok();
+        assert_eq!(admin.read(name).body, content);
+    }
+    std::fs::write(server.file("empty"), "").unwrap();
+    admin.cli(&format!("import {} empty", server.file("empty").display())).fails("it is empty");
+    admin.cli("import absent.tfstate a").fails("absent.tfstate: No such file");
+    admin.cli("import ftp://host/a a").fails("no kind of source");
+    admin.cli("export absent out").fails("no state matches");
+}
