@@ -63,6 +63,8 @@ fn a_kept_checkpoint_exposes_a_database_that_was_put_back() {
     admin.cli(&verify).exits(2).says("another event has that number now");
 
     Server::start(Db::Sqlite).admin().cli(&verify).exits(2).says("not signed by this key");
-    fs::write(&kept, "{}").unwrap();
+    fs::write(&kept, "{\"checkpoint\":{\"seq\":").unwrap();
+admin.cli(&verify).exits(2).says("was edited or cut");
+fs::write(&kept, "{}").unwrap();
     admin.cli(&verify).fails("holds no checkpoint");
 }
