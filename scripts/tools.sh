@@ -32,6 +32,17 @@ need_npm() {
   fi
 }
 
+# A program on the PATH, or else its Debian package.
+need_debian() {
+  command -v "$1" > /dev/null && return
+  if [ "$(id -u)" != 0 ]; then
+    echo "$1 is missing; on Debian, run: sudo apt-get install $2" >&2
+    return 1
+  fi
+  apt-get update --quiet=2
+  apt-get install --quiet=2 --yes --no-install-recommends "$2"
+}
+
 need() {
   need_python installer
   "$STATEKEEP_TOOLS/installer/bin/python" scripts/install_tools.py "$STATEKEEP_TOOLS" "$@"

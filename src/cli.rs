@@ -6,14 +6,15 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    access, alerts, audit, backup, break_glass, check, doctor, key, lock, login, moving, plans,
-    providers, quarantine, recover, retention, run, scan, secrets, serve, state, token, validate,
-    verify, whoami,
+    access, alerts, audit, backup, break_glass, check, demo, doctor, key, lock, login, moving,
+    plans, providers, quarantine, recover, retention, run, scan, secrets, serve, state, token,
+    validate, verify, whoami,
 };
 use crate::output::{Format, Output};
 
 const AFTER_HELP: &str = "\
 Examples:
+  statekeep demo
   statekeep serve
   statekeep run dev/network -- terraform apply
   statekeep plan prod/network
@@ -39,6 +40,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Demo),
     Serve(serve::Serve),
     Run(run::Run),
     Plan(plans::plan::Plan),
@@ -124,7 +126,7 @@ pub fn arguments() -> Vec<OsString> {
 impl Cli {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let mut runtime = match self.command {
-            Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+            Command::Serve(_) | Command::Demo(_) => tokio::runtime::Builder::new_multi_thread(),
             _ => tokio::runtime::Builder::new_current_thread(),
         };
         // Blocking threads do compression and parsing, so more than the cores only costs memory.
@@ -158,6 +160,7 @@ impl Cli {
             Command::Backup(command) => return command.execute(output).await,
             Command::Alerts(command) => return command.execute(output).await,
             Command::Retention(command) => command.execute(output).await?,
+            Command::Demo(command) => command.execute(output).await?,
             Command::Serve(command) => command.execute(output).await?,
             Command::State(command) => command.execute(output).await?,
             Command::Lock(command) => command.execute(output).await?,

@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use clap::{Args, ValueEnum};
 use comfy_table::{Table, presets};
 use serde::Serialize;
+pub use statekeep_api::words::{count, first_sentence, one_line, ranges, size};
 use statekeep_seal::files::{IfExists, write_private};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -40,17 +41,6 @@ pub struct Limit {
     pub limit: Option<usize>,
 }
 
-/// Shows what would otherwise steer a terminal or reorder a line.
-pub fn one_line(text: &str) -> String {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if steers(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown
-}
-
 fn printable(text: &str) -> String {
     text.lines().map(|line| one_line(line) + "\n").collect()
 }
@@ -78,34 +68,10 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
-/// A server's message without its advice, for a table.
-pub fn first_sentence(message: &str) -> String {
-    message.split(". ").next().unwrap_or_default().into()
-}
-
-pub fn size(bytes: i64) -> String {
-    bytesize::ByteSize(bytes as u64).display().si().to_string()
-}
-
 /// How long ago, in its two largest units.
 pub fn age(time: statekeep_api::Time) -> String {
     let whole = humantime::format_duration(std::time::Duration::from_secs(time.age().as_secs()));
     whole.to_string().split(' ').take(2).collect::<Vec<_>>().join(" ")
-}
-
-/// `1-3, 7` for 1, 2, 3 and 7.
-pub fn ranges(numbers: &[i64]) -> String {
-    let range = |run: &[i64]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run.iter().map(i64::to_string).collect(),
-    };
-    numbers.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(", ")
-}
-
-/// `1 version`, `2 versions`.
-pub fn count(number: impl ToString, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {

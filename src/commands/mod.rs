@@ -4,6 +4,7 @@ pub mod audit;
 pub mod backup;
 pub mod break_glass;
 pub mod check;
+pub mod demo;
 pub mod doctor;
 pub mod key;
 pub mod lock;

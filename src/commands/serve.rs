@@ -61,8 +61,7 @@ impl Serve {
         start_log(self.log_format)?;
         let local_tls = self.local_tls;
         let config = self.config()?;
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let stop = stop_signal()?;
         let server = Server::start(&config).await?;
         let token_file = config.data.join(ADMIN_TOKEN_FILE);
         let facts = serde_json::json!({
@@ -72,12 +71,6 @@ impl Serve {
             "admin_token_file": token_file.exists().then(|| token_file.to_string_lossy()),
         });
         output.result(&facts, || welcome(&server, &config, local_tls))?;
-        let stop = async {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-        };
         server.run(stop).await;
         Ok(())
     }
@@ -98,6 +91,18 @@ impl Serve {
         }
         Ok(config)
     }
+}
+
+/// Listens from now on, and completes at Ctrl-C or SIGTERM.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
 }
 
 /// The file's settings, under those of --data and the environment.
@@ -140,7 +145,10 @@ fn start_log(format: Option<LogFormat>) -> anyhow::Result<()> {
 
 fn welcome(server: &Server, config: &Config, local_tls: bool) -> String {
     let (url, data) = (server.url(), &config.data);
-    let mut lines = vec![format!("statekeep is serving {url} from {}", data.display())];
+    let mut lines = vec![
+        format!("statekeep is serving {url} from {}", data.display()),
+        format!("Its console is at {url}/ui/"),
+    ];
     if let Some(file) = config.own_key_file().filter(|_| server.is_first_start()) {
         let key = file.0.display();
         lines

@@ -15,6 +15,7 @@ mod bad_input;
 mod check;
 mod clients;
 mod cloud;
+mod console;
 mod contract;
 mod crash;
 mod deploy;

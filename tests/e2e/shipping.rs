@@ -64,7 +64,7 @@ fn a_kept_checkpoint_exposes_a_database_that_was_put_back() {
 
     Server::start(Db::Sqlite).admin().cli(&verify).exits(2).says("not signed by this key");
     fs::write(&kept, "{\"checkpoint\":{\"seq\":").unwrap();
-admin.cli(&verify).exits(2).says("was edited or cut");
-fs::write(&kept, "{}").unwrap();
+    admin.cli(&verify).exits(2).says("was edited or cut");
+    fs::write(&kept, "{}").unwrap();
     admin.cli(&verify).fails("holds no checkpoint");
 }

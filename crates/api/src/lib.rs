@@ -4,10 +4,13 @@ pub mod chain;
 mod client;
 mod grant;
 mod network;
+pub mod pages;
 mod path;
+pub mod summary;
 mod time;
 mod types;
 pub mod web;
+pub mod words;
 
 pub use client::{Client, ClientError, Download};
 pub use grant::{Grant, Role};

@@ -42,6 +42,7 @@ pub struct Services {
     pub public_url: Option<String>,
     /// Whether browsers reach it over TLS, its own or a proxy's.
     pub is_behind_tls: bool,
+    pub is_example: bool,
     pub started_at: Time,
 }
 
@@ -64,6 +65,7 @@ impl Services {
             data: config.data.clone(),
             public_url: config.public_url.clone(),
             is_behind_tls: config.tls.is_some() || config.behind_tls_proxy,
+            is_example: config.is_example,
             started_at: Time::now(),
         })
     }

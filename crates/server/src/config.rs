@@ -41,6 +41,8 @@ pub struct Config {
     pub(crate) trusted_proxies: Vec<Network>,
     pub max_state_size: ByteSize,
     pub new_admin_token: bool,
+    /// Every page says that its data is an example, and a link can sign in.
+    pub is_example: bool,
     /// Further providers' schemas, for the scanner.
     schemas: Vec<PathBuf>,
     pub(crate) policy: Policy,
@@ -105,6 +107,7 @@ impl Config {
             trusted_proxies: Vec::new(),
             max_state_size: DEFAULT_MAX_STATE_SIZE,
             new_admin_token: false,
+            is_example: false,
             schemas: Vec::new(),
             policy: Policy::default(),
         }

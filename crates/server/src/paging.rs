@@ -5,9 +5,9 @@ use statekeep_api::{Glob, Page, Paging, StatePath};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
-use crate::policy::{Operation, Scope, allows, perform};
+use crate::policy::{Operation, Scope, allows, granted, perform};
 use crate::states::State;
-use crate::store::{FromRow, Sql, Store, sql};
+use crate::store::{FromRow, Row, Sql, Store, sql};
 
 const DEFAULT_LIMIT: usize = 200;
 const MAX_LIMIT: usize = 1000;
@@ -71,6 +71,33 @@ macro_rules! listed_by_path {
 pub(crate) use listed_by_path;
 
 listed_by_path!(State);
+
+/// A record that does not name its path, with that path.
+pub struct At<T> {
+    pub path: StatePath,
+    pub item: T,
+}
+
+impl<T: FromRow> FromRow for At<T> {
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self { path: row.get("path")?, item: T::from_row(row)? })
+    }
+}
+
+/// A folder outside which the actor may do `operation` nowhere, so that a list need not look there.
+pub fn reach(actor: &Actor, operation: Operation) -> Option<Glob> {
+    if actor.mandate.is_some() || !actor.emergencies.is_empty() {
+        return None;
+    }
+    let grants = actor
+        .grants
+        .iter()
+        .filter(|it| granted(std::slice::from_ref(it), operation, Scope::Anywhere));
+    let folders = grants.map(|grant| Vec::from_iter(grant.paths.prefix().split('/')));
+    let shared = folders
+        .reduce(|a, b| a.into_iter().zip(b).map_while(|(a, b)| (a == b).then_some(a)).collect());
+    format!("{}/**", shared?.join("/")).parse().ok()
+}
 
 /// A page of the items that match `glob` and on whose path the actor may do `operation`.
 pub async fn page_of_paths<P: Page<Item: OnPath>>(

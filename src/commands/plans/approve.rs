@@ -2,9 +2,8 @@ use std::time::Duration;
 
 use anyhow::bail;
 use clap::Args;
-use statekeep_api::{Decide, Plan};
+use statekeep_api::{Decide, Plan, summary};
 
-use super::summary;
 use crate::connect;
 use crate::output::{Output, note};
 

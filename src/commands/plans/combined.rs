@@ -1,9 +1,9 @@
 //! One review of several plans.
 
 use serde::Serialize;
-use statekeep_api::{PlanStatus, Review, StatePath};
+use statekeep_api::{PlanStatus, Review, StatePath, summary};
 
-use super::{markdown, summary, text};
+use super::{markdown, text};
 use crate::output::{self, Format, Output, columns};
 
 #[derive(Default, Serialize)]

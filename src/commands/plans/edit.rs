@@ -1,5 +1,5 @@
 use clap::{Args, Subcommand};
-use statekeep_api::{Client, EditState, IdQuery, Plan, Review, StatePath};
+use statekeep_api::{Client, EditState, Plan, Review, StatePath};
 
 use super::review;
 use crate::output::Output;
@@ -39,7 +39,7 @@ enum Change {
 
 pub async fn submit(client: &Client, request: &EditState) -> anyhow::Result<Review> {
     let Plan { id, .. } = client.post("edits", request).await?;
-    Ok(client.get("plans/review", &IdQuery { id }).await?)
+    super::review::fetch(client, id).await
 }
 
 impl Edit {

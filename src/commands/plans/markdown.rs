@@ -1,9 +1,8 @@
 //! A review to post on a pull request: no values, nobody's text as markup, and short enough.
 
-use statekeep_api::{AttributeChange, PlannedChange, Review};
+use statekeep_api::{AttributeChange, PlannedChange, Review, summary};
 
 use super::combined::Combined;
-use super::summary;
 use crate::output::{one_line, size};
 
 /// GitHub allows a comment 65,536 characters.
@@ -132,6 +131,7 @@ fn render_within(review: &Review, room: usize) -> String {
         prose(&summary::client(plan.client, &plan.client_version)),
         tree.collect::<String>(),
     );
+    text.extend(review.url.iter().map(|url| format!("\n[Open it in the console](<{url}>)\n")));
     text.extend(
         summary::cautions(review).iter().map(|caution| format!("\n> {}\n", prose(caution))),
     );

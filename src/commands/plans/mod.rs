@@ -11,6 +11,5 @@ pub mod review;
 mod roots;
 pub mod runs;
 mod steps;
-mod summary;
 mod terragrunt;
 mod text;

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use statekeep_api::{IdQuery, Plan as Submitted, Review, SubmitQuery};
+use statekeep_api::{Plan as Submitted, Review, SubmitQuery};
 use statekeep_check::project::Target;
 use statekeep_formats::plan::notes::Notes;
 
@@ -109,7 +109,7 @@ impl Planning<'_> {
                         }
                         (submitted, _) => submitted?,
                     };
-                Ok(Some(client.get("plans/review", &IdQuery { id }).await?))
+                Ok(Some(super::review::fetch(&client, id).await?))
             };
             session.wait_for(upload).await
         });

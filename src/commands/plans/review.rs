@@ -1,8 +1,8 @@
 use clap::Args;
-use statekeep_api::{Glob, IdQuery, Plan, PlanFilter, PlanPage};
+use statekeep_api::{Client, Glob, IdQuery, Plan, PlanFilter, PlanPage, pages, summary};
 
 use super::combined::Combined;
-use super::{markdown, summary, text};
+use super::{markdown, text};
 use crate::connect;
 use crate::output::{self, Format, Limit, Output, age};
 
@@ -26,6 +26,12 @@ pub struct Review {
     all: bool,
     #[command(flatten)]
     limit: Limit,
+}
+
+pub async fn fetch(client: &Client, id: String) -> anyhow::Result<statekeep_api::Review> {
+    let mut review: statekeep_api::Review = client.get("plans/review", &IdQuery { id }).await?;
+    review.url.get_or_insert_with(|| format!("{}{}", client.url(), pages::review(&review.plan.id)));
+    Ok(review)
 }
 
 pub fn print(output: &Output, review: &statekeep_api::Review) -> anyhow::Result<()> {
@@ -53,7 +59,7 @@ impl Review {
         let client = connect::client().await?;
         let mut combined = Combined::default();
         for id in id {
-            combined.plans.push(client.get("plans/review", &IdQuery { id }).await?);
+            combined.plans.push(fetch(&client, id).await?);
         }
         match &combined.plans[..] {
             [] => {}

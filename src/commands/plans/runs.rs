@@ -1,7 +1,7 @@
 use clap::Subcommand;
-use statekeep_api::{Glob, GlobQuery, IdQuery, Remark, Run, RunPage, RunRecord, Verdict};
+use statekeep_api::{Glob, GlobQuery, IdQuery, Remark, Run, RunPage, RunRecord, Verdict, summary};
 
-use super::{summary, text};
+use super::text;
 use crate::commands::whoami::provenance_rows;
 use crate::connect;
 use crate::output::{Limit, Output, columns, one_line, or_dash, ranges};

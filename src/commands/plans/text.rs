@@ -1,9 +1,8 @@
 //! A review for the terminal.
 
-use statekeep_api::{AttributeChange, Checkout, Plan, PlannedChange, Review};
+use statekeep_api::{AttributeChange, Checkout, Plan, PlannedChange, Review, summary};
 use statekeep_formats::plan::UNKNOWN;
 
-use super::summary;
 use crate::commands::whoami::provenance_rows;
 use crate::output::{columns, one_line, or_dash, size};
 
@@ -62,12 +61,7 @@ fn attribute(
 }
 
 fn change(change: &PlannedChange) -> Vec<String> {
-    let notes = [
-        change.cause.clone(),
-        change.moved_from.as_ref().map(|address| format!("moved from {address}")),
-        (change.imported && change.action != "import").then(|| "imported".into()),
-    ];
-    let notes = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let notes = summary::notes(change).join("; ");
     let colon = if notes.is_empty() { "" } else { ": " };
     let is_new = ["create", "import", "read"].contains(&&*change.action);
     let head = format!("  {} {}{colon}{notes}", summary::verb(change), change.address);
@@ -88,6 +82,7 @@ pub fn render(review: &Review) -> String {
     ];
     rows.extend(summary::next_step(plan).map(|_| ("Expires", plan.expires_at.to_string())));
     rows.extend(plan_rows(plan));
+    rows.extend(review.url.clone().map(|url| ("Page", url)));
     let mut cautions = summary::cautions(review);
     cautions.extend(
         values_withheld

@@ -139,7 +139,7 @@ fn a_session_ends_with_its_token_its_principal_its_time_or_a_sign_out() {
     browser.submit(&[("token", &ci.token)]).is(401).says("was revoked");
 
     browser.open("/ui/");
-    through_the_provider(&mut browser).says("write:prod/**");
+    through_the_provider(&mut browser).says("Signed in");
     // Only pages read the cookie, and it buys no longer login.
     let cookie = format!("statekeep-session={}", browser.cookies["statekeep-session"]);
     Reply::to(

@@ -29,6 +29,13 @@ impl Browser {
         Self { http: http.build().unwrap(), cookies, cookie_lines, at: url.parse().unwrap(), page }
     }
 
+    pub fn signed_in(caller: &super::Caller) -> Self {
+        let mut browser = Self::new(&caller.url, None);
+        browser.open("/ui/");
+        browser.submit(&[("token", &caller.token)]).is(200);
+        browser
+    }
+
     pub fn open(&mut self, address: &str) -> Reply {
         self.at = self.at.join(address).unwrap();
         self.send(self.http.get(self.at.clone()))

@@ -1,5 +1,6 @@
 mod browser;
 mod caller;
+mod chromium;
 mod cluster;
 mod command;
 mod database;
@@ -25,6 +26,7 @@ use serde_json::{Value, json};
 
 pub use self::browser::Browser;
 pub use self::caller::{APPLY, Caller, PLAN, Reply, lock_info};
+pub use self::chromium::Chromium;
 pub use self::cluster::Cluster;
 pub use self::command::{Finished, Running, finish, finish_with_input, isolated, statekeep};
 pub use self::database::{Database, Db};

@@ -71,16 +71,25 @@ impl Verifier {
         }
     }
 
+    /// For the part of a log that follows this event.
+    pub fn after(self, seq: i64, hash: String) -> Self {
+        Self { last_seq: seq, last_hash: hash, vouched: seq, ..self }
+    }
+
     /// Takes a line of what was shipped or exported earlier. The log must agree with a checkpoint
     /// in it; any other line is passed over. Returns whether it was one.
     pub fn expect(&mut self, line: &str) -> bool {
         let Ok(CheckpointLine { checkpoint }) = serde_json::from_str(line) else {
-let is_spoilt = line.trim_start().starts_with("{\"checkpoint\"");
-if is_spoilt {
-self.flaw("unreadable", None, "a kept checkpoint was edited or cut, so it proves nothing".into());
-}
-return is_spoilt;
-};
+            let is_spoilt = line.trim_start().starts_with("{\"checkpoint\"");
+            if is_spoilt {
+                self.flaw(
+                    "unreadable",
+                    None,
+                    "a kept checkpoint was edited or cut, so it proves nothing".into(),
+                );
+            }
+            return is_spoilt;
+        };
         if self.key.signed(&checkpoint.message(), &checkpoint.signature) {
             self.report.kept_checkpoints += 1;
             self.kept.entry(checkpoint.seq).or_default().push(checkpoint);

@@ -69,6 +69,8 @@ pub struct Alert {
     pub acked_by: Option<String>,
     pub acked_at: Option<Time>,
     pub comment: Option<String>,
+    /// The route of the console's page for what it is about.
+    pub page: String,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, IntoParams)]

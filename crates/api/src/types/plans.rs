@@ -65,6 +65,13 @@ pub enum PlanStatus {
     Applied,
 }
 
+impl PlanStatus {
+    /// Whether it can still be approved or applied.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Pending | Self::Approved)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
     pub id: String,
@@ -232,6 +239,8 @@ pub struct Review {
     pub same_as: Option<EarlierPlan>,
     /// The other paths that read an output that it changes.
     pub readers: Vec<Downstream>,
+    /// Of its page in the console; null unless the server has a `public_url`.
+    pub url: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -57,7 +57,14 @@ impl Expectation<'_> {
             let (change, object) = (self.changes.get(key), state.objects.get(key));
             let standing = match object {
                 Some(object) if !self.has_its_provider(key, object) => {
-                    violation("its provider has changed")
+                    let is_new = change.is_none()
+                        && key.deposed.is_empty()
+                        && !self.refreshed.objects.contains_key(key);
+                    violation(if is_new {
+                        "it is not in the plan"
+                    } else {
+                        "its provider has changed"
+                    })
                 }
                 _ if earlier.is_some_and(|earlier| self.has_gone_back(key, earlier, object)) => {
                     violation("it differs from what an earlier write of this run made it")

@@ -7,6 +7,7 @@ mod objects;
 mod outputs;
 mod snapshot;
 pub mod surgery;
+mod wiring;
 
 pub use entries::entries;
 pub use header::{Header, with_lineage, with_serial};
@@ -14,6 +15,7 @@ pub use objects::{Forgotten, forgotten};
 pub use outputs::{only_outputs, remote_state_addresses};
 pub(crate) use snapshot::without_instance_key;
 pub use snapshot::{Object, Output, Snapshot, provider_source};
+pub use wiring::{Wiring, wiring};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotAState {

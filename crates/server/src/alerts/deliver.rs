@@ -53,7 +53,7 @@ pub async fn deliver(app: &App, name: &str) -> Result<Option<Duration>> {
 }
 
 async fn send(app: &App, receiver: &Receiver, id: &str, alerts: &[Alert]) -> Result<()> {
-    let body = receiver.format.body(alerts).to_string();
+    let body = receiver.format.body(alerts, app.public_url.as_deref()).to_string();
     receiver.hook.post(&app.keys.signing, id, "application/json", body).await
 }
 
@@ -84,6 +84,7 @@ pub async fn test(
             acked_by: None,
             acked_at: None,
             comment: None,
+            page: statekeep_api::pages::ALERTS.into(),
         }];
         let id = format!("test-{}", Time::now().micros());
         let sent = futures_util::future::join_all(

@@ -219,5 +219,5 @@ async fn waiting_plan(app: &App, tx: &mut Transaction, event: &Event) -> Result<
     };
     let message = format!("plan {id} by {} is waiting; see `statekeep review {id}`", event.actor);
     Ok((plan.status == PlanStatus::Pending)
-        .then(|| NewAlert::of(event, Kind::PlanWaiting, message)))
+        .then(|| NewAlert::of(event, Kind::PlanWaiting, message).once_in(Duration::ZERO, id)))
 }

@@ -11,6 +11,7 @@ mod watch;
 
 use std::time::Duration;
 
+use statekeep_api::pages::{self, Tab};
 use statekeep_api::{
     AckAlert, Alert, AlertFilter, AlertKind, AlertPage, Event, Glob, Paging, StatePath, Time,
 };
@@ -26,13 +27,48 @@ use crate::identity::Actor;
 use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::states::check_reason;
-use crate::store::{Connection, Single, Transaction, change, columns, from_row, insert, sql};
+use crate::store::{Connection, FromRow, Row, Single, Transaction, change, columns, insert, sql};
 
 /// The cursor in the audit log. Its row lock makes the order of ids the order of commits.
 const WATCHED: &str = "server:alerts";
 const HOUR: Duration = Duration::from_secs(3600);
 
-from_row!(Alert { id, kind, path, message, actor, event, raised_at, acked_by, acked_at, comment });
+impl FromRow for Alert {
+    fn from_row(row: &Row) -> Result<Self> {
+        let (kind, path) = (row.get("kind")?, row.get::<Option<StatePath>>("path")?);
+        Ok(Self {
+            page: page(kind, path.as_ref(), &row.get::<String>("topic")?),
+            kind,
+            path,
+            id: row.get("id")?,
+            message: row.get("message")?,
+            actor: row.get("actor")?,
+            event: row.get("event")?,
+            raised_at: row.get("raised_at")?,
+            acked_by: row.get("acked_by")?,
+            acked_at: row.get("acked_at")?,
+            comment: row.get("comment")?,
+        })
+    }
+}
+
+fn page(kind: AlertKind, path: Option<&StatePath>, topic: &str) -> String {
+    use AlertKind::*;
+    match (kind, path) {
+        (PlanWaiting, _) => pages::review(topic),
+        (Violation | IncompleteRun, _) => pages::run(topic),
+        (KeyChange | BackupFailed | BackupOverdue | RehearsalFailed | RehearsalOverdue, _) => {
+            pages::HEALTH.into()
+        }
+        (LockBroken | LockHeld, Some(path)) => Tab::Lock.of(path),
+        (Quarantine, Some(path)) => Tab::Quarantine.of(path),
+        (NewSecret | Purge, Some(path)) => Tab::Secrets.of(path),
+        (NewReader | NewNetwork | OldVersion | Denials, Some(path)) => Tab::Access.of(path),
+        (ResourceLoss | Override | Deletion, Some(path)) => Tab::History.of(path),
+        (_, Some(path)) => Tab::Contents.of(path),
+        (_, None) => pages::ALERTS.into(),
+    }
+}
 
 impl Listed for Alert {
     fn cursor(&self) -> String {
@@ -121,7 +157,7 @@ pub async fn prepare(tx: &mut Transaction, receivers: &[Receiver]) -> Result<()>
     Ok(())
 }
 
-fn scope(alert: &Alert) -> Scope<'_> {
+pub fn scope(alert: &Alert) -> Scope<'_> {
     alert.path.as_ref().map_or(Scope::Everywhere, Scope::Path)
 }
 

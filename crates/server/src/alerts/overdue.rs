@@ -79,7 +79,7 @@ async fn late_duties(app: &App) -> Result<Vec<NewAlert>> {
     ] {
         let Some(interval) = duty.interval(app) else { continue };
         let last = duty.last_success(app).await?;
-        if last.unwrap_or(app.started_at).age() > interval.saturating_mul(2) {
+        if duty.is_overdue(app, last) {
             let since = last.map_or("yet".into(), |last| format!("since {last}"));
             let message = format!(
                 "no {noun} has succeeded {since}; one is due every {}",

@@ -62,29 +62,36 @@ pub async fn export(
 ) -> Result<impl Stream<Item = Result<String>> + use<>> {
     perform(app, actor, Operation::ExportEvents, Scope::Everywhere, async {
         record(app, NewEvent::new(actor, Operation::ExportEvents)).await?;
-        whole_log(app).await
+        log_after(app, 0).await
     })
     .await
 }
 
 /// Verifies the log as an auditor would an export of it.
 pub async fn check_chain(app: &App) -> Result<chain::Report> {
+    check_after(app, 0).await
+}
+
+pub(super) async fn check_after(app: &App, seq: i64) -> Result<chain::Report> {
     let mut verifier = chain::Verifier::new(app.keys.signing.public_key());
-    let mut pieces = std::pin::pin!(whole_log(app).await?);
+    if let Some(last) = events_between(&mut app.store.read().await?, seq - 1, seq).await?.pop() {
+        verifier = verifier.after(seq, last.hash);
+    }
+    let mut pieces = std::pin::pin!(log_after(app, seq).await?);
     while let Some(piece) = pieces.try_next().await? {
         piece.lines().for_each(|line| verifier.line(line));
     }
     Ok(verifier.finish())
 }
 
-async fn whole_log(app: &App) -> Result<impl Stream<Item = Result<String>> + use<>> {
+async fn log_after(app: &App, seq: i64) -> Result<impl Stream<Item = Result<String>> + use<>> {
     let (head, signed) = chain_ends(app).await?;
     // A stored checkpoint beyond the head means that events were removed; the export shows it.
     let end = head.seq.max(signed);
     let closing = Checkpoint::sign(&app.keys.signing, head.seq, head.hash, true).line()?;
-    let start = (app.clone(), 0, Some(closing));
+    let start = (app.clone(), seq, Some(closing));
     Ok(futures_util::stream::try_unfold(start, move |(app, done, mut closing)| async move {
-        if done == end {
+        if done >= end {
             return Ok(closing.take().map(|line| (line, (app, done, None))));
         }
         let last = end.min(done + EVENTS_PER_PIECE);

@@ -1,7 +1,8 @@
 //! Listing events.
 
-use statekeep_api::{Event, EventFilter, EventPage, Glob, Paging};
+use std::collections::BTreeSet;
 
+use statekeep_api::{Event, EventFilter, EventPage, Glob, Paging};
 use strum::VariantArray;
 
 use crate::app::App;
@@ -9,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
-use crate::store::{FromRow, Row, sql};
+use crate::store::{Connection, FromRow, Row, Single, Sql, sql};
 
 const SERVER_ACTIONS: [&str; 15] = [
     "key.activate",
@@ -28,7 +29,7 @@ const SERVER_ACTIONS: [&str; 15] = [
     "server.start",
     "policy.install",
 ];
-const OUTCOMES: [&str; 4] = ["ok", "denied", "refused", "failed"];
+pub const OUTCOMES: [&str; 4] = ["ok", "denied", "refused", "failed"];
 
 impl FromRow for Event {
     fn from_row(row: &Row) -> Result<Self> {
@@ -46,15 +47,72 @@ impl Listed for Event {
     }
 }
 
+/// As the index `audit_by_action` has it.
+const IS_RARE: &str =
+    "AND action NOT IN ('state.read', 'state.write', 'lock.acquire', 'lock.release')";
+/// A folder with more events than this is searched from the log's end, and not through its paths.
+const BUSY_FOLDER: i64 = 1000;
+
+/// The actions that have this name, group or verb.
+fn actions(text: &str) -> BTreeSet<&'static str> {
+    let all =
+        Operation::VARIANTS.iter().map(|operation| operation.rule().action).chain(SERVER_ACTIONS);
+    all.filter(|action| *action == text || action.split('.').any(|part| part == text)).collect()
+}
+
+fn events() -> Sql {
+    sql("SELECT seq, body FROM audit_events WHERE TRUE")
+}
+
+fn with_action(query: Sql, text: &str) -> Sql {
+    let actions = actions(text);
+    let is_rare = !actions.iter().any(|action| IS_RARE.contains(&format!("'{action}'")));
+    let listed =
+        actions.iter().enumerate().fold(query.push("AND action IN ("), |query, (n, action)| {
+            query.with(if n == 0 { "?" } else { ", ?" }, Some(*action))
+        });
+    listed.push(")").push(if is_rare { IS_RARE } else { "" })
+}
+
+pub(super) async fn latest(db: &mut Connection, operation: Operation) -> Result<Option<Event>> {
+    with_action(events(), operation.rule().action)
+        .push("AND outcome = 'ok' ORDER BY seq DESC LIMIT 1")
+        .optional(db)
+        .await
+}
+
+async fn is_busy_folder(app: &App, glob: Option<&Glob>) -> Result<bool> {
+    if glob.is_none_or(|glob| glob.exact().is_some() || glob.prefix().is_empty()) {
+        return Ok(false);
+    }
+    let within = paging::within(sql("SELECT 1 = 1 AS value FROM audit_events WHERE TRUE"), glob);
+    let beyond = within.with("LIMIT 1 OFFSET ?", Some(BUSY_FOLDER));
+    Ok(beyond.optional::<Single<bool>>(&mut app.store.read().await?).await?.is_some())
+}
+
+fn select(filter: &EventFilter, in_folder: Sql, before: Option<i64>) -> Sql {
+    let (who, outcome) = (filter.actor.as_ref(), filter.outcome.as_deref());
+    let query = filter
+        .action
+        .iter()
+        .fold(in_folder, |query, action| with_action(query, action))
+        .with("AND actor = ?", who.filter(|who| !who.contains(':')))
+        .with("AND ? IN (actor, principal)", who.filter(|who| who.contains(':')))
+        .with("AND outcome = ?", outcome)
+        .push(if outcome.is_some_and(|it| it != "ok") { "AND outcome <> 'ok'" } else { "" })
+        .with("AND time >= ?", filter.since)
+        .with("AND time < ?", filter.until);
+    // Going by time lets one index both find the events and order them.
+    match filter.since.or(filter.until) {
+        Some(_) => query
+            .with("AND (time, seq) < (SELECT time, seq FROM audit_events WHERE seq = ?)", before)
+            .push("ORDER BY time DESC, seq DESC"),
+        None => query.with("AND seq < ?", before).push("ORDER BY seq DESC"),
+    }
+}
+
 fn check(filter: &EventFilter) -> Result<()> {
-    let is_action = |text: &String| {
-        let mut actions = Operation::VARIANTS
-            .iter()
-            .map(|operation| operation.rule().action)
-            .chain(SERVER_ACTIONS);
-        actions.any(|action| action == text || action.split('.').any(|part| part == text))
-    };
-    let problem = if !filter.action.as_ref().is_none_or(is_action) {
+    let problem = if filter.action.as_ref().is_some_and(|text| actions(text).is_empty()) {
         "no action has that name; one looks like state.write, state or write"
     } else if !filter.outcome.as_ref().is_none_or(|outcome| OUTCOMES.contains(&outcome.as_str())) {
         "an outcome is ok, denied, refused or failed"
@@ -74,29 +132,27 @@ pub async fn list(
     paging: Paging,
 ) -> Result<EventPage> {
     let glob = filter.path.as_ref();
-    let query = |before: Option<&str>| {
-        check(&filter)?;
-        let who = filter.actor.as_ref();
-        Ok(paging::within(sql("SELECT seq, body FROM audit_events WHERE TRUE"), glob)
-            .with("AND seq < ?", paging::number(before)?)
-            .with("AND actor = ?", who.filter(|who| !who.contains(':')))
-            .with("AND ? IN (actor, principal)", who.filter(|who| who.contains(':')))
-            .with(
-                "AND '.' || action || '.' LIKE ?",
-                filter.action.as_ref().map(|a| format!("%.{a}.%")),
-            )
-            .with("AND outcome = ?", filter.outcome.as_ref())
-            .with("AND time >= ?", filter.since)
-            .with("AND time < ?", filter.until)
-            .push("ORDER BY seq DESC"))
-    };
     let keep = |event: &Event| match &event.path {
         Some(path) => {
             paging::matches(glob, path) && allows(actor, Operation::ListEvents, Scope::Path(path))
         }
         None => glob.is_none() && allows(actor, Operation::ListEvents, Scope::Everywhere),
     };
-    let page = paging::page(&app.store, paging, query, keep);
+    let page = async {
+        check(&filter)?;
+        let folder = glob.cloned().or_else(|| paging::reach(actor, Operation::ListEvents));
+        let is_busy = is_busy_folder(app, folder.as_ref()).await?;
+        let query = |before: Option<&str>| {
+            let in_folder = match folder.as_ref().filter(|_| is_busy) {
+                Some(folder) => {
+                    events().with("AND substr(path, 1, length(?)) = ?", Some(folder.prefix()))
+                }
+                None => paging::within(events(), folder.as_ref()),
+            };
+            Ok(select(&filter, in_folder, paging::number(before)?))
+        };
+        paging::page(&app.store, paging, query, keep).await
+    };
     let named = glob.and_then(Glob::exact);
     perform(app, actor, Operation::ListEvents, Scope::of_list(named.as_ref()), page).await
 }

@@ -94,6 +94,13 @@ impl Duty {
         Self::latest(app, query).await
     }
 
+    /// Twice its interval has passed since its `last` success.
+    pub fn is_overdue(self, app: &App, last: Option<Time>) -> bool {
+        self.interval(app).is_some_and(|interval| {
+            last.unwrap_or(app.started_at).age() > interval.saturating_mul(2)
+        })
+    }
+
     /// Whether the server should do it now. A download does not stand in for a scheduled backup.
     pub async fn is_due(self, app: &App) -> Result<bool> {
         let Some(interval) = self.interval(app).filter(|_| app.duties.backups.to.is_some()) else {

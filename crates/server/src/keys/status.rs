@@ -11,6 +11,7 @@ use crate::policy::{Operation, Scope, perform};
 use crate::store::{Connection, from_row, sql};
 use crate::{backups, jobs};
 
+#[derive(Default)]
 struct Dependents {
     states: i64,
     versions: i64,
@@ -35,6 +36,15 @@ fn use_of<'a>(keys: &'a mut Vec<RootKeyUse>, id: &str) -> &'a mut RootKeyUse {
 }
 
 pub async fn status(app: &App, actor: &Actor) -> Result<KeyStatus> {
+    describe(app, actor, true).await
+}
+
+/// Counting takes time with the size of the store.
+pub async fn without_counts(app: &App, actor: &Actor) -> Result<KeyStatus> {
+    describe(app, actor, false).await
+}
+
+async fn describe(app: &App, actor: &Actor, with_counts: bool) -> Result<KeyStatus> {
     perform(app, actor, Operation::KeyStatus, Scope::Everywhere, async {
         let mut db = app.store.read().await?;
         let rotation = latest_rotation(&mut db).await?;
@@ -42,7 +52,10 @@ pub async fn status(app: &App, actor: &Actor) -> Result<KeyStatus> {
         stored.retain(|key| key.is_active);
         let mut keys = Vec::new();
         for (index, key) in stored.iter().enumerate() {
-            let found: Dependents = sql(DEPENDENTS).bind(key.number).one(&mut db).await?;
+            let found = match with_counts {
+                true => sql(DEPENDENTS).bind(key.number).one(&mut db).await?,
+                false => Dependents::default(),
+            };
             let key = use_of(&mut keys, &key.wrapped.root_key);
             key.current |= index == 0;
             key.needed = true;

@@ -88,3 +88,17 @@ pub async fn list(app: &App, actor: &Actor, filter: GlobQuery, paging: Paging) -
     };
     paging::page_of_paths(app, actor, Operation::ListLocks, glob, paging, query).await
 }
+
+/// The locks that are held for longer than `long_lock`, or whose heartbeats have stopped.
+pub async fn stuck(app: &App, actor: &Actor, paging: Paging) -> Result<LockPage> {
+    let query = |after: Option<&str>| {
+        let held = sql(
+            "SELECT * FROM locks WHERE ended_at IS NULL AND (acquired_at < $1 OR heartbeat_at < $2)",
+        );
+        let held = held
+            .bind(Time::now().minus(app.duties.long_lock))
+            .bind(Time::now().minus(4 * ALIVE_FOR));
+        Ok(held.with("AND path > ?", after).push("ORDER BY path"))
+    };
+    paging::page_of_paths(app, actor, Operation::ListLocks, None, paging, query).await
+}

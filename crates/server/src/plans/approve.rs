@@ -9,12 +9,12 @@ use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
-use crate::policy::{Operation, Policy, Scope, perform};
+use crate::policy::{Operation, Policy, Scope, allows, perform};
 use crate::states::{State, check_reason};
 use crate::store::{change, columns, insert, sql};
 
 /// Fails unless the actor's approval would count, its role apart.
-pub(super) fn require_eligible(policy: &Policy, actor: &Actor, plan: &Plan) -> Result<()> {
+fn require_eligible(policy: &Policy, actor: &Actor, plan: &Plan) -> Result<()> {
     let (rules, name) = (policy.rules(&plan.path), &actor.name);
     let is_delegated = actor.is_delegated(policy, &plan.path);
     // Behind a gate, the person in a job's token started it and need not be who let it through.
@@ -58,6 +58,17 @@ pub(super) fn require_eligible(policy: &Policy, actor: &Actor, plan: &Plan) -> R
         return Ok(());
     };
     Err(Error::new(Kind::Denied, code, message))
+}
+
+/// Why the actor cannot add an approval to an open plan.
+pub fn obstacle(app: &App, actor: &Actor, plan: &Plan) -> Option<String> {
+    if !allows(actor, Operation::Approve, Scope::Path(&plan.path)) {
+        return Some(format!("that takes the role approve on {}", plan.path));
+    }
+    if plan.approvals.iter().any(|it| it.valid && it.principal == actor.principal) {
+        return Some("you have approved it already".into());
+    }
+    require_eligible(&app.policy.get(), actor, plan).err().map(|refusal| refusal.message)
 }
 
 pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -> Result<Plan> {

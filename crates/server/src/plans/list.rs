@@ -2,7 +2,7 @@
 
 use statekeep_api::{Paging, Plan, PlanFilter, PlanPage, PlanStatus, StatePath};
 
-use super::approve::require_eligible;
+use super::approve::obstacle;
 use super::{Record, apply_operation, require};
 use crate::app::App;
 use crate::error::Result;
@@ -33,11 +33,7 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Plan> {
 fn waits_for(app: &App, actor: &Actor, plan: &Plan) -> bool {
     let may = |operation| allows(actor, operation, Scope::Path(&plan.path));
     match plan.status {
-        PlanStatus::Pending => {
-            may(Operation::Approve)
-                && require_eligible(&app.policy.get(), actor, plan).is_ok()
-                && !plan.approvals.iter().any(|it| it.valid && it.principal == actor.principal)
-        }
+        PlanStatus::Pending => obstacle(app, actor, plan).is_none(),
         PlanStatus::Approved => may(apply_operation(app, &plan.path)),
         _ => false,
     }
@@ -48,6 +44,18 @@ pub async fn list(
     app: &App,
     actor: &Actor,
     filter: PlanFilter,
+    paging: Paging,
+) -> Result<PlanPage> {
+    let mut page = open_or_all(app, actor, &filter, paging).await?;
+    page.plans.retain(|plan| filter.all || waits_for(app, actor, plan));
+    Ok(page)
+}
+
+/// Whoever they wait for.
+pub async fn open_or_all(
+    app: &App,
+    actor: &Actor,
+    filter: &PlanFilter,
     paging: Paging,
 ) -> Result<PlanPage> {
     let glob = filter.path.as_ref();
@@ -65,6 +73,6 @@ pub async fn list(
         };
         plans.push(record.describe(app, &mut app.store.read().await?).await?);
     }
-    plans.retain(|plan| filter.all || waits_for(app, actor, plan));
+    plans.retain(|plan| filter.all || plan.status.is_open());
     Ok(PlanPage { plans, next })
 }

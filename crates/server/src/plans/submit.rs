@@ -25,6 +25,7 @@ use crate::keys::content::{Place, Sealed, Upload};
 use crate::policy::{Deed, Operation, Rules, Scope, perform};
 use crate::secrets::known::Known;
 use crate::states::holds::{self, Intent, Pass};
+use crate::states::links::{self, SeenIn};
 use crate::states::{State, head, versions};
 use crate::store::{Single, change, columns, insert, sql};
 use crate::text::tidy;
@@ -244,6 +245,15 @@ pub(super) async fn store(
             wrapped_key: filed.wrapped_key,
         });
         insert("plans", row).execute(tx).await?;
+        if facts.client != Product::Statekeep {
+            links::replace(
+                tx,
+                &path,
+                SeenIn::Plan,
+                facts.upstreams.into_iter().map(|it| it.path).collect(),
+            )
+            .await?;
+        }
         reads.store(tx, &id).await?;
         let lasts_until = rules.expiry(rules.approval_ttl).min(expires_at);
         automatic::approve(tx, &rules, (&path, &id), &deeds, lasts_until).await?;

@@ -14,7 +14,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::identity::Actor;
 use crate::paging::{self, Rows};
-use crate::policy::Operation;
+use crate::policy::{Operation, Scope, perform};
 use crate::states::State;
 use crate::store::{Single, from_row, sql};
 
@@ -106,9 +106,24 @@ async fn of_state(app: &App, path: StatePath, filter: &ExposureFilter) -> Result
         }
         gathered.secret.readers = Some(merged(had.iter()));
     }
-    let secrets = inventory
-        .describe(|_, secret| secret.readers.as_ref().is_some_and(|readers| !readers.is_empty()));
-    Ok(StateSecrets { path, secrets, unscanned: inventory.unscanned })
+    Ok(StateSecrets {
+        path,
+        secrets: inventory.describe(|_, _| true),
+        unscanned: inventory.unscanned,
+    })
+}
+
+/// Every secret of a path, whether or not anyone has had it.
+pub async fn of_path(app: &App, actor: &Actor, path: &StatePath) -> Result<StateSecrets> {
+    let everyone = ExposureFilter::default();
+    perform(
+        app,
+        actor,
+        Operation::Exposure,
+        Scope::Path(path),
+        of_state(app, path.clone(), &everyone),
+    )
+    .await
 }
 
 pub async fn report(
@@ -122,7 +137,11 @@ pub async fn report(
             .await?;
     let mut states = Vec::new();
     for State { path, .. } in rows {
-        states.push(of_state(app, path, &filter).await?);
+        let mut state = of_state(app, path, &filter).await?;
+        state
+            .secrets
+            .retain(|secret| secret.readers.as_ref().is_some_and(|readers| !readers.is_empty()));
+        states.push(state);
     }
     Ok(SecretsPage { states, next })
 }

@@ -23,7 +23,7 @@ use crate::states::State;
 
 pub const LIVE: &str = "live";
 pub const PURGED: &str = "purged";
-const RETIRED: &str = "retired";
+pub const RETIRED: &str = "retired";
 const UNKNOWN: &str = "unknown";
 
 pub struct Inventory {

@@ -10,5 +10,6 @@ pub mod prove;
 pub mod purge;
 mod report;
 mod scan;
+pub mod tally;
 
 pub use scan::{read, scan_pending, scan_soon};

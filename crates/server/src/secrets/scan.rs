@@ -1,6 +1,6 @@
 //! Scanning what has been written, after the writer has had its answer.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use statekeep_api::StatePath;
@@ -10,12 +10,15 @@ use statekeep_scan::Scanner;
 
 use super::known::{Known, remember};
 use super::report::{Reach, Report};
+use super::tally;
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::Result;
 use crate::jobs;
 use crate::keys::content::Place;
-use crate::states::State;
+use crate::states::links::{self, SeenIn};
+use crate::states::upstreams::upstream;
+use crate::states::{State, versions};
 use crate::store::{Single, Sql, Transaction, change, sql};
 
 /// Lets a run finish its writes first, so that scanning does not compete with it.
@@ -42,11 +45,13 @@ pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
     {
         let known = Known::on(app, path).await?;
         let (shared, owned_path) = (app.clone(), path.clone());
-        let scanned =
-            read(app, place, move |_, entries| scan(&shared, &owned_path, &known, entries)).await?;
-        let (report, statements) = match scanned {
-            Ok(scanned) => scanned?,
-            Err(cause) => (Report { unread: vec![cause], ..Report::default() }, Vec::new()),
+        let scanned = read(app, place, move |text, entries| {
+            (scan(&shared, &owned_path, &known, entries), upstreams_in(text, entries))
+        })
+        .await?;
+        let ((report, statements), upstreams) = match scanned {
+            Ok((scanned, upstreams)) => (scanned?, Some(upstreams)),
+            Err(cause) => ((Report { unread: vec![cause], ..Report::default() }, Vec::new()), None),
         };
         let record = report.insert(app, place)?.push("ON CONFLICT DO NOTHING");
         let (version, quarantine_id) = place.numbers();
@@ -60,11 +65,30 @@ pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
                 let event = NewEvent::by_server("secrets.found").path(&path).version(version);
                 tx.record(event.with("quarantine_id", quarantine_id).with("count", new));
             }
-            record.execute(tx).await
+            if record.execute(tx).await? == 0 {
+                return Ok(());
+            }
+            if !report.sightings.is_empty() || !report.unread.is_empty() {
+                tally::note_findings(tx, &path, report.unread.is_empty()).await?;
+            }
+            if let Some((number, upstreams)) = version.zip(upstreams)
+                && let Some((version, _)) = versions::find(tx, &path, number).await?
+            {
+                tally::set_live(tx, &path, report.sightings.len() as i64, version.authored_at)
+                    .await?;
+                links::replace(tx, &path, SeenIn::State, upstreams).await?;
+            }
+            Ok(())
         })
         .await?;
     }
     Ok(())
+}
+
+fn upstreams_in(text: &str, entries: &[Entry]) -> BTreeSet<StatePath> {
+    let has_any = entries.iter().any(|entry| entry.resource_type == "terraform_remote_state");
+    let addresses = has_any.then(|| state::remote_state_addresses(text.as_bytes()).ok()).flatten();
+    addresses.iter().flatten().filter_map(|address| Some(upstream(address)?.0)).collect()
 }
 
 /// Opens content and gives its text and entries to `work`, off the async threads. The inner error

@@ -1,11 +1,12 @@
 //! The last drift check of each path.
 
-use statekeep_api::{DriftCheck, ReportDrift, StatePath, Time};
+use statekeep_api::{DriftCheck, Paging, ReportDrift, StatePath, Time};
 
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::Result;
 use crate::identity::Actor;
+use crate::paging::{self, At, Rows, listed_by_path};
 use crate::policy::{Operation, Scope, perform};
 use crate::store::{Connection, change, columns, from_row, insert, sql};
 
@@ -39,4 +40,16 @@ pub async fn report(app: &App, actor: &Actor, report: ReportDrift) -> Result<Dri
         .await
     })
     .await
+}
+
+listed_by_path!(At<DriftCheck>);
+
+/// The paths whose last check found changes, or failed.
+pub async fn found(app: &App, actor: &Actor, paging: Paging) -> Result<Rows<At<DriftCheck>>> {
+    let query = |after: Option<&str>| {
+        let found = sql("SELECT * FROM drift WHERE result <> 'clean'
+            AND NOT EXISTS (SELECT 1 FROM states WHERE states.path = drift.path AND deleted_at IS NOT NULL)");
+        Ok(found.with("AND path > ?", after).push("ORDER BY path"))
+    };
+    paging::page_of_paths(app, actor, Operation::ListStates, None, paging, query).await
 }

@@ -25,7 +25,7 @@ use crate::secrets::{self, known::Known};
 const EMPTY_STATE: &[u8] = br#"{"version":4}"#;
 
 /// What other versions have shown to be secret is masked too.
-async fn known_secrets(app: &App, path: &StatePath) -> Result<Known> {
+pub(super) async fn known_secrets(app: &App, path: &StatePath) -> Result<Known> {
     secrets::scan_pending(app, path).await?;
     Known::on(app, path).await
 }
@@ -91,12 +91,8 @@ fn fits(query: &SearchQuery, found: &Match) -> bool {
         && query.text.as_ref().is_none_or(|part| has(&found.address, part) || in_id(part))
 }
 
-fn search_in(
-    scanner: &Scanner,
-    path: &StatePath,
-    query: &SearchQuery,
-    entries: &[Entry],
-) -> Vec<Match> {
+/// Not masked yet.
+pub(super) fn resources(path: &StatePath, entries: &[Entry]) -> impl Iterator<Item = Match> {
     let describe = |entry: &Entry| {
         let id = entry
             .attributes()
@@ -110,15 +106,25 @@ fn search_in(
             id,
         }
     };
-    let resources = entries.iter().filter(|entry| matches!(entry.kind, Kind::Managed | Kind::Data));
+    entries.iter().filter(|entry| matches!(entry.kind, Kind::Managed | Kind::Data)).map(describe)
+}
+
+pub(super) fn mask_match(masker: &Masker, found: &mut Match) {
+    found.address = masker.name(&found.address);
+    found.id.take_if(|id| masker.is_secret(id));
+}
+
+fn search_in(
+    scanner: &Scanner,
+    path: &StatePath,
+    query: &SearchQuery,
+    entries: &[Entry],
+) -> Vec<Match> {
     let mut matches: Vec<Match> =
-        resources.map(describe).filter(|found| fits(query, found)).collect();
+        resources(path, entries).filter(|found| fits(query, found)).collect();
     if !matches.is_empty() {
         let masker = Masker::new(scanner, &[entries]);
-        for found in &mut matches {
-            found.address = masker.name(&found.address);
-            found.id.take_if(|id| masker.is_secret(id));
-        }
+        matches.iter_mut().for_each(|found| mask_match(&masker, found));
         // What matched only inside a secret must not show that it did.
         matches.retain(|found| fits(query, found));
     }

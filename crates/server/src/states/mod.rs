@@ -1,9 +1,11 @@
 //! States and their versions. Only `head` changes which version is current.
 
+pub mod contents;
 pub mod drift;
 pub mod freeze;
 pub mod head;
 pub mod holds;
+pub mod links;
 pub mod masked;
 pub mod overview;
 pub mod preview;
@@ -11,6 +13,7 @@ pub mod quarantine;
 pub mod read;
 pub mod retention;
 mod state;
+pub mod tree;
 pub mod upstreams;
 pub mod versions;
 pub mod workspaces;

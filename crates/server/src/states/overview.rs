@@ -1,14 +1,14 @@
 //! Lists and status: what can be said of states without opening them.
 
-use statekeep_api::{Paging, StateFilter, StatePage, StatePath, StateSummary, Status};
+use statekeep_api::{Hold, Paging, StateFilter, StatePage, StatePath, StateSummary, Status};
 
 use super::{State, drift, holds, versions};
 use crate::app::App;
 use crate::error::Result;
 use crate::identity::{Actor, break_glass};
-use crate::paging::{self, listed_by_path};
+use crate::paging::{self, At, Rows, listed_by_path};
 use crate::policy::{Operation, Scope, perform};
-use crate::store::{Connection, Single, from_row, sql};
+use crate::store::{Connection, Single, Sql, from_row, sql};
 use crate::{locks, runs};
 
 from_row!(StateSummary {
@@ -28,6 +28,17 @@ from_row!(StateSummary {
 
 listed_by_path!(StateSummary);
 
+pub(super) fn heads(deleted: bool) -> Sql {
+    sql("SELECT * FROM (
+            SELECT s.path, deleted_at, version, serial, resources, size, author, stored_at AS updated_at,
+                   EXISTS (SELECT 1 FROM locks WHERE path = s.path AND ended_at IS NULL) AS locked,
+                   EXISTS (SELECT 1 FROM holds WHERE path = s.path AND kind = 'frozen') AS frozen,
+                   d.result AS drift, d.checked_at AS drift_checked_at
+            FROM states s JOIN versions v ON v.path = s.path AND v.version = s.head
+            LEFT JOIN drift d ON d.path = s.path
+        ) AS heads WHERE (deleted_at IS NOT NULL) = $1").bind(deleted)
+}
+
 pub async fn list(
     app: &App,
     actor: &Actor,
@@ -36,16 +47,9 @@ pub async fn list(
 ) -> Result<StatePage> {
     let glob = filter.path.as_ref();
     let query = |after: Option<&str>| {
-        let states = sql("SELECT * FROM (
-            SELECT s.path, deleted_at, version, serial, resources, size, author, stored_at AS updated_at,
-                   EXISTS (SELECT 1 FROM locks WHERE path = s.path AND ended_at IS NULL) AS locked,
-                   EXISTS (SELECT 1 FROM holds WHERE path = s.path AND kind = 'frozen') AS frozen,
-                   d.result AS drift, d.checked_at AS drift_checked_at
-            FROM states s JOIN versions v ON v.path = s.path AND v.version = s.head
-            LEFT JOIN drift d ON d.path = s.path
-        ) AS heads WHERE (deleted_at IS NOT NULL) = $1")
-        .bind(filter.deleted);
-        Ok(paging::within(states, glob).with("AND path > ?", after).push("ORDER BY path"))
+        Ok(paging::within(heads(filter.deleted), glob)
+            .with("AND path > ?", after)
+            .push("ORDER BY path"))
     };
     paging::page_of_paths(app, actor, Operation::ListStates, glob, paging, query).await
 }
@@ -83,4 +87,15 @@ pub async fn describe(app: &App, db: &mut Connection, path: &StatePath) -> Resul
         last_run: runs::last(db, path).await?,
         drift: drift::last(db, path).await?,
     })
+}
+
+listed_by_path!(At<Hold>);
+
+/// The paths that are frozen, or on hold for another cause than deletion.
+pub async fn held(app: &App, actor: &Actor, paging: Paging) -> Result<Rows<At<Hold>>> {
+    let query = |after: Option<&str>| {
+        let holds = sql("SELECT * FROM holds WHERE kind <> $1").bind(holds::DELETED);
+        Ok(holds.with("AND path > ?", after).push("ORDER BY path, kind"))
+    };
+    paging::page_of_paths(app, actor, Operation::ListStates, None, paging, query).await
 }

@@ -160,6 +160,9 @@ async fn remove(tx: &mut Transaction, state: &State, through: i64) -> Result<()>
     ] {
         sql(statement).bind(&state.path).bind(through).execute(tx).await?;
     }
+    if state.head == Some(through) {
+        crate::secrets::tally::set_live(tx, &state.path, 0, Time::now()).await?;
+    }
     tx.record(event("retention.remove", state, through));
     Ok(())
 }

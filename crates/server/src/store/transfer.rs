@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 
 /// Each comes after those that it refers to. `replicas` and `schema_migrations` describe one
 /// installation, and stay behind.
-pub const TABLES: [&str; 36] = [
+pub const TABLES: [&str; 38] = [
     "store",
     "store_keys",
     "rotations",
@@ -28,6 +28,8 @@ pub const TABLES: [&str; 36] = [
     "approvals",
     "runs",
     "drift",
+    "links",
+    "secret_changes",
     "secrets",
     "scans",
     "purges",

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use statekeep_api::Plan;
+use statekeep_api::summary;
 use statekeep_formats::plan::notes::Tree;
 use statekeep_formats::{lockfile, plan};
 
-use crate::commands::plans::summary;
 use crate::connect::{read_text, variable};
 use crate::terraform::Terraform;
 

@@ -1,25 +1,30 @@
-//! The browser on the other side: its cookies, its session, and the forms that it posts.
+//! The browser on the other side: its cookies and its session.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Method, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use serde::de::DeserializeOwned;
+use maud::{Markup, html};
+use statekeep_api::StatePath;
+use statekeep_api::pages::Tab;
 use statekeep_seal::sha256_hex;
 
+use super::forms::with_query;
+use super::frame::Viewer;
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::http::observe::Authenticated;
 use crate::http::source::Source;
-use crate::http::upload;
 use crate::identity::{self, Actor, Presented};
+use crate::policy::{Operation, Scope, allows};
 
 pub const SESSION: &str = "session";
 
 /// Any request for a page. A post from another site is refused here.
+#[derive(Clone)]
 pub struct Browser {
     /// The server's, as the browser sees it.
     pub origin: String,
@@ -28,7 +33,7 @@ pub struct Browser {
     authenticated: Option<Authenticated>,
 }
 
-fn forged() -> Error {
+pub fn forged() -> Error {
     Error::new(
         Kind::Denied,
         "forged",
@@ -103,11 +108,13 @@ impl Browser {
 }
 
 /// A signed-in browser. Any other is sent to sign in, and then comes back.
+#[derive(Clone)]
 pub struct Session {
     pub actor: Actor,
     pub browser: Browser,
     /// Goes in each form, to show that a page of this session made it.
     pub proof: String,
+    pub is_example: bool,
 }
 
 impl FromRequestParts<App> for Session {
@@ -123,7 +130,12 @@ impl FromRequestParts<App> for Session {
         };
         match actor {
             Ok(actor) if actor.lapse.is_none() => {
-                Ok(Self { actor, browser, proof: sha256_hex(format!("form/{secret}").as_bytes()) })
+                let proof = sha256_hex(format!("form/{secret}").as_bytes());
+                let session = Self { actor, browser, proof, is_example: app.is_example };
+                if let Some(Viewer(slot)) = parts.extensions.get() {
+                    slot.get_or_init(|| session.clone());
+                }
+                Ok(session)
             }
             Err(error) if error.kind != Kind::Unauthenticated => Err(error.into_response()),
             _ => {
@@ -139,29 +151,13 @@ impl FromRequestParts<App> for Session {
 }
 
 impl Session {
-    pub fn require_proof(&self, proof: &str) -> Result<()> {
-        // Hashed, so that the time taken says nothing of the proof.
-        if sha256_hex(proof.as_bytes()) == sha256_hex(self.proof.as_bytes()) {
-            Ok(())
-        } else {
-            Err(forged())
-        }
+    /// For what to offer. The operation itself decides.
+    pub fn may(&self, operation: Operation, scope: Scope) -> bool {
+        allows(&self.actor, operation, scope)
     }
-}
 
-pub fn with_query(address: &str, query: &[(&str, &str)]) -> String {
-    format!("{address}?{}", serde_urlencoded::to_string(query).unwrap_or_default())
-}
-
-pub struct Form<T>(pub T);
-
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Form<T> {
-    type Rejection = Error;
-
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let form = serde_urlencoded::from_bytes(&upload::small(request).await?);
-        form.map(Self).map_err(|_| {
-            Error::invalid("bad_request", "the form is incomplete; load its page again")
-        })
+    /// A link only if the viewer may follow it.
+    pub fn link_to(&self, path: &StatePath) -> Markup {
+        html! { @if self.may(Operation::Status, Scope::Path(path)) { a href=(Tab::Contents.of(path)) { (path) } } @else { (path) } }
     }
 }

@@ -9,8 +9,9 @@ use maud::html;
 use serde::{Deserialize, Serialize};
 use statekeep_api::Time;
 
-use super::page::page;
-use super::session::{Browser, Form, SESSION, Session, with_query};
+use super::forms::{Form, NoFields, Posted, with_query};
+use super::frame::bare_page;
+use super::session::{Browser, SESSION};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::http::extract::Params;
@@ -48,34 +49,20 @@ struct UnderWay {
     started_at: Time,
 }
 
-pub async fn home(Session { actor, proof, .. }: Session) -> Response {
-    page(
-        "Signed in",
-        html! {
-            p { "You are " strong { (actor.name) } ", with these grants:" }
-            ul { @for grant in &actor.grants { li { code { (grant) } } } }
-            form method="post" action="/ui/sign-out" {
-                input type="hidden" name="proof" value=(proof);
-                button { "Sign out" }
-            }
-        },
-    )
-}
-
 pub async fn form(State(app): State<App>, Params(wish): Params<Wish>) -> Response {
-    page(
-        "Sign in",
-        html! {
-            @for issuer in credentials::login_issuers(&app).issuers {
-                a.button href=(with_query("/ui/sign-in/provider", &[("issuer", &issuer.name), ("next", wish.next())])) { "Sign in with " (issuer.name) }
-            }
-            form method="post" action=(with_query("/ui/sign-in", &[("next", wish.next())])) {
-                label for="token" { "A statekeep token" }
-                input #token type="password" name="token" autocomplete="off" required;
-                button { "Sign in with the token" }
-            }
-        },
-    )
+    let issuers = credentials::login_issuers(&app).issuers;
+    let content = html! {
+        @for issuer in &issuers {
+            a.button href=(with_query("/ui/sign-in/provider", &[("issuer", &issuer.name), ("next", wish.next())])) { "Sign in with " (issuer.name) }
+        }
+        form method="post" action=(with_query("/ui/sign-in", &[("next", wish.next())])) {
+            label { "A statekeep token" input type="password" name="token" autocomplete="off" required; }
+            button.quiet[!issuers.is_empty()] { "Sign in with the token" }
+        }
+        @if app.is_example { p.muted { "Use the link that " code { "statekeep demo" } " printed." } }
+        @else if issuers.is_empty() { p.muted { "A new server has written one to " code { "admin.token" } " in its data folder." } }
+    };
+    bare_page("Sign in", content)
 }
 
 async fn enter(app: &App, browser: &Browser, secret: &str, wish: &Wish) -> Result<Response> {
@@ -99,6 +86,18 @@ pub async fn with_token(
     Form(Token { token }): Form<Token>,
 ) -> Result<Response> {
     enter(&app, &browser, &token, &wish).await
+}
+
+/// A secret in an address stays in the browser's history, so only a demo takes one.
+pub async fn to_example(
+    State(app): State<App>,
+    browser: Browser,
+    Params(Token { token }): Params<Token>,
+) -> Result<Response> {
+    if !app.is_example {
+        return Err(unauthenticated("only a demo takes a token in a link; use the sign-in page"));
+    }
+    enter(&app, &browser, &token, &Wish { next: None, issuer: None }).await
 }
 
 fn refused(cause: anyhow::Error) -> Error {
@@ -145,17 +144,10 @@ pub async fn from_provider(
     enter(&app, &browser, &id_token, &wish).await
 }
 
-#[derive(Deserialize)]
-pub struct Proof {
-    pub proof: String,
-}
-
 pub async fn sign_out(
     State(app): State<App>,
-    session: Session,
-    Form(Proof { proof }): Form<Proof>,
+    Posted(session, _): Posted<NoFields>,
 ) -> Result<Response> {
-    session.require_proof(&proof)?;
     credentials::end(&app, &session.actor).await?;
     Ok(([session.browser.set_cookie(SESSION, "", Duration::ZERO)], Redirect::to("/ui/sign-in"))
         .into_response())

@@ -10,9 +10,9 @@ use maud::html;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::page::page;
-use super::session::{Browser, Form, Session, with_query};
-use super::sign_in::Proof;
+use super::forms::{Form, NoFields, Posted, with_query};
+use super::frame::bare_page;
+use super::session::{Browser, Session};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::http::extract::Params;
@@ -59,12 +59,10 @@ impl Request {
     }
 }
 
-pub async fn ask(
-    Session { actor, proof, .. }: Session,
-    Params(request): Params<Request>,
-) -> Result<Response> {
+pub async fn ask(session: Session, Params(request): Params<Request>) -> Result<Response> {
     request.check()?;
-    Ok(page(
+    let actor = &session.actor;
+    Ok(bare_page(
         "Log in Terraform or OpenTofu",
         html! {
             p {
@@ -72,21 +70,17 @@ pub async fn ask(
                 @if let Some(end) = actor.expires_at { " until " (end) } "."
             }
             p { "Allow it only if you have just run " code { "terraform login" } " or " code { "tofu login" } ". If not, close this page." }
-            form method="post" {
-                input type="hidden" name="proof" value=(proof);
-                button { "Allow" }
-            }
+            (session.form("", &[], html! { button { "Allow" } }))
         },
     ))
 }
 
 pub async fn allow(
     State(app): State<App>,
-    session: Session,
     Params(request): Params<Request>,
-    Form(Proof { proof }): Form<Proof>,
+    Posted(session, _): Posted<NoFields>,
 ) -> Result<Redirect> {
-    session.require_proof(&proof).and(request.check())?;
+    request.check()?;
     let code =
         sessions::grant_code(&app, &session.actor, &request.code_challenge, &request.redirect_uri)
             .await?;

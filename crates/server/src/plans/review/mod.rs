@@ -142,6 +142,10 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Review> {
         let masker =
             Masker::new(&Scanner { known: Some(&known), ..Scanner::new(&app.catalog) }, &[]);
         Ok(Review {
+            url: app
+                .public_url
+                .as_ref()
+                .map(|origin| format!("{origin}{}", statekeep_api::pages::review(id))),
             plan,
             content: with_names_masked(content, &masker),
             values_withheld,

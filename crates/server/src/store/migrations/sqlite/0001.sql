@@ -44,10 +44,15 @@ CREATE TABLE states (
     first_version INTEGER NOT NULL DEFAULT 1,
     -- The highest serial that any version has had.
     top_serial INTEGER,
+    -- What its scans have found, for lists.
+    live_secrets INTEGER NOT NULL DEFAULT 0,
+    has_findings INTEGER NOT NULL DEFAULT FALSE,
+    has_unscanned INTEGER NOT NULL DEFAULT FALSE,
     created_at INTEGER NOT NULL,
     deleted_at INTEGER
 ) STRICT;
 CREATE INDEX states_by_store_key ON states (store_key);
+CREATE INDEX states_with_findings ON states (path) WHERE has_findings;
 
 CREATE TABLE versions (
     path TEXT NOT NULL REFERENCES states,
@@ -178,6 +183,7 @@ CREATE TABLE plans (
 ) STRICT;
 CREATE INDEX plans_stored ON plans (path) WHERE content_id IS NOT NULL;
 CREATE INDEX plans_by_time ON plans (created_at, id);
+CREATE INDEX plans_open ON plans (created_at, id) WHERE status = 'pending';
 
 -- The paths whose outputs a plan has read, each with the last version known to give those values.
 CREATE TABLE plan_reads (
@@ -241,6 +247,24 @@ CREATE TABLE drift (
     checked_by TEXT NOT NULL,
     checked_at INTEGER NOT NULL
 ) STRICT;
+CREATE INDEX drift_found ON drift (path) WHERE result <> 'clean';
+
+-- The paths that a stack reads, by its state and by its latest plan.
+CREATE TABLE links (
+    path TEXT NOT NULL REFERENCES states,
+    upstream TEXT NOT NULL,
+    seen_in TEXT NOT NULL,
+    PRIMARY KEY (path, upstream, seen_in)
+) STRICT;
+
+-- By how many a path's live secrets changed on a day, counted from 1970.
+CREATE TABLE secret_changes (
+    path TEXT NOT NULL REFERENCES states,
+    day INTEGER NOT NULL,
+    change INTEGER NOT NULL,
+    PRIMARY KEY (path, day)
+) STRICT;
+CREATE INDEX secret_changes_by_day ON secret_changes (day, change);
 
 -- Each secret that a path has held, by its keyed fingerprint.
 CREATE TABLE secrets (
@@ -361,6 +385,10 @@ CREATE TABLE audit_events (
 CREATE INDEX audit_by_path ON audit_events (path, seq);
 CREATE INDEX audit_by_actor ON audit_events (actor, seq);
 CREATE INDEX audit_by_time ON audit_events (time);
+-- The common actions and outcome are found by reading the log from its end.
+CREATE INDEX audit_by_action ON audit_events (action, seq)
+    WHERE action NOT IN ('state.read', 'state.write', 'lock.acquire', 'lock.release');
+CREATE INDEX audit_by_outcome ON audit_events (outcome, seq) WHERE outcome <> 'ok';
 CREATE INDEX audit_versions ON audit_events (path, version) WHERE digest IS NOT NULL;
 CREATE INDEX audit_denials ON audit_events (principal, time) WHERE outcome = 'denied';
 CREATE INDEX audit_refusals ON audit_events (session, seq) WHERE outcome <> 'ok';

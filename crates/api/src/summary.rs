@@ -1,10 +1,8 @@
-//! What both forms of a review say, in words that hold no value.
+//! What every form of a review says, in words that hold no value.
 
 use std::collections::BTreeSet;
 
-use statekeep_api::{
-    Approval, Counts, EarlierPlan, Plan, PlanStatus, PlannedChange, Product, Review,
-};
+use crate::{Approval, Counts, EarlierPlan, Plan, PlanStatus, PlannedChange, Product, Review};
 
 pub fn counts(counts: &Counts) -> String {
     let Counts { delete, replace, forget, create, update, import, moved, read, outputs } = *counts;
@@ -28,7 +26,7 @@ pub fn approvals(plan: &Plan) -> String {
     if plan.approvals.iter().any(|it| it.automatic && (it.valid || it.used_by.is_some())) {
         return "automatic".into();
     }
-    let is_open = matches!(plan.status, PlanStatus::Pending | PlanStatus::Approved);
+    let is_open = plan.status.is_open();
     let given = plan.approvals.iter().filter(|it| if is_open { it.valid } else { !it.rejected });
     format!("{} of {}", given.count(), plan.required_approvals)
 }
@@ -65,6 +63,15 @@ pub fn is_destructive(change: &PlannedChange) -> bool {
 
 pub fn verb(change: &PlannedChange) -> &str {
     if change.action == "delete" { "destroy" } else { &change.action }
+}
+
+pub fn notes(change: &PlannedChange) -> Vec<String> {
+    let notes = [
+        change.cause.clone(),
+        change.moved_from.as_ref().map(|address| format!("moved from {address}")),
+        (change.imported && change.action != "import").then(|| "imported".into()),
+    ];
+    notes.into_iter().flatten().collect()
 }
 
 /// What an approver should know before the changes themselves.

@@ -1,0 +1,119 @@
+//! How many secrets each path holds and has held. Scans keep these counts, so no report is opened.
+
+use std::collections::BTreeMap;
+
+use statekeep_api::{Glob, Paging, StatePath, Time};
+
+use crate::app::App;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::paging::{self, Rows, listed_by_path};
+use crate::policy::{Operation, Scope, allows, perform};
+use crate::store::{Single, Transaction, columns, from_row, insert, sql};
+
+pub const DAY_MICROS: i64 = 86_400_000_000;
+
+pub struct Tally {
+    pub path: StatePath,
+    /// In the latest version that could be read.
+    pub live: i64,
+    pub ever: i64,
+    pub has_unscanned: bool,
+}
+
+from_row!(Tally { path, live, ever, has_unscanned });
+listed_by_path!(Tally);
+
+/// The state's row must be locked, here and in [`set_live`].
+pub(super) async fn note_findings(
+    tx: &mut Transaction,
+    path: &StatePath,
+    is_complete: bool,
+) -> Result<()> {
+    let update = sql(
+        "UPDATE states SET has_findings = TRUE, has_unscanned = has_unscanned OR $1 WHERE path = $2",
+    );
+    update.bind(!is_complete).bind(path).execute(tx).await.map(drop)
+}
+
+pub async fn set_live(
+    tx: &mut Transaction,
+    path: &StatePath,
+    live: i64,
+    since: Time,
+) -> Result<()> {
+    let before = sql("SELECT live_secrets AS value FROM states WHERE path = $1").bind(path);
+    let Single::<i64>(before) = before.one(tx).await?;
+    if live != before {
+        sql("UPDATE states SET live_secrets = $1 WHERE path = $2")
+            .bind(live)
+            .bind(path)
+            .execute(tx)
+            .await?;
+        let day = since.min(Time::now()).micros().div_euclid(DAY_MICROS);
+        insert("secret_changes", columns! { path: path, day: day, change: live - before })
+            .push("ON CONFLICT (path, day) DO UPDATE SET change = secret_changes.change + excluded.change")
+            .execute(tx)
+            .await?;
+    }
+    Ok(())
+}
+
+/// The paths on which a scan has found a secret or something that it could not read.
+pub async fn list(
+    app: &App,
+    actor: &Actor,
+    glob: Option<&Glob>,
+    only_live: bool,
+    paging: Paging,
+) -> Result<Rows<Tally>> {
+    let query = |after: Option<&str>| {
+        let states = sql("SELECT path, live_secrets AS live, has_unscanned,
+            (SELECT count(*) FROM secrets WHERE secrets.path = states.path) AS ever
+            FROM states WHERE has_findings");
+        let states = states.push(if only_live { "AND live_secrets > 0" } else { "" });
+        Ok(paging::within(states, glob).with("AND path > ?", after).push("ORDER BY path"))
+    };
+    paging::page_of_paths(app, actor, Operation::ListSecrets, glob, paging, query).await
+}
+
+struct DayChange {
+    path: Option<StatePath>,
+    day: i64,
+    change: i64,
+}
+
+from_row!(DayChange { path, day, change });
+
+/// The number of live secrets from each day on which it changed, by days since 1970.
+pub async fn over_time(app: &App, actor: &Actor, glob: Option<&Glob>) -> Result<Vec<(i64, i64)>> {
+    let (operation, named) = (Operation::ListSecrets, glob.and_then(Glob::exact));
+    perform(app, actor, operation, Scope::of_list(named.as_ref()), async {
+        let reach = paging::reach(actor, operation);
+        let query = match glob.is_none() && allows(actor, operation, Scope::Everywhere) {
+            true => {
+                sql("SELECT CAST(NULL AS TEXT) AS path, day, CAST(sum(change) AS BIGINT) AS change
+                FROM secret_changes GROUP BY day")
+            }
+            false => paging::within(
+                sql("SELECT * FROM secret_changes WHERE TRUE"),
+                glob.or(reach.as_ref()),
+            ),
+        };
+        let counts = |path: &StatePath| {
+            paging::matches(glob, path) && allows(actor, operation, Scope::Path(path))
+        };
+        let mut by_day = BTreeMap::<i64, i64>::new();
+        for DayChange { path, day, change } in query.all(&mut app.store.read().await?).await? {
+            if path.as_ref().is_none_or(counts) {
+                *by_day.entry(day).or_default() += change;
+            }
+        }
+        let running = |total: &mut i64, (day, change): (i64, i64)| {
+            *total += change;
+            Some((day, *total))
+        };
+        Ok(by_day.into_iter().scan(0, running).collect())
+    })
+    .await
+}

@@ -1,0 +1,96 @@
+//! The states under a folder, at a cost that does not grow with their number.
+
+use statekeep_api::{Glob, Paging, StatePath, StateSummary};
+
+use super::overview::heads;
+use crate::app::App;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::paging::{self, Rows};
+use crate::policy::{Operation, Scope, allows, perform};
+
+/// Up to this many states are listed whole.
+const WHOLE: usize = 40;
+const PER_LEVEL: usize = 25;
+
+pub enum Twig {
+    State(StateSummary),
+    /// A folder whose states are not listed.
+    Folder(String),
+}
+
+pub struct Wanted<'a> {
+    pub folder: Option<&'a StatePath>,
+    /// Any part of a path, whatever its case.
+    pub text: Option<&'a str>,
+    pub after: Option<String>,
+}
+
+/// By path. A large folder gives its own states and the names of its folders.
+pub async fn branch(app: &App, actor: &Actor, wanted: Wanted<'_>) -> Result<Rows<Twig>> {
+    let prefix = wanted.folder.map(|folder| format!("{folder}/")).unwrap_or_default();
+    let reach = paging::reach(actor, Operation::ListStates);
+    let reach = reach.as_ref().map_or("", Glob::prefix);
+    let start = if reach.starts_with(&prefix) { reach } else { &prefix };
+    let pattern = wanted.text.map(|text| {
+        let plain = text.trim().to_lowercase().replace(['%', '\\', '\0'], " ");
+        format!("%{}%", plain.replace('_', "\\_"))
+    });
+    let query = |after: Option<&str>| {
+        // One lower bound, or the database may seek to the lesser and scan from there.
+        let states = match after.filter(|after| *after >= start) {
+            Some(after) => heads(false).with("AND path > ?", Some(after)),
+            None => heads(false).with("AND path >= ?", Some(start)),
+        };
+        let states = states.with("AND path < ?", Some(format!("{start}~")));
+        Ok(states
+            .with("AND lower(path) LIKE ? ESCAPE '\\'", pattern.as_ref())
+            .push("ORDER BY path"))
+    };
+    let keep =
+        |state: &StateSummary| allows(actor, Operation::ListStates, Scope::Path(&state.path));
+    let page = |after, limit| {
+        paging::page::<Rows<StateSummary>>(
+            &app.store,
+            Paging { after, limit: Some(limit) },
+            query,
+            keep,
+        )
+    };
+
+    perform(app, actor, Operation::ListStates, Scope::Anywhere, async {
+        let Rows(mut states, mut next) = page(wanted.after.clone(), WHOLE).await?;
+        if pattern.is_some() || next.is_none() && wanted.after.is_none() {
+            return Ok(Rows(states.into_iter().map(Twig::State).collect(), next));
+        }
+        let (mut twigs, mut after) = (Vec::new(), String::new());
+        loop {
+            for state in states {
+                let path = state.path.as_str();
+                if *path <= *after {
+                    continue;
+                }
+                if twigs.len() == PER_LEVEL {
+                    return Ok(Rows(twigs, Some(after)));
+                }
+                match path.strip_prefix(&prefix).and_then(|rest| rest.split_once('/')) {
+                    Some((name, _)) => {
+                        after = format!("{prefix}{name}/~");
+                        twigs.push(Twig::Folder(format!("{prefix}{name}")));
+                    }
+                    None => {
+                        after = path.into();
+                        twigs.push(Twig::State(state));
+                    }
+                }
+            }
+            if next.is_none() {
+                return Ok(Rows(twigs, None));
+            }
+            // After a folder, another is likely, and one state is enough to name it.
+            let limit = if after.ends_with('~') { 1 } else { PER_LEVEL };
+            Rows(states, next) = page(Some(after.clone()), limit).await?;
+        }
+    })
+    .await
+}
