@@ -41,6 +41,7 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("POST", "/api/v1/states/recover?path=prod/a&reason=r", state(9), "write operate"),
         ("GET", "/api/v1/imports?path=prod/a", none(), "operate"),
         ("POST", "/api/v1/imports?path=prod/a&source=s&standing=current", state(1), "operate"),
+        ("POST", "/api/v1/imports/hold", r#"{"path":"prod/a"}"#.into(), "operate"),
         ("POST", "/api/v1/states/delete", on_path(""), "admin"),
         ("POST", "/api/v1/states/undelete", on_path(""), "admin"),
         ("POST", "/api/v1/states/accept", on_path(""), "operate"),

@@ -38,7 +38,7 @@ pub struct S3 {
     pub signer: aws::DefaultSigner,
 }
 
-fn endpoint(settings: &Settings, service: &str) -> Option<String> {
+pub(crate) fn endpoint(settings: &Settings, service: &str) -> Option<String> {
     let (upper, legacy) = (
         service.to_uppercase(),
         if service == "s3" { "endpoint".into() } else { format!("{service}_endpoint") },

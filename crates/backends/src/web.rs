@@ -176,8 +176,17 @@ impl Web {
 
     async fn execute(&self, request: reqwest::Request) -> Result<Reply> {
         let (url, started) = (request.url().clone(), Instant::now());
-        let mut response =
-            self.client(&url).execute(request).await.map_err(|error| unreachable(&url, error))?;
+        // A server that has refused a request unread may close the connection under the next one.
+        let is_repeatable = request.method() == http::Method::GET
+            || request.headers().contains_key("if-none-match");
+        let again = request.try_clone().filter(|_| is_repeatable);
+        let response = match (self.client(&url).execute(request).await, again) {
+            (Err(error), Some(again)) if !error.is_connect() && !error.is_timeout() => {
+                self.client(&url).execute(again).await
+            }
+            (response, _) => response,
+        };
+        let mut response = response.map_err(|error| unreachable(&url, error))?;
         let (status, headers, mut body) =
             (response.status().as_u16(), response.headers().clone(), Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(|error| unreachable(&url, error))? {
@@ -287,7 +296,8 @@ impl Reply {
 
     /// For a reply that says nothing more.
     pub fn odd(&self) -> Fault {
-        let layer = if self.status >= 500 { Layer::State } else { Layer::Config };
+        let layer =
+            if matches!(self.status, 408 | 429 | 500..) { Layer::State } else { Layer::Config };
         layer.fault(
             format!("the answer has status {}, and is not what this backend gives", self.status),
             "Check the address, and the service's health",

@@ -56,6 +56,7 @@ impl Story<'_> {
                     mark: None,
                     reason: None,
                     tags: None,
+                    left_out: None,
                 };
                 self.admin.upload::<Value>("imports", &query, version.state()).await?;
             }

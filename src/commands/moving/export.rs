@@ -133,12 +133,18 @@ impl Copy<'_> {
         earlier.retain(|version| version.version < head.version);
         earlier.reverse();
         if self.run.options.dry_run {
-            (moved.versions, moved.usable) = (earlier.len() + 1, true);
+            let missing = self.missing(earlier, (&head, &content), false, moved).await?;
+            (moved.versions, moved.usable) = (missing.map_or(0, |earlier| earlier.len() + 1), true);
             return Ok(());
         }
         self.target.prepare(self.place).await?;
-        let write = async |lock: &Lock, moved: &mut Moved| {
-            self.write(lock, earlier, (head, content), moved).await
+        let is_resumed = history && self.run.is_locked((self.target, self.place), moved).await?;
+        let write = async |lock: &Lock, moved: &mut Moved| match self
+            .missing(earlier, (&head, &content), is_resumed, moved)
+            .await?
+        {
+            Some(earlier) => self.write(lock, earlier, (head, content), moved).await,
+            None => Ok(()),
         };
         self.run.locked((self.target, self.place), moved, write).await
     }
@@ -158,17 +164,42 @@ impl Copy<'_> {
         Ok((content.unwrap_or_default(), revisions.len()))
     }
 
-    async fn write(
+    /// The version at which an export that was cut short has left the target.
+    async fn stopped_at(
         &self,
-        lock: &Lock,
+        earlier: &[Version],
+        present: &Bytes,
+    ) -> anyhow::Result<Option<i64>> {
+        for version in earlier.iter().filter(|it| it.size == present.len() as i64) {
+            if self.download(Some(version.version)).await? == present {
+                return Ok(Some(version.version));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The earlier versions that are to go before the current one; `None` if that is there already.
+    async fn missing(
+        &self,
         mut earlier: Vec<Version>,
-        (head, content): (Version, Bytes),
+        (head, content): (&Version, &Bytes),
+        is_resumed: bool,
         moved: &mut Moved,
-    ) -> anyhow::Result<()> {
-        let (present, _) = self.present().await?;
-        moved.usable = present == content;
+    ) -> anyhow::Result<Option<Vec<Version>>> {
+        let (present, kept) = self.present().await?;
+        (moved.usable, moved.is_midway) = (present == content, is_resumed && present != content);
+        if moved.is_midway
+            && let Some(last) = self.stopped_at(&earlier, &present).await?
+        {
+            earlier.retain(|version| version.version > last);
+            return Ok(Some(earlier));
+        }
+        moved.is_midway = false;
         match Header::read(&present) {
-            _ if moved.usable => return Ok(()),
+            _ if moved.usable && kept <= earlier.len() => bail!(
+                "it has the current version, but not all the history; export that to a new place"
+            ),
+            _ if moved.usable => return Ok(None),
             Err(NotAState::Empty) => {}
             Ok(there) if there.client_version.as_deref() == Some(CLOSED) => {}
             Err(cause) => {
@@ -190,6 +221,17 @@ impl Copy<'_> {
                 version.lineage == there.lineage && version.serial > there.serial
             }),
         }
+        Ok(Some(earlier))
+    }
+
+    async fn write(
+        &self,
+        lock: &Lock,
+        earlier: Vec<Version>,
+        (head, content): (Version, Bytes),
+        moved: &mut Moved,
+    ) -> anyhow::Result<()> {
+        moved.is_midway |= !earlier.is_empty();
         let history = async {
             for version in &earlier {
                 self.run.require_going()?;
@@ -207,6 +249,7 @@ impl Copy<'_> {
             moved.fail(format!("its history stops short: {error}"));
         }
         self.target.write(self.place, lock, content.clone(), None, head.authored_at).await?;
+        moved.is_midway = false;
         self.run.bar.inc(1);
         moved.versions += 1;
         let (present, kept) = self.present().await?;

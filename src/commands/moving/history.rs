@@ -6,6 +6,7 @@ use statekeep_api::{
     ClientError, ImportQuery, ImportStatus, Imported, PathQuery, Standing, StatePath,
 };
 use statekeep_backends::moving::{CLOSED, Found, Revision, Source};
+use statekeep_backends::{Fault, Layer};
 use statekeep_formats::state::{Header, NotAState};
 use statekeep_formats::text;
 use statekeep_seal::sha256_hex;
@@ -25,6 +26,14 @@ pub struct History<'a> {
 struct Seen {
     lineage: Option<String>,
     has_content: bool,
+    left_out: u32,
+}
+
+impl Seen {
+    fn leave_out(&mut self, moved: &mut Moved, revision: &Revision, cause: String) {
+        self.left_out += 1;
+        moved.problems.push(format!("{}: {cause}", revision.name));
+    }
 }
 
 /// Where the versions begin that the server does not have yet.
@@ -68,7 +77,11 @@ impl History<'_> {
         // By its mark, never by its time alone, is the current version known to be there.
         let is_there =
             is_resumed && revisions[last].mark.is_some() && revisions[last].mark == status.mark;
-        if is_there && !status.unfinished && !is_deleted {
+        let left_out = if is_resumed { status.left_out } else { 0 };
+        if left_out > 0 {
+            moved.fail(format!("an earlier import had to leave out {}. To try again, run `statekeep state delete {path} --reuse` first", crate::output::count(left_out, "version")));
+        }
+        if is_there && !status.unfinished && !status.deleted && !is_deleted {
             moved.usable = true;
             return Ok(());
         }
@@ -84,7 +97,7 @@ impl History<'_> {
             return Ok(());
         }
 
-        let mut seen = Seen { lineage: None, has_content: first > 0 };
+        let mut seen = Seen { lineage: None, has_content: first > 0, left_out };
         self.earlier(&revisions[first.min(last)..last], &mut seen, moved).await?;
         let take_head = async |_: &_, moved: &mut Moved| {
             // Whatever was written meanwhile is history now too.
@@ -98,7 +111,21 @@ impl History<'_> {
             self.earlier(&now[from..head], &mut seen, moved).await?;
             self.head(&now[head], now.get(head + 1), &mut seen, moved).await
         };
-        self.run.locked((self.source, self.state), moved, take_head).await
+        let taken = self.run.locked((self.source, self.state), moved, take_head).await;
+        // Or clients would get an old version, or be told that there is no state.
+        let is_locked = |error: &anyhow::Error| {
+            error.downcast_ref().is_some_and(|fault: &Fault| fault.layer == Layer::Lock)
+        };
+        if taken.as_ref().is_err_and(|error| seen.has_content || is_locked(error))
+            && let Err(error) = self
+                .run
+                .client
+                .post::<ImportStatus>("imports/hold", &PathQuery { path: path.clone() })
+                .await
+        {
+            moved.fail(format!("{path} could not be put on hold: {error}"));
+        }
+        taken
     }
 
     async fn earlier(
@@ -121,14 +148,11 @@ impl History<'_> {
             let content = match self.source.read(self.state, revision, None).await {
                 Ok(None) => continue,
                 Ok(Some(content)) => content,
-                Err(fault)
-                    if fault.layer == statekeep_backends::Layer::Tcp
-                        || fault.layer == statekeep_backends::Layer::State =>
-                {
+                Err(fault) if !matches!(fault.layer, Layer::Permission | Layer::Config) => {
                     bail!("{} cannot be read: {fault}", revision.name)
                 }
                 Err(fault) => {
-                    moved.problems.push(format!("{}: it cannot be read: {fault}", revision.name));
+                    seen.leave_out(moved, revision, format!("it cannot be read: {fault}"));
                     continue;
                 }
             };
@@ -138,7 +162,7 @@ impl History<'_> {
                     .warnings
                     .push(format!("{}: it is empty, from before the first write", revision.name)),
                 Err(cause) => {
-                    moved.problems.push(format!("{}: it is not a state: {cause}", revision.name))
+                    seen.leave_out(moved, revision, format!("it is not a state: {cause}"))
                 }
                 Ok(version) => {
                     match self.upload(revision, version, Standing::Earlier, seen, moved).await {
@@ -146,7 +170,7 @@ impl History<'_> {
                             if error.downcast_ref().and_then(ClientError::code)
                                 == Some("too_large") =>
                         {
-                            moved.problems.push(format!("{}: {error}", revision.name));
+                            seen.leave_out(moved, revision, error.to_string());
                         }
                         other => other?,
                     }
@@ -222,6 +246,7 @@ impl History<'_> {
             mark: revision.mark.clone(),
             authored_at: revision.time,
             standing,
+            left_out: Some(seen.left_out),
             reason: self.reason.map(String::from),
             tags: Some(self.state.tags.join(",")).filter(|tags| !tags.is_empty()),
         };

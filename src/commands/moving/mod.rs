@@ -66,6 +66,9 @@ struct Moved {
     /// Each means that something was left behind.
     problems: Vec<String>,
     warnings: Vec<String>,
+    /// The other backend has an old version as its current one, so its lock must stay.
+    #[serde(skip)]
+    is_midway: bool,
 }
 
 impl Moved {
@@ -79,6 +82,7 @@ impl Moved {
             usable: false,
             problems: Vec::new(),
             warnings: Vec::new(),
+            is_midway: false,
         }
     }
 
@@ -146,7 +150,31 @@ impl Move {
         all.into_iter().map(|(_, moved)| moved).collect()
     }
 
-    /// Runs `work` under the other backend's lock, and always releases that.
+    /// The same each time, so that a run which was killed leaves nothing in the next one's way.
+    fn lock_id(&self, moved: &Moved, purpose: &str) -> String {
+        let hash = sha256_hex(
+            format!("{} {}{purpose}", self.client.url(), or_dash(moved.path.as_ref())).as_bytes(),
+        );
+        [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hash[part]).join("-")
+    }
+
+    /// If so, and [`Self::locked`] then gets the lock, a run that was cut short has left it.
+    async fn is_locked(
+        &self,
+        (backend, state): (&dyn Source, &Found),
+        moved: &Moved,
+    ) -> anyhow::Result<bool> {
+        if self.options.no_lock {
+            return Ok(false);
+        }
+        match backend.lock(state, &self.lock_id(moved, " probe")).await {
+            Ok(lock) => Ok(backend.unlock(state, lock).await.map(|()| false)?),
+            Err(fault) if fault.layer == statekeep_backends::Layer::Lock => Ok(true),
+            Err(fault) => Err(fault.into()),
+        }
+    }
+
+    /// Runs `work` under the other backend's lock.
     async fn locked(
         &self,
         (backend, state): (&dyn Source, &Found),
@@ -156,11 +184,7 @@ impl Move {
         if self.options.no_lock {
             return work(&Lock::None, moved).await;
         }
-        // The same each time, so that a run which was killed leaves nothing in the next one's way.
-        let hash = sha256_hex(
-            format!("{} {}", self.client.url(), or_dash(moved.path.as_ref())).as_bytes(),
-        );
-        let id = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hash[part]).join("-");
+        let id = self.lock_id(moved, "");
         let lock = backend.lock(state, &id).await?;
         if matches!(lock, Lock::None)
             && !state.revisions.last().is_some_and(|last| last.is_deletion)
@@ -168,7 +192,9 @@ impl Move {
             moved.warn("no lock could be taken, since the backend has no `lock_address`");
         }
         let result = work(&lock, moved).await;
-        if let Err(fault) = backend.unlock(state, lock).await {
+        if moved.is_midway {
+            moved.fail("it has an old version, and so stays locked; run this again");
+        } else if let Err(fault) = backend.unlock(state, lock).await {
             moved.fail(format!("its lock {id} is still held: {fault}"));
         }
         result

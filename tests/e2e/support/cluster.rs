@@ -9,7 +9,7 @@ use super::{Database, Finished, finish, free_address, isolated, tool};
 
 pub struct Cluster {
     folder: TempDir,
-    address: SocketAddr,
+    pub address: SocketAddr,
     /// PostgreSQL does not run as root.
     as_nobody: bool,
 }

@@ -27,6 +27,8 @@ pub struct ImportQuery {
     pub reason: Option<String>,
     /// Of its workspace, separated by commas.
     pub tags: Option<String>,
+    /// How many earlier versions, in all, could not be taken.
+    pub left_out: Option<u32>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -48,4 +50,7 @@ pub struct ImportStatus {
     pub unfinished: bool,
     /// It has a current version that no import put there.
     pub has_own_versions: bool,
+    pub deleted: bool,
+    /// How many earlier versions could not be taken.
+    pub left_out: u32,
 }

@@ -3,7 +3,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::{BreakGlass, DriftCheck, DriftResult, Glob, Lock, Provenance, Run, StatePath, Time};
 
-#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Serialize, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
 pub struct PathQuery {
     pub path: StatePath,

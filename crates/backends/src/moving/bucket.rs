@@ -53,6 +53,18 @@ impl Bucket {
         })
     }
 
+    /// The workspace of an object that was asked for by a name which has that in it.
+    fn named_workspace<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let workspace = match &self.0 {
+            Backend::S3(s3) => {
+                name.strip_prefix(&(S3::workspace_prefix(&s3.settings) + "/"))?.split_once('/')?.0
+            }
+            Backend::Azure(_) => name.rsplit_once("env:")?.1,
+            _ => name.strip_suffix(".tfstate")?.rsplit('/').next()?,
+        };
+        Some(workspace).filter(|name| *name != "default")
+    }
+
     fn found(&self, key: String) -> Found {
         Found {
             name: self.0.name_of(&Object { name: key.clone(), ..Object::default() }),
@@ -122,7 +134,8 @@ impl Source for Bucket {
             };
             Some(Found {
                 stem: if is_google { relative.into() } else { stem_of(relative) },
-                workspace: workspace.map(String::from),
+                workspace: workspace.or(self.named_workspace(&name)).map(String::from),
+                is_named: workspace.is_none(),
                 is_doubtful: !is_one && !key.ends_with(".tfstate") && !name.ends_with(".tfstate"),
                 revisions: self.history(objects),
                 ..self.found(name.clone())
@@ -162,12 +175,32 @@ impl Source for Bucket {
     fn retirement(&self, states: &[&Found]) -> Vec<String> {
         let body = match &self.0 {
             Backend::S3(s3) => {
-                let object = format!("--bucket {} --key \"$1\"", quoted(&s3.bucket));
+                let flag = |(setting, flag): &(&str, &str)| {
+                    Some(format!(" --{flag} {}", quoted(&s3.settings.first(&[setting])?)))
+                };
+                let flags = |all: &[(&str, &str)]| String::from_iter(all.iter().filter_map(flag));
+                let endpoint = crate::s3::endpoint(&s3.settings, "s3")
+                    .map(|url| format!(" --endpoint-url {}", quoted(&url)));
+                let place = endpoint.unwrap_or_default() + &flags(&[("profile", "profile")]);
+                let bucket = format!(
+                    "--bucket {} --region {}{place}",
+                    quoted(&s3.bucket),
+                    quoted(&s3.region)
+                );
+                let object = format!("{bucket} --key \"$1\"");
+                let encryption = match flags(&[("kms_key_id", "ssekms-key-id")]) {
+                    key if !key.is_empty() => format!(" --server-side-encryption aws:kms{key}"),
+                    _ if s3.settings.is_on(&["encrypt"]) => {
+                        " --server-side-encryption AES256".into()
+                    }
+                    none => none,
+                };
                 vec![
-                    format!("aws s3api put-object {object} --body moved.tfstate > /dev/null &&"),
                     format!(
-                        "aws s3api list-object-versions --bucket {} --prefix \"$1\" --output text \\",
-                        quoted(&s3.bucket)
+                        "aws s3api put-object {object}{encryption} --body moved.tfstate > /dev/null &&"
+                    ),
+                    format!(
+                        "aws s3api list-object-versions {bucket} --prefix \"$1\" --output text \\"
                     ),
                     "  --query \"Versions[?Key=='$1' && IsLatest==\\`false\\`].VersionId\" |"
                         .into(),
@@ -289,15 +322,18 @@ impl Target for Bucket {
 
     fn backend_block(&self, Found { key, .. }: &Found) -> String {
         match &self.0 {
-            Backend::S3(s3) => block(
-                "s3",
-                &[
+            Backend::S3(s3) => {
+                let mut settings = vec![
                     ("bucket", json!(s3.bucket)),
                     ("key", json!(key)),
                     ("region", json!(s3.region)),
                     ("use_lockfile", json!(true)),
-                ],
-            ),
+                ];
+                for name in ["dynamodb_table", "encrypt", "kms_key_id", "profile"] {
+                    settings.extend(s3.settings.first(&[name]).map(|value| (name, json!(value))));
+                }
+                block("s3", &settings)
+            }
             Backend::Azure(azure) => block(
                 "azurerm",
                 &[

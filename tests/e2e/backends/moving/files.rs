@@ -62,3 +62,40 @@ fn a_file_as_a_shell_or_an_editor_saves_it_moves_as_a_clean_one() {
     admin.cli("import ftp://host/a a").fails("no kind of source");
     admin.cli("export absent out").fails("no state matches");
 }
+
+#[test]
+fn every_backup_and_workspace_beside_a_file_comes_in_order_and_none_is_overwritten() {
+    let server = Server::start(Db::Sqlite);
+    let (admin, root) =
+        (server.admin(), Root::bare(Client::OpenTofu, Via::Own, &server.admin(), ""));
+    for (serial, name) in (1..).zip([
+        ".before-upgrade.backup",
+        ".backup",
+        ".1700000000.backup",
+        ".d/blue/terraform.tfstate",
+        "",
+    ]) {
+        let name = format!("terraform.tfstate{name}");
+        root.write(&name, &state(serial));
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(serial as u64);
+        std::fs::File::open(root.file(&name)).unwrap().set_modified(time).unwrap();
+    }
+    root.cli("import terraform.tfstate a").ok().says("it is the workspace blue");
+    assert_eq!((admin.serials("a"), admin.serials("a/blue")), (json!([1, 2, 3, 5]), json!([4])));
+    root.cli("import terraform.tfstate.d/blue/terraform.tfstate alone")
+        .ok()
+        .says("it is the workspace blue");
+    assert_eq!(admin.serials("alone"), json!([4]));
+
+    root.cli("export a out --dry-run").ok();
+    root.cli("export a out").ok();
+    root.cli("export a out --history").exits(2).says("not all the history");
+    root.write("other/terraform.tfstate", &state_of("other", 1, &[]));
+    root.cli("export a other --dry-run").fails("another lineage");
+    root.write("kept/terraform.tfstate.1.backup", "mine");
+    root.cli("export a kept --history").exits(2).says("is there, with other content");
+    assert_eq!(
+        std::fs::read_to_string(root.file("kept/terraform.tfstate.1.backup")).unwrap(),
+        "mine"
+    );
+}

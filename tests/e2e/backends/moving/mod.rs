@@ -73,7 +73,7 @@ fn retire(report: &Value, variables: &Variables) {
     finish(
         isolated("sh")
             .args(["-ec", &script])
-            .envs(variables.clone())
+            .envs(variables.iter().filter(|(name, _)| *name != "AWS_REGION").cloned())
             .env("PATH", path)
             .current_dir(&folder),
     )

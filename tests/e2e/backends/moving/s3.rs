@@ -346,3 +346,84 @@ dynamodb.create_table(TableName='locks', BillingMode='PAY_PER_REQUEST', KeySchem
     admin.lock("app", "id", APPLY).is(200);
     export("states/new").fails("app is locked by admin");
 }
+
+#[test]
+fn a_later_run_knows_what_an_earlier_one_left() {
+    let (folder, server) = (tempfile::tempdir().unwrap(), Server::start(Db::Sqlite));
+    let ((_minio, aws), admin) = (minio(folder.path()), server.admin());
+    let (delete, lock) = (
+        |key: &str| format!("s3.delete_object(Bucket='states', Key='{key}')\n"),
+        |key: &str| put(&format!("{key}.tflock"), &lock_record()),
+    );
+    let import = |key: &str| {
+        run(
+            &admin,
+            &aws,
+            &format!(
+                "import s3://states/{key} {} --no-secrets --format json",
+                key.replace("env:/", "")
+            ),
+        )
+    };
+    let one = |key| put(key, &state(1));
+    boto(
+        &aws,
+        &[
+            BUCKET.into(),
+            one("gap"),
+            put("gap", "{cut"),
+            put("gap", &state(3)),
+            one("new"),
+            lock("new"),
+            one("old"),
+            one("back"),
+            delete("back"),
+            one("env:/blue/e"),
+        ]
+        .concat(),
+    );
+    import("env:/blue/e").ok().says("it is the workspace blue");
+    import("gap").exits(2);
+    assert_eq!(import("gap").says("had to leave out 1 version").json()["retire"], json!([]));
+
+    import("new").fails("locked by");
+    admin.read("new").is(423);
+    admin.cli("state delete new --reuse --yes").ok();
+    admin.read("new").is(404);
+    import("old").ok();
+    boto(&aws, &(put("old", "{cut")));
+    import("old").fails("stays on hold");
+    admin.read("old").is(423);
+
+    import("back").ok();
+    admin.cli("state undelete back").ok();
+    import("back").ok();
+    admin.read("back").is(200);
+    boto(&aws, &(put("back", &state(2)) + &delete("back")));
+    import("back").ok();
+    admin.read("back").is(410);
+    boto(&aws, &put("back", &state(2)));
+    import("back").ok();
+    assert_eq!(admin.read("back").is(200).body, state(2));
+}
+
+#[test]
+fn an_export_that_is_killed_in_an_old_lineage_is_finished_by_the_next() {
+    let (folder, server) = (tempfile::tempdir().unwrap(), Server::start(Db::Sqlite));
+    let ((_minio, aws), admin) = (minio(folder.path()), server.admin());
+    boto(&aws, BUCKET);
+    (1..=300).for_each(|serial| drop(admin.write("app", &state(serial)).is(200)));
+    admin.cli("state delete app --reuse --yes").ok();
+    admin.write("app", &state_of("new", 1, &[])).is(200);
+    let line = "export app s3://states/app --history";
+    let export = Running::start(admin.command(line).envs(aws.clone()));
+    wait_for("some versions", || {
+        admin.send("GET", "/api/v1/audit/events?action=state.read", "").json()["events"][4]
+            .is_object()
+    });
+    export.signal(Signal::SIGKILL);
+    assert_has(&listing(&aws), "app.tflock");
+    run(&admin, &aws, line).ok();
+    run(&admin, &aws, "import s3://states/app again --no-secrets").ok();
+    assert_eq!(admin.serials("again"), admin.serials("app"));
+}

@@ -28,6 +28,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(preview_recovery))
         .routes(routes!(recover))
         .routes(routes!(import_status, import))
+        .routes(routes!(hold_for_import))
         .routes(routes!(delete))
         .routes(routes!(undelete))
         .routes(routes!(accept_state))
@@ -179,6 +180,16 @@ async fn import(
     request: Request,
 ) -> Result<Json<Imported>> {
     head::import(&app, &actor, query, upload::state(request, app.max_state_size)).await.map(Json)
+}
+
+/// Keep clients off a path whose source's current version could not be taken.
+#[utoipa::path(post, path = "/imports/hold", request_body = PathQuery, responses((status = OK, body = ImportStatus)))]
+async fn hold_for_import(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Input(request): Input<PathQuery>,
+) -> Result<Json<ImportStatus>> {
+    head::hold_for_import(&app, &actor, request.path).await.map(Json)
 }
 
 /// Delete a state, keeping its versions.

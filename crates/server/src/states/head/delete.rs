@@ -42,12 +42,17 @@ pub async fn delete(
     perform(app, actor, Operation::Delete, Scope::Path(&path), async {
         reason.as_deref().map(check_reason).transpose()?;
         change!(app.store, path, [app, actor, path], |tx| {
-            let state = lock_existing(tx, &path).await?;
+            let state = State::lock(tx, &path).await?.ok_or_else(|| State::absent(&path))?;
             let changed = match versions::current(tx, &state).await? {
                 Some((head, _)) => {
                     mark_deleted(tx, &actor, &path, head.resources != Some(0) && !reuse).await?;
                     true
                 }
+                // An import may hold a path to which nothing has come.
+                None if state.head.is_none() => (reuse
+                    && holds::lift(tx, &path, holds::IMPORTING).await?)
+                    .then_some(true)
+                    .ok_or_else(|| State::absent(&path))?,
                 None => reuse && holds::lift(tx, &path, holds::DELETED).await?,
             };
             if changed {

@@ -23,9 +23,11 @@ struct Last {
     mark: Option<String>,
     authored_at: Option<Time>,
     version: i64,
+    was_deleted: bool,
+    left_out: i64,
 }
 
-from_row!(Last { source, mark, authored_at, version });
+from_row!(Last { source, mark, authored_at, version, was_deleted, left_out });
 
 async fn last(db: &mut Connection, path: &StatePath) -> Result<Option<Last>> {
     sql("SELECT * FROM imports WHERE path = $1").bind(path).optional(db).await
@@ -50,6 +52,8 @@ pub async fn import_status(app: &App, actor: &Actor, path: &StatePath) -> Result
                 .await?
                 .iter()
                 .any(|hold| hold.kind == holds::IMPORTING),
+            deleted: state.as_ref().is_some_and(|state| state.deleted_at.is_some()),
+            left_out: last.as_ref().map_or(0, |last| last.left_out as u32),
             has_own_versions: state.is_some_and(|state| has_own_versions(&state, last.as_ref())),
             ..ImportStatus::default()
         };
@@ -59,6 +63,33 @@ pub async fn import_status(app: &App, actor: &Actor, path: &StatePath) -> Result
         Ok(status)
     })
     .await
+}
+
+async fn place_hold(tx: &mut Transaction, actor: &Actor, path: &StatePath) -> Result<()> {
+    let message = format!(
+        "{path} is being imported, and its current version has not come yet. Run `statekeep import` again to finish that"
+    );
+    holds::place(tx, actor, path, holds::IMPORTING, message).await
+}
+
+/// For a source whose current version could not be taken. A state that no import put there stays free.
+pub async fn hold_for_import(app: &App, actor: &Actor, path: StatePath) -> Result<ImportStatus> {
+    perform(app, actor, Operation::Import, Scope::Path(&path), async {
+        change!(app.store, path, [app, actor, path], |tx| {
+            let state = State::lock_or_create(&app, tx, &path).await?;
+            if has_own_versions(&state, last(tx, &path).await?.as_ref()) {
+                return Ok(());
+            }
+            locks::require_none(tx, &path).await?;
+            tx.record(
+                NewEvent::new(&actor, Operation::Import).path(&path).with("hold", holds::IMPORTING),
+            );
+            place_hold(tx, &actor, &path).await
+        })
+        .await
+    })
+    .await?;
+    import_status(app, actor, &path).await
 }
 
 pub async fn import(
@@ -112,7 +143,15 @@ async fn take_in(
         let place = Place { state, shelf: Shelf::Version, number: last.version };
         repeated = sealed.is_same_as(app, place, &filed).await?.then_some(last.version);
     }
-    if let Some(version) = repeated.filter(|version| state.current() != Some(*version)) {
+    // The source has it back, so it comes as a version of its own.
+    if state.deleted_at.is_some() && query.standing == Standing::Current {
+        repeated = None;
+    }
+    let is_same_deletion =
+        query.standing == Standing::Deleted && last.as_ref().is_some_and(|last| last.was_deleted);
+    if let Some(version) =
+        repeated.filter(|version| is_same_deletion || state.current() != Some(*version))
+    {
         return Ok((version, false));
     }
     if let Some(other) =
@@ -151,18 +190,15 @@ async fn take_in(
             append(app, tx, actor, state, sealed, origin).await?.version
         }
     };
-    let row = columns! { path: path, source: source, mark: &query.mark, authored_at: query.authored_at, version: version };
+    let row = columns! { path: path, source: source, mark: &query.mark, authored_at: query.authored_at, version: version,
+    was_deleted: query.standing == Standing::Deleted, left_out: i64::from(query.left_out.unwrap_or(0)), };
     let replace = "ON CONFLICT (path) DO UPDATE SET source = excluded.source, mark = excluded.mark,
-        authored_at = excluded.authored_at, version = excluded.version";
+        authored_at = excluded.authored_at, version = excluded.version,
+        was_deleted = excluded.was_deleted, left_out = excluded.left_out";
     insert("imports", row).push(replace).execute(tx).await?;
 
     if query.standing == Standing::Earlier {
-        let message = format!(
-            "{path} is being imported, and its current version has not come yet. Run `statekeep import` again to finish that"
-        );
-        return holds::place(tx, actor, path, holds::IMPORTING, message)
-            .await
-            .map(|()| (version, is_new));
+        return place_hold(tx, actor, path).await.map(|()| (version, is_new));
     }
     let was_unfinished = holds::lift(tx, path, holds::IMPORTING).await?;
     if let Some(tags) = &query.tags {

@@ -14,7 +14,7 @@ use statekeep_seal::Shelf;
 
 pub use self::delete::{delete, mark_deleted, undelete};
 pub use self::edit::apply_edit;
-pub use self::import::{import, import_status};
+pub use self::import::{hold_for_import, import, import_status};
 pub use self::replace::{accept, restore};
 pub use self::write::{recover, write};
 use super::State;

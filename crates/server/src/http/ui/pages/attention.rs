@@ -156,7 +156,9 @@ impl Topic {
             }
             Self::Drift => items(drift::found(app, actor, paging).await?, of_drift),
             Self::Alerts => {
-                items(alerts::list(app, actor, Default::default(), paging).await?, of_alert)
+                items(alerts::list(app, actor, Default::default(), paging).await?, |alert| {
+                    of_alert(session, alert)
+                })
             }
             Self::Secrets => items(tally::list(app, actor, None, true, paging).await?, of_secrets),
         })

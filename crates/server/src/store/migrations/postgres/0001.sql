@@ -481,7 +481,10 @@ CREATE TABLE imports (
     source TEXT NOT NULL,
     mark TEXT,
     authored_at BIGINT,
-    version BIGINT NOT NULL
+    version BIGINT NOT NULL,
+    -- It came as the last of a state that is deleted there.
+    was_deleted BOOLEAN NOT NULL,
+    left_out BIGINT NOT NULL
 );
 
 CREATE TABLE workspaces (

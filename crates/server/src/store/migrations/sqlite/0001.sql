@@ -479,7 +479,10 @@ CREATE TABLE imports (
     source TEXT NOT NULL,
     mark TEXT,
     authored_at INTEGER,
-    version INTEGER NOT NULL
+    version INTEGER NOT NULL,
+    -- It came as the last of a state that is deleted there.
+    was_deleted INTEGER NOT NULL,
+    left_out INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE workspaces (
