@@ -3,37 +3,25 @@
 // It drives the product with the tests' helpers, which fail by panicking.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-#[allow(dead_code, unused_imports, unused_macros)]
-#[path = "../tests/e2e/support/mod.rs"]
-mod support;
+mod common;
 
 use std::io::{Result, Write, stdout};
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use common::support::*;
+use common::{median, milliseconds};
 use statekeep_formats::state::with_serial;
-use support::*;
 
 const ROUNDS: usize = 7;
 /// Long enough for the scan that follows a write to start and end.
 const PAUSE: Duration = Duration::from_secs(6);
-
-fn milliseconds(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64() * 1000.0
-}
 
 fn time(mut command: Command) -> f64 {
     milliseconds(|| {
         let output = command.output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     })
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }
 
 /// Each resource takes 2.6 kB of state, and one in a hundred depends on `round`.

@@ -4,17 +4,12 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod common;
-#[path = "common/measure.rs"]
-mod measure;
-#[allow(dead_code, unused_imports, unused_macros)]
-#[path = "../tests/e2e/support/mod.rs"]
-mod support;
 
 use std::io::{Write, stdout};
 
-use measure::{measure, peak_megabytes};
+use common::support::*;
+use common::{measure, peak_megabytes};
 use statekeep_formats::state::with_serial;
-use support::*;
 
 const PATHS: i64 = 50;
 const SQLITE_BACKUP: &str = "import sqlite3

@@ -4,70 +4,38 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod common;
-#[path = "common/measure.rs"]
-mod measure;
-#[allow(dead_code, unused_imports, unused_macros)]
-#[path = "../tests/e2e/support/mod.rs"]
-mod support;
 
 use std::io::{Write, stdout};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
-use measure::{measure, peak_megabytes};
+use common::s3::S3;
+use common::support::*;
+use common::{measure, peak_megabytes};
 use reqwest::blocking::{RequestBuilder, Response};
-use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use statekeep_formats::state::with_serial;
-use support::*;
 
 /// As many as an import moves at once.
 const WORKERS: usize = 4;
-const VALID: Duration = Duration::from_secs(600);
-const VERSIONING: &str =
-    "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>";
 
-struct S3 {
+struct Copier {
     http: reqwest::blocking::Client,
-    bucket: Bucket,
-    keys: Credentials,
+    s3: S3,
 }
 
 fn send(request: RequestBuilder) -> Response {
     request.send().unwrap().error_for_status().unwrap()
 }
 
-impl S3 {
-    fn create(variables: &[(&str, String)]) -> Self {
-        let variable = |name| variables.iter().find(|it| it.0 == name).unwrap().1.clone();
-        let bucket = Bucket::new(
-            variable("AWS_ENDPOINT_URL").parse().unwrap(),
-            UrlStyle::Path,
-            "states",
-            variable("AWS_REGION"),
-        )
-        .unwrap();
-        let keys =
-            Credentials::new(variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"));
-        let http = reqwest::blocking::Client::builder().no_proxy().no_gzip().build().unwrap();
-        let mut create = bucket.create_bucket(&keys);
-        send(http.put(create.sign(VALID)));
-        create.query_mut().insert("versioning", "");
-        send(http.put(create.sign(VALID)).body(VERSIONING));
-        Self { http, bucket, keys }
-    }
-
+impl Copier {
     /// Returns the version's id.
     fn put(&self, key: &str, content: Bytes) -> String {
-        let reply = send(
-            self.http.put(self.bucket.put_object(Some(&self.keys), key).sign(VALID)).body(content),
-        );
+        let reply = send(self.http.put(self.s3.to_put(key)).body(content));
         reply.headers()["x-amz-version-id"].to_str().unwrap().into()
     }
 
     fn get(&self, key: &str, version: &str) -> Bytes {
-        let mut action = self.bucket.get_object(Some(&self.keys), key);
-        action.query_mut().insert("versionId", version);
-        send(self.http.get(action.sign(VALID))).bytes().unwrap()
+        send(self.http.get(self.s3.to_get(key, Some(version)))).bytes().unwrap()
     }
 
     fn seconds_to_copy(&self, histories: &[(String, Vec<String>)], round: usize) -> f64 {
@@ -98,9 +66,11 @@ fn main() -> anyhow::Result<()> {
     for (states, versions, megabytes) in
         [(152, 10, 0.1), (152, 40, 0.1), (20, 20, 1.0), (4, 10, 10.0)]
     {
-        let (folder, state) = (tempfile::tempdir()?, common::make_state(megabytes)?);
-        let (_minio, aws) = minio(folder.path());
-        let s3 = S3::create(&aws);
+        let state = common::make_state(megabytes)?;
+        let s3 = Copier {
+            http: reqwest::blocking::Client::builder().no_proxy().no_gzip().build()?,
+            s3: S3::start(),
+        };
         let history = |number| {
             let key = format!("estate/{number}.tfstate");
             let ids = (1..=versions)
@@ -116,7 +86,7 @@ fn main() -> anyhow::Result<()> {
                 server
                     .admin()
                     .command("import s3://states/estate/ prod --no-secrets")
-                    .envs(aws.clone()),
+                    .envs(s3.s3.variables.clone()),
             );
             [import / copy, import, copy, memory, peak_megabytes(server.process()).unwrap()]
         };

@@ -1,5 +1,8 @@
 //! `statekeep scan` beside `trivy fs --scanners secret`, in one run. Start it with `scripts/bench`.
 
+// The shared helpers fail by panicking.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
 mod common;
 
 use std::collections::HashSet;

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    access, alerts, audit, backup, break_glass, check, demo, doctor, key, lock, login, moving,
-    plans, providers, quarantine, recover, retention, run, scan, secrets, serve, state, token,
-    validate, verify, whoami,
+    access, alerts, audit, backup, break_glass, check, demo, doctor, key, lock, login, manuals,
+    moving, plans, providers, quarantine, recover, retention, run, scan, secrets, serve, state,
+    token, validate, verify, whoami,
 };
 use crate::output::{Format, Output};
 
@@ -87,6 +87,8 @@ enum Command {
     Retention(retention::Retention),
     #[command(subcommand)]
     Alerts(alerts::Alerts),
+    Completions(manuals::Completions),
+    Man(manuals::Man),
 }
 
 impl Command {
@@ -161,6 +163,8 @@ impl Cli {
             Command::Alerts(command) => return command.execute(output).await,
             Command::Retention(command) => command.execute(output).await?,
             Command::Demo(command) => command.execute(output).await?,
+            Command::Completions(command) => command.execute()?,
+            Command::Man(command) => command.execute()?,
             Command::Serve(command) => command.execute(output).await?,
             Command::State(command) => command.execute(output).await?,
             Command::Lock(command) => command.execute(output).await?,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use statekeep_api::{Event, Time, chain};
 use statekeep_server::store::{Single, Transaction, insert, sql};
 
-use crate::support::*;
+use crate::common::support::*;
 
 const WRITERS: usize = 16;
 const VERSIONS_EACH: i64 = 10;

@@ -6,31 +6,14 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod fill;
-#[allow(dead_code, unused_imports, unused_macros)]
-#[path = "../../tests/e2e/support/mod.rs"]
-mod support;
 
 use std::io::{Write, stdout};
-use std::time::Instant;
 
+use common::in_turns;
+use common::support::*;
 use statekeep_formats::state::with_serial;
-use support::*;
 
 const SIZES: [usize; 2] = [100, 10_000];
-
-/// The median of each, in milliseconds. They take turns, so that noise hits both alike.
-fn in_turns(rounds: i64, mut work: impl FnMut(usize, i64)) -> [f64; 2] {
-    let mut times = [Vec::new(), Vec::new()];
-    for (round, side) in (1..=rounds).flat_map(|round| [(round, 0), (round, 1)]) {
-        let started = Instant::now();
-        work(side, round);
-        times[side].push(started.elapsed().as_secs_f64() * 1000.0);
-    }
-    times.map(|mut times| {
-        times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
-    })
-}
 
 fn pages(servers: &[Server; 2]) -> anyhow::Result<()> {
     let mut out = stdout();

@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod key;
 pub mod lock;
 pub mod login;
+pub mod manuals;
 mod masked;
 pub mod moving;
 pub mod plans;

@@ -38,14 +38,7 @@ fn a_write_that_the_disk_refuses_is_a_503_and_leaves_no_trace() {
     server.admin().write("a", &state(1)).is(200);
     server.stop();
     // No file may grow past a few MB, which fails writes as a full disk does.
-    let serve = server.command();
-    let mut limited = isolated("sh");
-    limited
-        .args(["-c", "trap '' XFSZ; ulimit -f 4000; exec \"$@\"", "sh"])
-        .arg(serve.get_program())
-        .args(serve.get_args());
-    server.up_with(limited.current_dir(&server.folder));
-
+    server.up_with(&mut after_shell("trap '' XFSZ; ulimit -f 4000", &server.command()));
     let admin = server.admin();
     admin.write("a", &noisy_state(2, 6_000_000)).is(503);
     assert_eq!(admin.read("a").is(200).body, state(1));

@@ -43,7 +43,10 @@ pub fn parse(file: &Path, text: &str) -> Result<hcl::Block, hcl::Error> {
 
 /// The nearest file of this name in `folder` or above it, within the Git checkout.
 pub fn nearest(folder: &Path, name: &str) -> Option<PathBuf> {
-    let top = crate::git::top(folder).unwrap_or(Path::new("/"));
+    nearest_within(folder, crate::git::top(folder).unwrap_or(Path::new("/")), name)
+}
+
+pub fn nearest_within(folder: &Path, top: &Path, name: &str) -> Option<PathBuf> {
     folder
         .ancestors()
         .take_while(|it| it.starts_with(top))

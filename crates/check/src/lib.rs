@@ -3,7 +3,7 @@
 
 pub mod backend;
 pub mod evict;
-mod files;
+pub mod files;
 pub mod git;
 pub mod modules;
 pub mod order;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::state::NotAState;
 use crate::tree::{Node, Step};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Managed,
     Data,
@@ -15,7 +15,7 @@ pub enum Kind {
     Settings,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub struct Entry<'a> {
     pub address: String,
     pub kind: Kind,
@@ -31,7 +31,7 @@ pub struct Entry<'a> {
     pub marks: Marks,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub(crate) enum Body<'a> {
     /// Parsed on demand, so that a large state never becomes a large tree.
     Json(&'a str),
@@ -43,7 +43,7 @@ pub(crate) enum Body<'a> {
 }
 
 /// The paths that a state marks as sensitive. List indices are steps like any other.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Hash)]
 pub struct Marks(pub Vec<Vec<String>>);
 
 impl Marks {
@@ -93,12 +93,12 @@ impl<'a> Entry<'a> {
         deposed.map_or(&self.address, |(address, _)| address)
     }
 
-    /// Its JSON, as a slice of the document that it was read from.
     /// Whether both have the very same text, which is quicker to tell than the same values.
     pub fn is_spelt_as(&self, other: &Entry) -> bool {
         self.source().is_some() && self.source() == other.source() && self.extras == other.extras
     }
 
+    /// Its JSON, as a slice of the document that it was read from.
     pub fn source(&self) -> Option<&'a str> {
         match self.body {
             Body::Json(text) | Body::Flat(text) | Body::Value(text) => Some(text),

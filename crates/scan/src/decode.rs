@@ -12,6 +12,8 @@ pub const MAX_DEPTH: usize = 12;
 /// What all of a value's layers may add up to, per byte of it, plus [`FREE_BYTES`]. What gzip
 /// gives counts twice: when it is inflated, and when it is looked at.
 const MAX_GROWTH: usize = 400;
+/// A large value may not grow in proportion, or a few megabytes could fill the memory.
+const MOST_GROWN: usize = 64_000_000;
 const FREE_BYTES: usize = 16_000;
 /// Larger YAML is read line by line.
 const MAX_YAML: usize = 1_000_000;
@@ -22,8 +24,7 @@ const MIN_RUN: usize = 11;
 const MIN_WRAPPED_LINE: usize = 60;
 const GZIP: &[u8] = b"\x1f\x8b";
 
-pub const LIMIT_REACHED: &str =
-    "it is encoded more than 12 layers deep, or grows more than about 200 times when decoded";
+pub const LIMIT_REACHED: &str = "it is encoded more than 12 layers deep, or grows more than about 200 times or 30 MB when decoded";
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
@@ -40,7 +41,11 @@ pub struct Budget {
 
 impl Budget {
     pub fn of(value: &str) -> Self {
-        Self { bytes: FREE_BYTES + value.len().saturating_mul(MAX_GROWTH), exceeded: false }
+        let most = value
+            .len()
+            .saturating_mul(MAX_GROWTH)
+            .min(value.len().saturating_mul(4).saturating_add(MOST_GROWN));
+        Self { bytes: FREE_BYTES + most, exceeded: false }
     }
 
     /// Whether a layer of this size, at this depth, may be looked at.

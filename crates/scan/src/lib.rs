@@ -15,6 +15,7 @@ pub mod redact;
 pub mod sarif;
 mod scanner;
 mod schema;
+mod series;
 #[cfg(test)]
 mod tests;
 
@@ -26,3 +27,4 @@ pub use finding::{Confidence, Finding, Remedy, Rule};
 pub use needles::{Needles, search_json};
 pub use scanner::{Hit, Scan, Scanner, Unread};
 pub use schema::catalog_from_schemas;
+pub use series::Series;

@@ -1,15 +1,15 @@
 //! Content at rest: zstd inside AES-256-GCM, in chunks that cannot be dropped, reordered or moved.
 
-use std::io::BufRead;
+use std::collections::VecDeque;
 
 use aws_lc_rs::aead::{Aad, NONCE_LEN, Nonce};
 
+use crate::compressed::{Compressed, compress};
 use crate::key::aad;
 use crate::{ContentKey, Error, FORMAT, after_format_byte, random_hex};
 
 /// Compressed bytes per chunk. Databases handle a few MB per value well and hundreds badly.
 const CHUNK: usize = 2 << 20;
-const ZSTD_LEVEL: i32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -47,7 +47,7 @@ impl Envelope {
         let key = ContentKey::generate()?;
         let cipher = key.key.cipher()?;
         let mut envelope = Self { kind, id: random_hex::<16>()?, chunks: Vec::new() };
-        let compressed = zstd::bulk::compress(content, ZSTD_LEVEL).map_err(|_| Error::System)?;
+        let compressed = compress(content).map_err(|_| Error::System)?;
         let count = compressed.len().div_ceil(CHUNK);
         for (index, piece) in compressed.chunks(CHUNK).enumerate() {
             let mut chunk = Vec::with_capacity(1 + piece.len() + cipher.algorithm().tag_len());
@@ -64,62 +64,39 @@ impl Envelope {
             envelope.chunks.push(chunk);
         }
         drop(compressed);
-        match inflates_to(&envelope.decrypt(&key)?, content) {
+        match envelope.clone().unseal(&key, content.len()).and_then(|opened| opened.equals(content))
+        {
             Ok(true) => Ok((envelope, key)),
             _ => Err(Error::System),
         }
     }
 
     /// Returns nothing until every chunk has authenticated. `size` is the content's length.
-    pub fn open(&self, key: &ContentKey, size: usize) -> Result<Vec<u8>, Error> {
-        let compressed = self.decrypt(key)?;
-        let declared = zstd::zstd_safe::get_frame_content_size(&compressed).ok().flatten();
-        if declared != Some(size as u64) {
-            return Err(Error::Damaged("its content does not have the recorded size"));
+    pub fn unseal(self, key: &ContentKey, size: usize) -> Result<Compressed, Error> {
+        let (cipher, count, context) = (key.key.cipher()?, self.chunks.len(), self.aad());
+        let mut pieces = VecDeque::new();
+        for (index, mut chunk) in self.chunks.into_iter().enumerate() {
+            after_format_byte(&chunk)?;
+            let opened = cipher.open_within(
+                nonce(index, index + 1 == count),
+                Aad::from(context.as_ref()),
+                &mut chunk,
+                1..,
+            );
+            let length =
+                opened.map_err(|_| Error::Damaged("its content fails authentication"))?.len();
+            chunk.truncate(length);
+            pieces.push_back(chunk);
         }
-        zstd::bulk::decompress(&compressed, size)
-            .map_err(|_| Error::Damaged("its content does not decompress"))
+        Compressed::new(pieces, size)
+    }
+
+    pub fn open(self, key: &ContentKey, size: usize) -> Result<Vec<u8>, Error> {
+        self.unseal(key, size)?.whole()
     }
 
     fn aad(&self) -> Aad<String> {
         aad(&format!("content/{}/{}", self.kind.name(), self.id))
-    }
-
-    fn decrypt(&self, key: &ContentKey) -> Result<Vec<u8>, Error> {
-        if self.chunks.is_empty() {
-            return Err(Error::Damaged("its content is missing"));
-        }
-        let cipher = key.key.cipher()?;
-        let mut compressed = Vec::with_capacity(self.chunks.iter().map(Vec::len).sum());
-        for (index, chunk) in self.chunks.iter().enumerate() {
-            let start = compressed.len();
-            compressed.extend_from_slice(after_format_byte(chunk)?);
-            let length = cipher
-                .open_in_place(
-                    nonce(index, index + 1 == self.chunks.len()),
-                    self.aad(),
-                    &mut compressed[start..],
-                )
-                .map_err(|_| Error::Damaged("its content fails authentication"))?
-                .len();
-            compressed.truncate(start + length);
-        }
-        Ok(compressed)
-    }
-}
-
-/// Compares piece by piece, so that checking needs no second copy of the content.
-fn inflates_to(compressed: &[u8], mut expected: &[u8]) -> std::io::Result<bool> {
-    let decoder = zstd::Decoder::with_buffer(compressed)?;
-    let mut inflated = std::io::BufReader::with_capacity(128 << 10, decoder);
-    loop {
-        let piece = inflated.fill_buf()?;
-        let length = piece.len();
-        match expected.strip_prefix(piece) {
-            Some(rest) if length > 0 => expected = rest,
-            rest => return Ok(rest.is_some_and(<[u8]>::is_empty)),
-        }
-        inflated.consume(length);
     }
 }
 
@@ -138,7 +115,7 @@ mod tests {
         for (content, chunks) in [(Vec::new(), 1), (b"{}".to_vec(), 1), (three_chunks(), 3)] {
             let (envelope, key) = Envelope::seal(Kind::State, &content).unwrap();
             assert_eq!(envelope.chunks.len(), chunks);
-            assert!(envelope.open(&key, content.len()).unwrap() == content);
+            assert!(envelope.clone().open(&key, content.len()).unwrap() == content);
             assert!(envelope.open(&key, usize::MAX).is_err());
         }
     }
@@ -161,17 +138,7 @@ mod tests {
         for (number, alter) in alterations.into_iter().enumerate() {
             let mut altered = envelope.clone();
             alter(&mut altered);
-            assert!(altered.decrypt(&key).is_err(), "alteration {number}");
-        }
-    }
-
-    #[test]
-    fn the_check_after_sealing_can_fail() {
-        let compressed = zstd::bulk::compress(b"state", ZSTD_LEVEL).unwrap();
-        for (expected, same) in
-            [("state", true), ("stat", false), ("states", false), ("State", false)]
-        {
-            assert_eq!(inflates_to(&compressed, expected.as_bytes()).unwrap(), same);
+            assert!(altered.unseal(&key, content.len()).is_err(), "alteration {number}");
         }
     }
 }

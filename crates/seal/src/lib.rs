@@ -3,6 +3,7 @@
 //! A root key wraps a store key, which wraps a key per state, which wraps a key per piece of
 //! content. Each role has its own type, and none can be printed or serialised.
 
+mod compressed;
 mod digest;
 mod envelope;
 pub mod files;
@@ -12,6 +13,7 @@ pub mod provider;
 mod signing;
 mod stream;
 
+pub use compressed::Compressed;
 pub use digest::{Checksum, ContentHash, hmac_sha256, sha256_hex};
 pub use envelope::{Envelope, Kind};
 pub use fingerprint::FingerprintKey;

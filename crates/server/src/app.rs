@@ -12,6 +12,7 @@ use crate::config::{Config, Duties};
 use crate::identity::Throttle;
 use crate::identity::oidc::IssuerKeys;
 use crate::keys::Keys;
+use crate::load::Budget;
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
 use crate::store::Store;
@@ -38,6 +39,8 @@ pub struct Services {
     /// A backup holds one of the few reading connections for as long as it takes.
     pub snapshots: Arc<Semaphore>,
     pub max_state_size: u64,
+    pub uploads: Budget,
+    pub downloads: Budget,
     pub data: PathBuf,
     pub public_url: Option<String>,
     /// Whether browsers reach it over TLS, its own or a proxy's.
@@ -62,6 +65,8 @@ impl Services {
             purging: Mutex::default(),
             snapshots: Arc::new(Semaphore::new(SNAPSHOTS as usize)),
             max_state_size: config.max_state_size.as_u64(),
+            uploads: Budget::new(config.transfer_memory.as_u64() / 2),
+            downloads: Budget::new(config.transfer_memory.as_u64() / 2),
             data: config.data.clone(),
             public_url: config.public_url.clone(),
             is_behind_tls: config.tls.is_some() || config.behind_tls_proxy,

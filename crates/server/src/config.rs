@@ -40,6 +40,8 @@ pub struct Config {
     /// Whose `X-Forwarded-For` is believed.
     pub(crate) trusted_proxies: Vec<Network>,
     pub max_state_size: ByteSize,
+    /// For the states that are being sent or received at one time.
+    pub(crate) transfer_memory: ByteSize,
     pub new_admin_token: bool,
     /// Every page says that its data is an example, and a link can sign in.
     pub is_example: bool,
@@ -106,6 +108,7 @@ impl Config {
             public_url: None,
             trusted_proxies: Vec::new(),
             max_state_size: DEFAULT_MAX_STATE_SIZE,
+            transfer_memory: ByteSize::mb(512),
             new_admin_token: false,
             is_example: false,
             schemas: Vec::new(),
@@ -175,9 +178,13 @@ impl Config {
             url.map(|url| url.origin().ascii_serialization())
                 .ok_or_else(|| attribute.error("write https://HOST, with no path"))
         })?;
-        if let Some(size) = file.take("max_state_size") {
-            self.max_state_size =
-                parse_size(&size.text()?).map_err(|problem| size.error(problem))?;
+        for (name, setting) in [
+            ("max_state_size", &mut self.max_state_size),
+            ("transfer_memory", &mut self.transfer_memory),
+        ] {
+            if let Some(size) = file.take(name) {
+                *setting = parse_size(&size.text()?).map_err(|problem| size.error(problem))?;
+            }
         }
         if let Some(schemas) = file.take("provider_schemas") {
             self.schemas = schemas.texts()?.iter().map(|name| folder.join(name)).collect();

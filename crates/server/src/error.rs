@@ -122,6 +122,15 @@ impl From<sqlx::Error> for Error {
     }
 }
 
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error {
+            rusqlite::Error::SqliteFailure(..) => Self::unavailable(error),
+            _ => Self::fault(error),
+        }
+    }
+}
+
 macro_rules! faults {
     ($($source:ty),*) => {$(
         impl From<$source> for Error {

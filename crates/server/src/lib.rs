@@ -13,6 +13,7 @@ mod http;
 mod identity;
 pub mod jobs;
 mod keys;
+mod load;
 mod local_tls;
 mod locks;
 mod metrics;

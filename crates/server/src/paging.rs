@@ -183,10 +183,12 @@ pub fn within(query: Sql, glob: Option<&Glob>) -> Sql {
         return query.with("AND path = ?", Some(&path));
     }
     let prefix = glob.map(Glob::prefix).filter(|prefix| !prefix.is_empty());
-    // `~` sorts after every character that a path may hold.
-    query
-        .with("AND path >= ?", prefix)
-        .with("AND path < ?", prefix.map(|start| format!("{start}~")))
+    query.with("AND path >= ?", prefix).with("AND path < ?", prefix.map(past_folder))
+}
+
+/// What sorts just after a folder's last path, since `0` follows `/`.
+pub fn past_folder(folder: &str) -> String {
+    format!("{folder}0")
 }
 
 pub fn matches(glob: Option<&Glob>, path: &StatePath) -> bool {

@@ -20,14 +20,11 @@ fn text(value: &Value) -> String {
 /// With the nearest `.tflint.hcl` up to `top` or that of the checkout, since tflint looks only in its own folder.
 pub fn tflint(folder: &Path, top: &Path) -> Result<Outcome, Missing> {
     let top = statekeep_check::git::top(top).unwrap_or(top);
-    let mut settings =
-        folder.ancestors().take_while(|it| it.starts_with(top)).map(|it| it.join(".tflint.hcl"));
+    let settings = statekeep_check::files::nearest_within(folder, top, ".tflint.hcl");
     let mut command = Command::new("tflint");
     // Local modules get a run of their own, and remote ones are not in this folder.
     command.args(["--format=json", "--call-module-type=none"]);
-    command.args(
-        settings.find(|file| file.exists()).map(|file| format!("--config={}", file.display())),
-    );
+    command.args(settings.map(|file| format!("--config={}", file.display())));
     let ran = run(&mut command, folder)?;
     let Ok(report) = serde_json::from_str::<Value>(&ran.stdout) else {
         return Ok(ran.unknown("tflint"));

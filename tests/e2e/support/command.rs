@@ -25,6 +25,18 @@ pub fn statekeep(line: &str) -> Command {
     command
 }
 
+/// The same command, after a shell has set limits or traps for it.
+pub fn after_shell(script: &str, command: &Command) -> Command {
+    let mut shell = isolated("sh");
+    shell
+        .args(["-c", &format!("{script}; exec \"$@\""), "sh"])
+        .arg(command.get_program())
+        .args(command.get_args());
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell.current_dir(command.get_current_dir().unwrap_or(".".as_ref()));
+    shell
+}
+
 pub fn finish(command: &mut Command) -> Finished {
     Running::start(command).finish()
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 pub enum Weather {
     Clear,
     /// The round trip takes this much longer.
+    #[allow(dead_code, reason = "the benchmarks use it")]
     Latency(Duration),
     /// Both ways go a little at a time.
     Trickle,

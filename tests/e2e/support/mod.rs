@@ -29,7 +29,9 @@ pub use self::browser::Browser;
 pub use self::caller::{APPLY, Caller, PLAN, Reply, lock_info};
 pub use self::chromium::Chromium;
 pub use self::cluster::Cluster;
-pub use self::command::{Finished, Running, finish, finish_with_input, isolated, statekeep};
+pub use self::command::{
+    Finished, Running, after_shell, finish, finish_with_input, isolated, statekeep,
+};
 pub use self::database::{Database, Db};
 pub use self::inbox::Inbox;
 pub use self::issuer::{CLIENT_ID, Issuer, JOB_SECRET, changed, grant, now};

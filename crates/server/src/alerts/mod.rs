@@ -168,7 +168,7 @@ pub async fn list(
     filter: AlertFilter,
     paging: Paging,
 ) -> Result<AlertPage> {
-    let glob = filter.path.as_ref();
+    let (glob, reach) = (filter.path.as_ref(), paging::reach(actor, Operation::ListAlerts));
     let query = |before: Option<&str>| {
         let alerts = sql("SELECT * FROM alerts").push(if filter.all {
             "WHERE TRUE"
@@ -179,7 +179,7 @@ pub async fn list(
             Some(kind) => alerts.with("AND kind = ?", Some(kind.to_string())),
             None => alerts.with("AND kind <> ?", Some(AlertKind::PlanWaiting.to_string())),
         };
-        Ok(paging::within(alerts, glob)
+        Ok(paging::within(alerts, glob.or(reach.as_ref()))
             .with("AND id < ?", paging::number(before)?)
             .push("ORDER BY id DESC"))
     };

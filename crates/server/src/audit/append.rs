@@ -6,7 +6,7 @@ use statekeep_api::{StatePath, Time, chain};
 use super::NewEvent;
 use crate::app::App;
 use crate::error::Result;
-use crate::store::{Connection, change, columns, from_row, insert, sql};
+use crate::store::{Connection, change, columns, from_row, insert_all, sql};
 
 pub(super) struct ChainHead {
     pub seq: i64,
@@ -30,7 +30,7 @@ pub async fn append(db: &mut Connection, events: Vec<NewEvent>) -> Result<()> {
         return Ok(());
     }
     let mut head: ChainHead = sql("SELECT * FROM audit_head").for_update(db).one(db).await?;
-    let time = Time::now();
+    let (time, mut rows) = (Time::now(), Vec::new());
     for NewEvent(mut event, _) in events {
         (event.seq, event.time, event.prev) = (head.seq + 1, time, head.hash);
         let body = serde_json::to_string(&event)?;
@@ -50,7 +50,12 @@ pub async fn append(db: &mut Connection, events: Vec<NewEvent>) -> Result<()> {
             body: body,
             hash: &head.hash,
         };
-        insert("audit_events", row).execute(db).await?;
+        rows.push(row);
+    }
+    // A few sizes only, so that each statement is prepared once.
+    while !rows.is_empty() {
+        let count = 1 << rows.len().min(32).ilog2();
+        insert_all("audit_events", rows.drain(..count).collect()).execute(db).await?;
     }
     sql("UPDATE audit_head SET seq = $1, hash = $2")
         .bind(head.seq)

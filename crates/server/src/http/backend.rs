@@ -3,7 +3,6 @@
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use statekeep_api::{StatePath, Time};
 
@@ -69,7 +68,7 @@ pub async fn handle(
         Verb::Get => state_or_none(read::current(&app, &actor, &path).await),
         Verb::Post | Verb::Put => {
             let lock_id = query.lock_id.as_deref().filter(|id| !id.is_empty()).map(tidy);
-            let upload = upload::state(request, app.max_state_size);
+            let upload = upload::state(&app, request);
             head::write(&app, &actor, &path, lock_id, upload).await.map(|_| saved)
         }
         Verb::Lock => lock(&app, &actor, &path, &upload::small(request).await?).await,
@@ -87,7 +86,7 @@ pub async fn outputs(
     state_or_none(read::outputs(&app, &actor, &path_of(&address)?).await)
 }
 
-fn state_or_none(read: Result<Option<Bytes>>) -> Result<Response> {
+fn state_or_none(read: Result<Option<impl IntoResponse>>) -> Result<Response> {
     match read {
         Ok(Some(content)) => Ok(reply::state_file(content)),
         Ok(None) => Ok(StatusCode::NOT_FOUND.into_response()),

@@ -14,13 +14,13 @@ mod ui;
 mod upload;
 
 use axum::Router;
-use axum::http::Uri;
+use axum::http::{Extensions, HeaderMap, Uri};
 use axum::middleware::from_fn_with_state;
 use strum::VariantNames;
 use tokio_util::task::TaskTracker;
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
-use tower_http::compression::predicate::SizeAbove;
+use tower_http::compression::predicate::{Predicate, SizeAbove};
 
 pub use self::cloud::cloud_route_list;
 pub use self::listener::Listener;
@@ -35,11 +35,11 @@ fn router(app: &App, requests: &TaskTracker) -> Router {
         .merge(ui::routes())
         .fallback(unknown_route)
         .method_not_allowed_fallback(async || wrong_method())
-        .layer(
-            CompressionLayer::new()
-                .quality(CompressionLevel::Fastest)
-                .compress_when(SizeAbove::new(256)),
-        )
+        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest).compress_when(
+            SizeAbove::new(256).and(|_, _, _: &HeaderMap, marks: &Extensions| {
+                marks.get::<reply::Incompressible>().is_none()
+            }),
+        ))
         .layer(from_fn_with_state((app.clone(), requests.clone()), observe::observe))
         .with_state(app.clone())
 }

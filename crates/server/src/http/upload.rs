@@ -17,21 +17,31 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::io::StreamReader;
 
+use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::keys::content::Upload;
+use crate::load::{Budget, SMALL, Share, compute};
 use crate::storage;
 
 pub const STATE_ADVICE: &str = "Raise max_state_size on the server, or split the stack";
 const SMALL_LIMIT: u64 = 64_000;
+/// By how much gzip shrinks a state.
+const USUAL_RATIO: u64 = 15;
+/// Each is a second copy of up to 400 kB.
+const UNHASHED_PIECES: usize = 32;
 const STALL: Duration = Duration::from_secs(60);
 
 /// A lock or a JSON request.
 pub async fn small(request: Request) -> Result<Bytes> {
-    read(request, SMALL_LIMIT, "Send less").await?.checked().await
+    read(request, SMALL_LIMIT, "Send less", None).await?.checked().await
 }
 
-pub async fn state(request: Request, limit: u64) -> Result<Upload> {
-    read(request, limit, STATE_ADVICE).await
+pub async fn state(app: &App, request: Request) -> Result<Upload> {
+    within(app, request, app.max_state_size).await
+}
+
+pub async fn within(app: &App, request: Request, limit: u64) -> Result<Upload> {
+    read(request, limit, STATE_ADVICE, Some(&app.uploads)).await
 }
 
 /// For a body of any size, which is never held whole.
@@ -52,7 +62,12 @@ pub fn too_large(limit: u64, advice: &str) -> Error {
     Error::new(Kind::TooLarge, "too_large", message)
 }
 
-async fn read(request: Request, limit: u64, advice: &str) -> Result<Upload> {
+async fn read(
+    request: Request,
+    limit: u64,
+    advice: &str,
+    budget: Option<&Budget>,
+) -> Result<Upload> {
     let too_large = || too_large(limit, advice);
     let (parts, mut body) = request.into_parts();
     let gzipped = match parts.headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes()) {
@@ -70,9 +85,20 @@ async fn read(request: Request, limit: u64, advice: &str) -> Result<Upload> {
         return Err(too_large());
     }
 
-    let (pieces, checksum) = parts.headers.get("content-md5").cloned().map(check_md5).unzip();
-    let mut content = Vec::with_capacity(announced as usize);
+    let expected = body
+        .size_hint()
+        .exact()
+        .map(|length| length.saturating_mul(if gzipped { USUAL_RATIO } else { 1 }));
+    let (mut budget, mut share) = (budget, Share::default());
+    let mut stated = parts.headers.get("content-md5").cloned();
+    let (pieces, checksum) = stated.take_if(|_| announced > SMALL as u64).map(check_md5).unzip();
+    let mut content = Vec::new();
     loop {
+        // A body that does not say its length counts as the largest, once it is no longer small.
+        if let Some(budget) = budget.take_if(|_| expected.is_some() || content.len() > SMALL) {
+            share = budget.take(expected.unwrap_or(limit).min(limit)).await;
+            content.reserve_exact(announced as usize);
+        }
         let frame = match tokio::time::timeout(STALL, body.frame()).await {
             Ok(None) => break,
             Ok(Some(Ok(frame))) => frame,
@@ -89,11 +115,17 @@ async fn read(request: Request, limit: u64, advice: &str) -> Result<Upload> {
             return Err(too_large());
         }
         if let Some(pieces) = &pieces {
-            pieces.send(piece.clone()).map_err(Error::fault)?;
+            pieces.send(piece.clone()).await.map_err(Error::fault)?;
         }
         content.extend_from_slice(piece);
     }
     drop(pieces);
+    if let Some(stated) = stated {
+        content = compute(content.len(), move || {
+            require_md5(&stated, Md5::new_with_prefix(&content)).map(|()| content)
+        })
+        .await??;
+    }
 
     if gzipped {
         content = tokio::task::spawn_blocking(move || gunzip(&content, limit.saturating_add(1)))
@@ -102,22 +134,27 @@ async fn read(request: Request, limit: u64, advice: &str) -> Result<Upload> {
     if content.len() as u64 > limit {
         Err(too_large())
     } else {
-        Ok(Upload { content: content.into(), checksum, forced: false })
+        Ok(Upload { checksum, ..Upload::new(content, share.into()) })
     }
 }
 
+fn require_md5(stated: &HeaderValue, md5: Md5) -> Result<()> {
+    let message =
+        "the body does not match its Content-MD5 checksum, so it changed on the way; send it again";
+    let matches = *stated == BASE64_STANDARD.encode(md5.finalize());
+    if matches { Ok(()) } else { Err(Error::invalid("checksum_mismatch", message)) }
+}
+
 /// MD5 is the slowest step of a write, so it runs beside the others, from the first piece on.
-fn check_md5(stated: HeaderValue) -> (mpsc::UnboundedSender<Bytes>, JoinHandle<Result<()>>) {
-    let (sender, mut pieces) = mpsc::unbounded_channel::<Bytes>();
+fn check_md5(stated: HeaderValue) -> (mpsc::Sender<Bytes>, JoinHandle<Result<()>>) {
+    let (sender, mut pieces) = mpsc::channel::<Bytes>(UNHASHED_PIECES);
     let check = tokio::spawn(async move {
         let mut md5 = Md5::new();
         while let Some(piece) = pieces.recv().await {
             md5.update(piece);
             tokio::task::yield_now().await;
         }
-        let message = "the body does not match its Content-MD5 checksum, so it changed on the way; send it again";
-        let matches = stated == BASE64_STANDARD.encode(md5.finalize());
-        if matches { Ok(()) } else { Err(Error::invalid("checksum_mismatch", message)) }
+        require_md5(&stated, md5)
     });
     (sender, check)
 }

@@ -1,12 +1,15 @@
 //! A state file's way into the database and out again.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use statekeep_formats::state::{Header, NotAState};
-use statekeep_seal::{ContentHash, ContentKey, Envelope, Kind, Shelf, Slot};
+use statekeep_seal::{Compressed, ContentHash, ContentKey, Envelope, Kind, Shelf, Slot};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::load::{Counted, SMALL, Share, compute};
 use crate::plans;
 use crate::states::{State, versions};
 use crate::store::{Connection, Single, Transaction, columns, from_row, insert, sql};
@@ -17,9 +20,18 @@ pub struct Upload {
     pub checksum: Option<JoinHandle<Result<()>>>,
     /// Its sender asks to replace a later serial or another lineage.
     pub forced: bool,
+    pub share: Arc<Share>,
 }
 
 impl Upload {
+    pub fn new(content: Vec<u8>, share: Arc<Share>) -> Self {
+        Self {
+            content: Bytes::from_owner(Counted(content, share.clone())),
+            checksum: None,
+            forced: false,
+            share,
+        }
+    }
     pub async fn checked(self) -> Result<Bytes> {
         if let Some(checksum) = self.checksum {
             checksum.await??;
@@ -42,6 +54,12 @@ pub struct Sealed<H = Header> {
     hash: ContentHash,
     envelope: Envelope,
     key: ContentKey,
+}
+
+/// Content that has authenticated whole, and is inflated as it is sent.
+pub struct Download {
+    pub content: Compressed,
+    pub share: Share,
 }
 
 /// The columns with which a version or quarantined write finds and opens its content.
@@ -93,10 +111,11 @@ impl Sealed<()> {
 impl Sealed {
     pub async fn new(content: Bytes) -> Result<Self> {
         let (size, shared) = (content.len() as i64, content.clone());
-        let reading = spawn_blocking(move || (Header::read(&shared), ContentHash::of(&shared)));
-        let (envelope, key) =
-            spawn_blocking(move || Envelope::seal(Kind::State, &content)).await??;
-        let (header, hash) = reading.await?;
+        let reading =
+            compute(size as usize, move || (Header::read(&shared), ContentHash::of(&shared)));
+        let sealing = compute(size as usize, move || Envelope::seal(Kind::State, &content));
+        let (sealed, (header, hash)) = tokio::try_join!(sealing, reading)?;
+        let (envelope, key) = sealed?;
         Ok(Self { header: header.map_err(not_a_state)?, size, hash, envelope, key })
     }
 
@@ -190,6 +209,26 @@ impl<'a> Place<'a> {
 
     /// The bytes that were written.
     pub async fn open(&self, app: &App, filed: &Filed) -> Result<Bytes> {
+        let compressed = self.unseal(app, filed).await?;
+        let inflated = compute(compressed.size(), move || compressed.whole()).await?;
+        inflated.map(Bytes::from).map_err(|cause| self.damaged(cause))
+    }
+
+    /// For sending on. It waits until there is memory for it.
+    pub async fn download(&self, app: &App, filed: &Filed) -> Result<Download> {
+        let mut share = Share::default();
+        if filed.size as usize > SMALL {
+            let stored = sql(
+                "SELECT CAST(coalesce(sum(length(data)), 0) AS BIGINT) AS value FROM chunks WHERE content_id = $1",
+            );
+            let Single::<i64>(stored) =
+                stored.bind(&filed.content_id).one(&mut app.store.read().await?).await?;
+            share = app.downloads.take(stored as u64).await;
+        }
+        Ok(Download { content: self.unseal(app, filed).await?, share })
+    }
+
+    async fn unseal(&self, app: &App, filed: &Filed) -> Result<Compressed> {
         let mut opened = self.open_as_seen(app, filed).await;
         // A purge or a rotation may replace the keys and then the content after their rows are read.
         for _ in 0..3 {
@@ -241,15 +280,17 @@ impl<'a> Place<'a> {
         update.with(by_number, Some(self.number)).execute(tx).await.map(drop)
     }
 
-    async fn open_as_seen(&self, app: &App, filed: &Filed) -> Result<Bytes> {
+    async fn open_as_seen(&self, app: &App, filed: &Filed) -> Result<Compressed> {
         let key = self.key(app, filed).await?;
         let query = sql("SELECT data AS value FROM chunks WHERE content_id = $1 ORDER BY number");
         let rows = query.bind(&filed.content_id).all(&mut app.store.read().await?).await?;
-        let chunks = rows.into_iter().map(|Single(chunk)| chunk).collect();
+        let chunks: Vec<Vec<u8>> = rows.into_iter().map(|Single(chunk)| chunk).collect();
+        let stored = chunks.iter().map(Vec::len).sum::<usize>();
 
         let envelope = Envelope { kind: self.kind(), id: filed.content_id.clone(), chunks };
         let size = filed.size as usize;
-        let opened = spawn_blocking(move || envelope.open(&key, size)).await?;
-        opened.map(Bytes::from).map_err(|cause| self.damaged(cause))
+        // Decrypting is several times quicker than other work.
+        let opened = compute(stored / 4, move || envelope.unseal(&key, size)).await?;
+        opened.map_err(|cause| self.damaged(cause))
     }
 }

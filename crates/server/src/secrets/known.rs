@@ -102,6 +102,10 @@ impl Known {
         Ok(known)
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.fingerprints.len()
+    }
+
     pub fn contains(&self, fingerprint: &str) -> bool {
         self.fingerprints.contains(fingerprint)
     }

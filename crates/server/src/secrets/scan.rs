@@ -1,12 +1,14 @@
 //! Scanning what has been written, after the writer has had its answer.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+use std::mem::take;
 use std::time::Duration;
 
 use statekeep_api::StatePath;
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::state;
-use statekeep_scan::Scanner;
+use statekeep_scan::{Scanner, Series};
+use statekeep_seal::Shelf;
 
 use super::known::{Known, remember};
 use super::report::{Reach, Report};
@@ -19,7 +21,7 @@ use crate::keys::content::Place;
 use crate::states::links::{self, SeenIn};
 use crate::states::upstreams::upstream;
 use crate::states::{State, versions};
-use crate::store::{Single, Sql, Transaction, change, sql};
+use crate::store::{Connection, Single, Sql, Transaction, change, sql};
 
 /// Lets a run finish its writes first, so that scanning does not compete with it.
 const QUIET_TIME: Duration = Duration::from_secs(5);
@@ -28,61 +30,98 @@ pub async fn scan_soon(tx: &mut Transaction, path: &StatePath) -> Result<()> {
     jobs::enqueue(tx, jobs::SCAN, path.as_str(), QUIET_TIME).await
 }
 
+/// Versions are scanned in order, so those after the last that has a report are the ones left.
+async fn pending<'s>(db: &mut Connection, state: &'s State) -> Result<Vec<Place<'s>>> {
+    let last =
+        sql("SELECT coalesce(max(number), 0) AS value FROM scans WHERE path = $1 AND shelf = $2");
+    let Single::<i64>(last) = last.bind(&state.path).bind(Shelf::Version.name()).one(db).await?;
+    let versions = (last + 1).max(state.first_version)..=state.head.unwrap_or(0);
+    let writes = sql("SELECT id AS value FROM quarantine q WHERE path = $1 AND status = 'pending'
+        AND NOT EXISTS (SELECT 1 FROM scans WHERE path = $1 AND shelf = $2 AND number = q.id) ORDER BY id");
+    let writes = writes.bind(&state.path).bind(Shelf::Quarantined.name()).all(db).await?;
+    let writes =
+        writes.into_iter().map(|Single(number)| Place { state, shelf: Shelf::Quarantined, number });
+    Ok(versions
+        .map(|number| Place { state, shelf: Shelf::Version, number })
+        .chain(writes)
+        .collect())
+}
+
+#[derive(Default)]
+struct Scanned {
+    report: Report,
+    /// They record the secrets that are new.
+    statements: Vec<Sql>,
+    /// `None` if it could not be read.
+    upstreams: Option<BTreeSet<StatePath>>,
+}
+
 /// Oldest first, so that each scan knows the secrets of those before it.
 pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
     let mut db = app.store.read().await?;
     let Some(state) = State::find(&mut db, path).await? else { return Ok(()) };
-    let done = sql("SELECT shelf || number AS value FROM scans WHERE path = $1")
-        .bind(path)
-        .all(&mut db)
-        .await?;
-    let done: HashSet<String> = done.into_iter().map(|Single(place)| place).collect();
-    let places = Place::all(&mut db, &state).await?;
+    let places = pending(&mut db, &state).await?;
     drop(db);
-    for place in places
-        .into_iter()
-        .filter(|place| !done.contains(&format!("{}{}", place.shelf.name(), place.number)))
-    {
+    let (mut series, mut expected) = (Series::default(), 0);
+    for place in places {
         let known = Known::on(app, path).await?;
+        // Another scan has found a secret, of which the series has seen no copies.
+        let mut carried =
+            Some(take(&mut series)).filter(|_| known.count() == expected).unwrap_or_default();
+        expected = known.count();
         let (shared, owned_path) = (app.clone(), path.clone());
-        let scanned = read(app, place, move |text, entries| {
-            (scan(&shared, &owned_path, &known, entries), upstreams_in(text, entries))
-        })
-        .await?;
-        let ((report, statements), upstreams) = match scanned {
-            Ok((scanned, upstreams)) => (scanned?, Some(upstreams)),
-            Err(cause) => ((Report { unread: vec![cause], ..Report::default() }, Vec::new()), None),
+        let look = move |text: &str, entries: &[Entry]| {
+            (scan(&shared, &owned_path, &known, &mut carried, text, entries), carried)
         };
-        let record = report.insert(app, place)?.push("ON CONFLICT DO NOTHING");
-        let (version, quarantine_id) = place.numbers();
-        change!(app.store, path, [path], |tx| {
-            State::lock(tx, &path).await?;
-            let mut new = 0;
-            for statement in statements {
-                new += statement.execute(tx).await?;
+        let scanned = match read(app, place, look).await? {
+            Ok((scanned, carried)) => {
+                series = carried;
+                scanned?
             }
-            if new > 0 {
-                let event = NewEvent::by_server("secrets.found").path(&path).version(version);
-                tx.record(event.with("quarantine_id", quarantine_id).with("count", new));
-            }
-            if record.execute(tx).await? == 0 {
-                return Ok(());
-            }
-            if !report.sightings.is_empty() || !report.unread.is_empty() {
-                tally::note_findings(tx, &path, report.unread.is_empty()).await?;
-            }
-            if let Some((number, upstreams)) = version.zip(upstreams)
-                && let Some((version, _)) = versions::find(tx, &path, number).await?
-            {
-                tally::set_live(tx, &path, report.sightings.len() as i64, version.authored_at)
-                    .await?;
-                links::replace(tx, &path, SeenIn::State, upstreams).await?;
-            }
-            Ok(())
-        })
-        .await?;
+            Err(cause) => Scanned {
+                report: Report { unread: vec![cause], ..Report::default() },
+                ..Scanned::default()
+            },
+        };
+        expected += scanned.statements.len();
+        store(app, place, scanned).await?;
     }
     Ok(())
+}
+
+async fn store(
+    app: &App,
+    place: Place<'_>,
+    Scanned { report, statements, upstreams }: Scanned,
+) -> Result<()> {
+    let (path, record) =
+        (&place.state.path, report.insert(app, place)?.push("ON CONFLICT DO NOTHING"));
+    let (version, quarantine_id) = place.numbers();
+    change!(app.store, path, [path], |tx| {
+        State::lock(tx, &path).await?;
+        let mut new = 0;
+        for statement in statements {
+            new += statement.execute(tx).await?;
+        }
+        if new > 0 {
+            let event = NewEvent::by_server("secrets.found").path(&path).version(version);
+            tx.record(event.with("quarantine_id", quarantine_id).with("count", new));
+        }
+        if record.execute(tx).await? == 0 {
+            return Ok(());
+        }
+        if !report.sightings.is_empty() || !report.unread.is_empty() {
+            tally::note_findings(tx, &path, report.unread.is_empty()).await?;
+        }
+        if let Some((number, upstreams)) = version.zip(upstreams)
+            && let Some((version, _)) = versions::find(tx, &path, number).await?
+        {
+            tally::set_live(tx, &path, report.sightings.len() as i64, version.authored_at).await?;
+            links::replace(tx, &path, SeenIn::State, upstreams).await?;
+        }
+        Ok(())
+    })
+    .await
 }
 
 fn upstreams_in(text: &str, entries: &[Entry]) -> BTreeSet<StatePath> {
@@ -112,14 +151,16 @@ pub async fn read<T: Send + 'static>(
     Ok(tokio::task::spawn_blocking(parse_and_work).await?)
 }
 
-/// The report, and the statements that record the secrets that are new.
 fn scan(
     app: &App,
     path: &StatePath,
     known: &Known,
-    entries: &[Entry],
-) -> Result<(Report, Vec<Sql>)> {
-    let scan = Scanner { known: Some(known), ..Scanner::new(&app.catalog) }.scan(entries);
+    series: &mut Series,
+    text: &str,
+    all: &[Entry],
+) -> Result<Scanned> {
+    let (entries, scan) =
+        series.scan(&Scanner { known: Some(known), ..Scanner::new(&app.catalog) }, all);
     let (mut report, mut statements) = (Report::default(), Vec::new());
     for hit in &scan.hits {
         let fingerprint = app.keys.fingerprints.fingerprint(hit.secret.as_bytes());
@@ -127,7 +168,7 @@ fn scan(
             statements.push(remember(app, path, &fingerprint, &hit.secret)?);
         }
         let sighting = report.sightings.entry(fingerprint).or_default();
-        sighting.places.push(scan.finding(entries, hit));
+        sighting.places.push(scan.finding(&entries, hit));
         sighting.reach = sighting.reach.max(match &entries[hit.entry] {
             entry if entry.kind != Kind::Value => Reach::State,
             output if output.marks.0.is_empty() => Reach::Outputs,
@@ -136,5 +177,5 @@ fn scan(
     }
     report.unread =
         scan.unread.iter().map(|unread| format!("{}: {}", unread.address, unread.cause)).collect();
-    Ok((report, statements))
+    Ok(Scanned { report, statements, upstreams: Some(upstreams_in(text, all)) })
 }

@@ -67,12 +67,15 @@ pub async fn list(
     only_live: bool,
     paging: Paging,
 ) -> Result<Rows<Tally>> {
+    let reach = paging::reach(actor, Operation::ListSecrets);
     let query = |after: Option<&str>| {
         let states = sql("SELECT path, live_secrets AS live, has_unscanned,
             (SELECT count(*) FROM secrets WHERE secrets.path = states.path) AS ever
             FROM states WHERE has_findings");
         let states = states.push(if only_live { "AND live_secrets > 0" } else { "" });
-        Ok(paging::within(states, glob).with("AND path > ?", after).push("ORDER BY path"))
+        Ok(paging::within(states, glob.or(reach.as_ref()))
+            .with("AND path > ?", after)
+            .push("ORDER BY path"))
     };
     paging::page_of_paths(app, actor, Operation::ListSecrets, glob, paging, query).await
 }

@@ -10,13 +10,15 @@ use crate::app::App;
 use crate::audit::{self, NewEvent};
 use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
+use crate::keys::content::Download;
+use crate::load::compute;
 use crate::plans::Record;
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::runs;
 use crate::store::{Connection, Single, sql};
 
 /// `None` means that there is no state, on which a client plans to create everything.
-pub async fn current(app: &App, actor: &Actor, path: &StatePath) -> Result<Option<Bytes>> {
+pub async fn current(app: &App, actor: &Actor, path: &StatePath) -> Result<Option<Download>> {
     let may = |operation| allows(actor, operation, Scope::Path(path));
     if !may(Operation::ReadCurrent) && may(Operation::FindNoState) {
         let state = State::find(&mut app.store.read().await?, path).await?;
@@ -24,7 +26,8 @@ pub async fn current(app: &App, actor: &Actor, path: &StatePath) -> Result<Optio
             return Ok(None);
         }
     }
-    head_as(app, actor, path, Operation::ReadCurrent, Ok).await
+    let open = |state: State, number| async move { versions::download(app, &state, number).await };
+    head_as(app, actor, path, Operation::ReadCurrent, open).await
 }
 
 /// The current state with nothing but the outputs that the caller may see.
@@ -32,13 +35,17 @@ pub async fn outputs(app: &App, actor: &Actor, path: &StatePath) -> Result<Optio
     let with_sensitive = allows(actor, Operation::ReadSensitiveOutputs, Scope::Path(path));
     let operation =
         if with_sensitive { Operation::ReadSensitiveOutputs } else { Operation::ReadOutputs };
-    let name = path.clone();
-    let cut = move |content: Bytes| {
-        only_outputs(&content, with_sensitive).map(Bytes::from).map_err(|cause| {
-            Error::conflict("unreadable", format!("the outputs of {name} cannot be read: {cause}"))
+    let open = |state: State, number| async move {
+        let (version, _) = versions::require(&mut app.store.read().await?, &state, number).await?;
+        let _share = app.downloads.take(version.size as u64).await;
+        let content = versions::open(app, &state, number).await?;
+        let outputs =
+            compute(content.len(), move || only_outputs(&content, with_sensitive)).await?;
+        outputs.map(Bytes::from).map_err(|cause| {
+            Error::conflict("unreadable", format!("the outputs of {path} cannot be read: {cause}"))
         })
     };
-    head_as(app, actor, path, operation, cut).await
+    head_as(app, actor, path, operation, open).await
 }
 
 /// The current version's record, for a client that asks before it downloads.
@@ -69,13 +76,13 @@ async fn readable(app: &App, db: &mut Connection, path: &StatePath) -> Result<Op
     }
 }
 
-async fn head_as(
+async fn head_as<T, F: Future<Output = Result<T>>>(
     app: &App,
     actor: &Actor,
     path: &StatePath,
     operation: Operation,
-    shape: impl FnOnce(Bytes) -> Result<Bytes> + Send + 'static,
-) -> Result<Option<Bytes>> {
+    open: impl FnOnce(State, i64) -> F,
+) -> Result<Option<T>> {
     perform(app, actor, operation, Scope::Path(path), async {
         let mut db = app.store.read().await?;
         let state = readable(app, &mut db, path).await?;
@@ -86,8 +93,7 @@ async fn head_as(
         drop(db);
         let open = async {
             let Some((state, number)) = state.zip(number) else { return Ok(None) };
-            let content = versions::open(app, &state, number).await?;
-            tokio::task::spawn_blocking(move || shape(content)).await?.map(Some)
+            open(state, number).await.map(Some)
         };
         // The commit waits for the disk while the content opens. Should that fail, a second event says so.
         let event = NewEvent::new(actor, operation).path(path).version(number);
@@ -139,10 +145,10 @@ async fn confirm_absence(
     Ok(now)
 }
 
-pub async fn version(app: &App, actor: &Actor, path: &StatePath, number: i64) -> Result<Bytes> {
+pub async fn version(app: &App, actor: &Actor, path: &StatePath, number: i64) -> Result<Download> {
     perform(app, actor, Operation::ReadVersion, Scope::Path(path), async {
         let state = State::require(&mut app.store.read().await?, path).await?;
-        let content = versions::open(app, &state, number).await?;
+        let content = versions::download(app, &state, number).await?;
         let event = NewEvent::new(actor, Operation::ReadVersion).path(path).version(Some(number));
         audit::record(app, event.with("current", state.current() == Some(number))).await?;
         Ok(content)

@@ -10,7 +10,7 @@ use crate::paging::{self, Rows};
 use crate::policy::{Operation, Scope, allows, perform};
 
 /// Up to this many states are listed whole.
-const WHOLE: usize = 40;
+const WHOLE: usize = 25;
 const PER_LEVEL: usize = 25;
 
 pub enum Twig {
@@ -32,6 +32,11 @@ pub async fn branch(app: &App, actor: &Actor, wanted: Wanted<'_>) -> Result<Rows
     let reach = paging::reach(actor, Operation::ListStates);
     let reach = reach.as_ref().map_or("", Glob::prefix);
     let start = if reach.starts_with(&prefix) { reach } else { &prefix };
+    let end = if start.is_empty() {
+        "~".into()
+    } else {
+        paging::past_folder(start.trim_end_matches('/'))
+    };
     let pattern = wanted.text.map(|text| {
         let plain = text.trim().to_lowercase().replace(['%', '\\', '\0'], " ");
         format!("%{}%", plain.replace('_', "\\_"))
@@ -42,7 +47,7 @@ pub async fn branch(app: &App, actor: &Actor, wanted: Wanted<'_>) -> Result<Rows
             Some(after) => heads(false).with("AND path > ?", Some(after)),
             None => heads(false).with("AND path >= ?", Some(start)),
         };
-        let states = states.with("AND path < ?", Some(format!("{start}~")));
+        let states = states.with("AND path < ?", Some(&end));
         Ok(states
             .with("AND lower(path) LIKE ? ESCAPE '\\'", pattern.as_ref())
             .push("ORDER BY path"))

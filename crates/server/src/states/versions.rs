@@ -8,7 +8,7 @@ use super::State;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
-use crate::keys::content::{Filed, Place};
+use crate::keys::content::{Download, Filed, Place};
 use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, perform};
 use crate::store::{Connection, from_row, sql};
@@ -86,6 +86,11 @@ pub async fn current(db: &mut Connection, state: &State) -> Result<Option<(Versi
 pub async fn open(app: &App, state: &State, number: i64) -> Result<Bytes> {
     let (_, filed) = require(&mut app.store.read().await?, state, number).await?;
     Place { state, shelf: Shelf::Version, number }.open(app, &filed).await
+}
+
+pub async fn download(app: &App, state: &State, number: i64) -> Result<Download> {
+    let (_, filed) = require(&mut app.store.read().await?, state, number).await?;
+    Place { state, shelf: Shelf::Version, number }.download(app, &filed).await
 }
 
 /// Newest first.

@@ -5,6 +5,7 @@ mod pool;
 mod row;
 mod scrub;
 mod sql;
+mod sqlite;
 mod transaction;
 mod transfer;
 mod writer;
@@ -17,7 +18,7 @@ use self::pool::Pool;
 pub(crate) use self::row::from_row;
 pub use self::row::{Column, FromRow, Row, Single};
 pub(crate) use self::sql::columns;
-pub use self::sql::{Connection, Sql, Value, insert, sql};
+pub use self::sql::{Connection, Sql, Value, insert, insert_all, sql};
 pub use self::transaction::Transaction;
 pub(crate) use self::transfer::{Import, Snapshot, TABLES};
 use self::writer::Writer;
@@ -40,7 +41,7 @@ impl Store {
         migrate::migrate(&mut tx).await?;
         tx.commit().await?;
         let readers = Pool::open(location, READERS).await?;
-        Ok(Self { readers, writer: Writer::start(writers.clone()), writers })
+        Ok(Self { readers, writer: Writer::start(writers.clone())?, writers })
     }
 
     /// A connection for reading what is committed. Hold it briefly, and only one at a time.

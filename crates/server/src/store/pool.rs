@@ -2,16 +2,16 @@
 
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection as _, PgPool, SqlitePool};
+use sqlx::{ConnectOptions, Connection as _, PgPool};
 
-use super::Connection;
+use super::{Connection, sqlite};
 use crate::error::{Error, Result};
 
-const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A commit must be flushed, and a replica that dies mid-transaction must not hold rows for ever.
 /// Row locks are what orders changes, which takes `read committed`.
@@ -30,34 +30,16 @@ pub enum Location<'a> {
 
 #[derive(Clone)]
 pub(super) enum Pool {
-    Sqlite(SqlitePool),
+    Sqlite(Arc<sqlite::Pool>),
     Postgres(PgPool),
 }
 
 impl Pool {
     pub async fn open(location: Location<'_>, size: u32) -> Result<Self> {
         match location {
-            Location::Sqlite(file) => Self::sqlite(file, size).await,
+            Location::Sqlite(file) => sqlite::Pool::open(file, size).await.map(Self::Sqlite),
             Location::Postgres(url) => Self::postgres(url, size).await,
         }
-    }
-
-    async fn sqlite(file: &Path, size: u32) -> Result<Self> {
-        let options = SqliteConnectOptions::new()
-            .filename(file)
-            .create_if_missing(true)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            .pragma("secure_delete", "ON")
-            .pragma("fullfsync", "ON")
-            .pragma("temp_store", "MEMORY")
-            .pragma("journal_size_limit", "67108864")
-            .disable_statement_logging();
-        let pool = SqlitePoolOptions::new()
-            .max_connections(size)
-            .acquire_timeout(ACQUIRE_TIMEOUT)
-            .test_before_acquire(false);
-        Ok(Self::Sqlite(pool.connect_with(options).await?))
     }
 
     async fn postgres(url: &str, size: u32) -> Result<Self> {
@@ -78,6 +60,12 @@ impl Pool {
         let first = tokio::time::timeout(ACQUIRE_TIMEOUT * 2, options.connect()).await;
         first.map_err(|_| Error::unavailable("it does not answer"))??.close().await?;
         let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(ACQUIRE_TIMEOUT);
+        // One that was in use just now is not worth a round trip to test.
+        let pool = pool.test_before_acquire(false).before_acquire(|db, last| {
+            Box::pin(async move {
+                Ok(last.idle_for < Duration::from_millis(100) || db.ping().await.is_ok())
+            })
+        });
         let pool = pool.after_connect(|db, _| {
             Box::pin(async { sqlx::raw_sql(POSTGRES_SESSION).execute(db).await.map(drop) })
         });

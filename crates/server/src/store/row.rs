@@ -1,8 +1,8 @@
 //! Reading rows from either database.
 
+use rusqlite::types::FromSql;
 use sqlx::Row as _;
 use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
 use statekeep_api::{
     AlertKind, DriftResult, Grant, Network, PlanStatus, Provenance, StatePath, Time, Verdict,
 };
@@ -10,7 +10,7 @@ use statekeep_api::{
 use crate::error::{Error, Result};
 
 pub enum Row {
-    Sqlite(SqliteRow),
+    Sqlite(super::sqlite::Row),
     Postgres(PgRow),
 }
 
@@ -36,7 +36,11 @@ macro_rules! column_types {
         impl Column for $target {
             fn read(row: &Row, name: &str) -> Result<Option<Self>> {
                 let stored: Option<$stored> = match row {
-                    Row::Sqlite(row) => row.try_get(name)?,
+                    Row::Sqlite(row) => {
+                        let cell = row.names.iter().zip(&row.cells).find(|(it, _)| *it == name);
+                        let (_, cell) = cell.ok_or_else(|| Error::fault(format!("there is no column {name}")))?;
+                        FromSql::column_result(cell.into()).map_err(Error::fault)?
+                    }
                     Row::Postgres(row) => row.try_get(name)?,
                 };
                 stored.map($convert).transpose()

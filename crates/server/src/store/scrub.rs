@@ -33,7 +33,7 @@ impl Store {
         // which drops the copies and the setting, and rolls back after a failure.
         let mut db = self.writers.acquire().await?;
         if let Connection::Sqlite(db) = &mut db {
-            db.close_on_drop();
+            db.closes_on_drop = true;
         }
         db.script(REBUILD_KEY_TABLES).await?;
         // It waits for readers; one that stays in the way shows as `busy`, not as an error.

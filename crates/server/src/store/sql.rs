@@ -3,14 +3,14 @@
 //! Query text is always `&'static str`, so a caller's text can only ever be a bound value.
 
 use sqlx::pool::PoolConnection;
-use sqlx::{AssertSqlSafe, Postgres, Sqlite};
+use sqlx::{AssertSqlSafe, Postgres};
 use statekeep_api::{Provenance, StatePath, Time};
 
 use super::row::{FromRow, Row};
 use crate::error::{Error, Result};
 
 pub enum Connection {
-    Sqlite(PoolConnection<Sqlite>),
+    Sqlite(super::sqlite::Connection),
     Postgres(PoolConnection<Postgres>),
 }
 
@@ -18,7 +18,7 @@ impl Connection {
     /// Runs statements that take no values.
     pub(super) async fn script(&mut self, text: &'static str) -> Result<()> {
         match self {
-            Self::Sqlite(db) => sqlx::raw_sql(text).execute(&mut **db).await.map(drop)?,
+            Self::Sqlite(db) => db.script(text).await?,
             Self::Postgres(db) => sqlx::raw_sql(text).execute(&mut **db).await.map(drop)?,
         }
         Ok(())
@@ -76,11 +76,27 @@ pub(super) fn built(text: String, values: Vec<Value>) -> Sql {
 
 /// An `INSERT` that keeps each column beside its value.
 pub fn insert(table: &'static str, row: Vec<(&'static str, Value)>) -> Sql {
-    let (columns, values): (Vec<_>, Vec<_>) = row.into_iter().unzip();
+    insert_all(table, vec![row])
+}
+
+/// The rows must all have the same columns.
+pub fn insert_all(table: &'static str, rows: Vec<Vec<(&'static str, Value)>>) -> Sql {
+    let columns: Vec<&str> = rows.first().into_iter().flatten().map(|(name, _)| *name).collect();
+    insert_values(table, &columns, rows.into_iter().flatten().map(|(_, value)| value).collect())
+}
+
+/// `values` has one row after another. The names must be the database's own.
+pub(super) fn insert_values(table: &str, columns: &[&str], values: Vec<Value>) -> Sql {
     let places: Vec<String> = (1..=values.len()).map(|n| format!("${n}")).collect();
-    let text =
-        format!("INSERT INTO {table} ({}) VALUES ({})", columns.join(", "), places.join(", "));
-    Sql { text, values }
+    let rows: Vec<String> = places.chunks(columns.len().max(1)).map(|row| row.join(", ")).collect();
+    Sql {
+        text: format!(
+            "INSERT INTO {table} ({}) VALUES ({})",
+            columns.join(", "),
+            rows.join("), (")
+        ),
+        values,
+    }
 }
 
 /// `columns! { path: &path, head: 1 }`, for [`insert`].
@@ -137,14 +153,16 @@ impl Sql {
     /// Returns the number of rows changed.
     pub async fn execute(self, db: &mut Connection) -> Result<u64> {
         Ok(match db {
-            Connection::Sqlite(db) => query!(self).execute(&mut **db).await?.rows_affected(),
+            Connection::Sqlite(db) => db.query(self.text, self.values).await?.changed,
             Connection::Postgres(db) => query!(self).execute(&mut **db).await?.rows_affected(),
         })
     }
 
     pub async fn all<T: FromRow>(self, db: &mut Connection) -> Result<Vec<T>> {
         match db {
-            Connection::Sqlite(db) => read(query!(self).fetch_all(&mut **db).await?, Row::Sqlite),
+            Connection::Sqlite(db) => {
+                read(db.query(self.text, self.values).await?.rows, Row::Sqlite)
+            }
             Connection::Postgres(db) => {
                 read(query!(self).fetch_all(&mut **db).await?, Row::Postgres)
             }

@@ -15,7 +15,20 @@ pub struct Transaction {
 
 impl Transaction {
     pub(super) async fn begin(pool: &Pool) -> Result<Self> {
-        let mut tx = Self { db: pool.acquire().await?, events: Vec::new(), open: true };
+        Self::begin_on(pool.acquire().await?).await
+    }
+
+    /// For a caller that has a thread to itself.
+    pub(super) async fn begin_blocking(pool: &Pool) -> Result<Self> {
+        let mut db = pool.acquire().await?;
+        if let Connection::Sqlite(db) = &mut db {
+            db.may_block = true;
+        }
+        Self::begin_on(db).await
+    }
+
+    async fn begin_on(db: Connection) -> Result<Self> {
+        let mut tx = Self { db, events: Vec::new(), open: true };
         let begin = match tx.db {
             // A deferred transaction could not wait for the write lock.
             Connection::Sqlite(_) => "BEGIN IMMEDIATE",
@@ -73,7 +86,7 @@ impl Drop for Transaction {
     fn drop(&mut self) {
         // Closing rolls back; the pool would hand the open transaction to the next user.
         match &mut self.db {
-            Connection::Sqlite(db) if self.open => db.close_on_drop(),
+            Connection::Sqlite(db) => db.closes_on_drop |= self.open,
             Connection::Postgres(db) if self.open => db.close_on_drop(),
             _ => {}
         }

@@ -3,11 +3,13 @@
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use rmpv::Value as Cell;
-use sqlx::{AssertSqlSafe, Column as _, Row as _, TypeInfo, ValueRef};
+use rusqlite::types::Value as Stored;
+use sqlx::postgres::{PgColumn, PgRow};
+use sqlx::{AssertSqlSafe, Column as _, Row as _, TypeInfo};
 
 use super::pool::Pool;
-use super::sql::built;
-use super::{Connection, Location, Row, Single, Store, Transaction, Value, from_row, migrate, sql};
+use super::sql::{built, insert_values};
+use super::{Connection, Location, Single, Store, Transaction, Value, from_row, migrate, sql};
 use crate::error::{Error, Result};
 
 /// Each comes after those that it refers to. `replicas` and `schema_migrations` describe one
@@ -92,41 +94,44 @@ impl Snapshot {
     }
 
     pub fn rows(&mut self, table: &'static str) -> BoxStream<'_, Result<Vec<Cell>>> {
-        let query = AssertSqlSafe(format!("SELECT * FROM {table}"));
-        let rows = match &mut *self.0 {
-            Connection::Sqlite(db) => {
-                sqlx::query(query).fetch(&mut **db).map_ok(Row::Sqlite).boxed()
-            }
-            Connection::Postgres(db) => {
-                sqlx::query(query).fetch(&mut **db).map_ok(Row::Postgres).boxed()
-            }
-        };
-        rows.map(|row| cells(&row?)).boxed()
+        let query = format!("SELECT * FROM {table}");
+        match &mut *self.0 {
+            Connection::Sqlite(db) => db
+                .stream(query)
+                .map_ok(|row| row.cells.into_iter().map(sqlite_cell).collect())
+                .boxed(),
+            Connection::Postgres(db) => sqlx::query(AssertSqlSafe(query))
+                .fetch(&mut **db)
+                .map(|row| postgres_cells(&row?))
+                .boxed(),
+        }
     }
 }
 
-fn cells(row: &Row) -> Result<Vec<Cell>> {
-    let cell = |name: &str, kind: &str| {
-        let cell = match kind {
-            "INTEGER" | "INT8" | "NULL" => row.get::<Option<i64>>(name)?.map(Cell::from),
-            "BOOL" => row.get::<Option<bool>>(name)?.map(|flag| Cell::from(i64::from(flag))),
-            "TEXT" => row.get::<Option<String>>(name)?.map(Cell::from),
-            _ => row.get::<Option<Vec<u8>>>(name)?.map(Cell::Binary),
+fn sqlite_cell(stored: Stored) -> Cell {
+    match stored {
+        Stored::Null => Cell::Nil,
+        Stored::Integer(number) => number.into(),
+        Stored::Real(number) => number.into(),
+        Stored::Text(text) => text.into(),
+        Stored::Blob(bytes) => Cell::Binary(bytes),
+    }
+}
+
+fn postgres_cells(row: &PgRow) -> Result<Vec<Cell>> {
+    let cell = |column: &PgColumn| {
+        let index = column.ordinal();
+        let cell = match column.type_info().name() {
+            "INT8" => row.try_get::<Option<i64>, _>(index)?.map(Cell::from),
+            "BOOL" => {
+                row.try_get::<Option<bool>, _>(index)?.map(|flag| Cell::from(i64::from(flag)))
+            }
+            "TEXT" => row.try_get::<Option<String>, _>(index)?.map(Cell::from),
+            _ => row.try_get::<Option<Vec<u8>>, _>(index)?.map(Cell::Binary),
         };
         Ok(cell.unwrap_or(Cell::Nil))
     };
-    match row {
-        Row::Sqlite(row) => (row.columns().iter())
-            .map(|column| {
-                cell(column.name(), row.try_get_raw(column.ordinal())?.type_info().name())
-            })
-            .collect(),
-        Row::Postgres(row) => row
-            .columns()
-            .iter()
-            .map(|column| cell(column.name(), column.type_info().name()))
-            .collect(),
-    }
+    row.columns().iter().map(cell).collect()
 }
 
 /// One transaction that fills an unused database. Dropping it leaves that as it was.
@@ -175,16 +180,8 @@ impl Import {
             let cells = rows.by_ref().take(count).flat_map(|row| columns.iter().zip(row));
             let values: Option<Vec<_>> =
                 cells.map(|(column, cell)| value(&column.kind, cell)).collect();
-            let places: Vec<_> =
-                (1..=count * names.len()).map(|place| format!("${place}")).collect();
-            let tuples: Vec<_> =
-                places.chunks(names.len().max(1)).map(|row| row.join(", ")).collect();
-            let text = format!(
-                "INSERT INTO {table} ({}) VALUES ({})",
-                names.join(", "),
-                tuples.join("), (")
-            );
-            built(text, values.ok_or_else(unfit)?).execute(&mut self.tx).await?;
+            let names: Vec<&str> = columns.iter().map(|column| &*column.name).collect();
+            insert_values(table, &names, values.ok_or_else(unfit)?).execute(&mut self.tx).await?;
         }
         Ok(())
     }

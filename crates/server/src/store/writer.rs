@@ -30,10 +30,20 @@ struct Change {
 pub(super) struct Writer(mpsc::Sender<Change>);
 
 impl Writer {
-    pub fn start(pool: Pool) -> Self {
-        let (sender, receiver) = mpsc::channel(1024);
-        tokio::spawn(write_batches(pool, receiver));
-        Self(sender)
+    pub fn start(pool: Pool) -> Result<Self> {
+        let ((sender, receiver), runtime) =
+            (mpsc::channel(1024), tokio::runtime::Handle::current());
+        match pool {
+            // A whole transaction then runs with no change of thread.
+            Pool::Sqlite(_) => drop(
+                std::thread::Builder::new()
+                    .name("writer".into())
+                    .spawn(move || runtime.block_on(write_batches(pool, receiver)))
+                    .map_err(Error::fault)?,
+            ),
+            Pool::Postgres(_) => drop(runtime.spawn(write_batches(pool, receiver))),
+        }
+        Ok(Self(sender))
     }
 
     pub async fn submit<T, F>(&self, subject: String, work: F) -> Result<T>
@@ -57,7 +67,7 @@ async fn write_batches(pool: Pool, mut queue: mpsc::Receiver<Change>) {
         batch.sort_by(|a, b| a.subject.cmp(&b.subject));
         let (works, mut replies): (Vec<_>, Vec<_>) =
             batch.drain(..).map(|c| (c.work, c.reply)).unzip();
-        let outcomes = match Transaction::begin(&pool).await {
+        let outcomes = match Transaction::begin_blocking(&pool).await {
             Ok(tx) => commit_guarded(tx, works).await,
             Err(error) => {
                 // Those behind would each wait out the same time-out in turn.

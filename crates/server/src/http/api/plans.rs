@@ -48,7 +48,7 @@ async fn submit_plan(
     Params(query): Params<SubmitQuery>,
     request: Request,
 ) -> Result<Json<Plan>> {
-    let upload = upload::state(request, app.max_state_size);
+    let upload = upload::state(&app, request);
     plans::submit::submit(&app, &actor, query, upload).await.map(Json)
 }
 

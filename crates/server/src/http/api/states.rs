@@ -140,7 +140,7 @@ async fn preview_recovery(
     Params(query): Params<PathQuery>,
     request: Request,
 ) -> Result<Json<Preview>> {
-    let upload = upload::state(request, app.max_state_size);
+    let upload = upload::state(&app, request);
     preview::of_upload(&app, &actor, &query.path, upload).await.map(Json)
 }
 
@@ -157,7 +157,7 @@ async fn recover(
     Params(query): Params<RecoverQuery>,
     request: Request,
 ) -> Result<Json<Saved>> {
-    let upload = upload::state(request, app.max_state_size);
+    let upload = upload::state(&app, request);
     head::recover(&app, &actor, query, upload).await.map(Json)
 }
 
@@ -179,7 +179,7 @@ async fn import(
     Params(query): Params<ImportQuery>,
     request: Request,
 ) -> Result<Json<Imported>> {
-    head::import(&app, &actor, query, upload::state(request, app.max_state_size)).await.map(Json)
+    head::import(&app, &actor, query, upload::state(&app, request)).await.map(Json)
 }
 
 /// Keep clients off a path whose source's current version could not be taken.

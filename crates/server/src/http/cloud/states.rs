@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -21,6 +22,7 @@ use crate::http::extract::Caller;
 use crate::http::{reply, upload};
 use crate::identity::Actor;
 use crate::keys::content::Upload;
+use crate::load::Share;
 use crate::states::{head, read};
 
 /// A request has the state twice, and its outputs again, all in base64.
@@ -78,7 +80,7 @@ struct NewVersion<'a> {
     force: Option<bool>,
 }
 
-fn unwrap(body: &[u8], limit: u64) -> Result<Upload> {
+fn unwrap(body: &[u8], limit: u64, share: Arc<Share>) -> Result<Upload> {
     // The parser's own message could quote a value.
     let malformed = || {
         Error::invalid(
@@ -103,7 +105,7 @@ fn unwrap(body: &[u8], limit: u64) -> Result<Upload> {
             "the state does not match its `md5`, so it changed on the way; send it again",
         ));
     }
-    Ok(Upload { content: content.into(), checksum: None, forced: sent.force == Some(true) })
+    Ok(Upload { forced: sent.force == Some(true), ..Upload::new(content, share) })
 }
 
 pub async fn create(
@@ -114,8 +116,9 @@ pub async fn create(
 ) -> Result<(StatusCode, Response)> {
     let limit = app.max_state_size;
     let upload = async {
-        let body = upload::state(request, limit.saturating_mul(OVERHEAD)).await?.checked().await?;
-        tokio::task::spawn_blocking(move || unwrap(&body, limit)).await?
+        let wrapped = upload::within(&app, request, limit.saturating_mul(OVERHEAD)).await?;
+        let (share, body) = (wrapped.share.clone(), wrapped.checked().await?);
+        tokio::task::spawn_blocking(move || unwrap(&body, limit, share)).await?
     };
     let saved =
         head::write(&app, &actor, &path, locks::own(&app, &actor, &path).await?, upload).await?;
