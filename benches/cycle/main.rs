@@ -10,8 +10,10 @@ mod peer;
 mod speed;
 mod states;
 
+type Part = fn() -> anyhow::Result<()>;
+
 fn main() -> anyhow::Result<()> {
-    let parts: [(&str, fn() -> anyhow::Result<()>); 6] = [
+    let parts: [(&str, Part); 6] = [
         ("sqlite", speed::on_sqlite),
         ("postgres", speed::on_postgres),
         ("jwt", speed::with_a_jwt),

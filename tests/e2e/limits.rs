@@ -10,6 +10,8 @@ use crate::support::*;
 
 const MEGABYTE: usize = 1_000_000;
 
+type Attempt<'a> = &'a dyn Fn(usize) -> Reply;
+
 fn capped(command: &Command) -> Command {
     // The cap counts each thread's stack and arena, so their number must not follow the machine's.
     let mut capped = after_shell("ulimit -d 400000; ulimit -t 120", command);
@@ -58,7 +60,7 @@ fn the_server_takes_what_is_at_a_limit_and_refuses_what_is_past_it() {
             json!({"name": name, "grants": vec![json!({"role": "read", "paths": "a"}); grants]}),
         )
     };
-    let limits: [(&str, usize, &dyn Fn(usize) -> Reply); 8] = [
+    let limits: [(&str, usize, Attempt); 8] = [
         ("a state", 2 * MEGABYTE, &|size| admin.write("full", &padded(size))),
         ("a path", 512, &|size| admin.write(&"p".repeat(size), &state(1))),
         ("a lineage", 128, &|size| {
@@ -132,7 +134,7 @@ fn the_offline_commands_report_what_is_past_their_limits() {
     (0..450).for_each(|_| member.write_all(&vec![b'a'; MEGABYTE]).unwrap());
     let layered = (0..30).fold(password(), |text, _| BASE64_STANDARD.encode(text));
     for value in [BASE64_STANDARD.encode(member.finish().unwrap()), layered] {
-        scan(value).says("limit");
+        scan(value).says("1 not scanned");
     }
     let laughs = (1..40).fold("a0: &a0 [x]\n".to_owned(), |text, n| {
         text + &format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)

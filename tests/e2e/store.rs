@@ -30,23 +30,30 @@ async fn subjects(store: &Store) -> Vec<String> {
 fn a_failed_change_leaves_its_batch_alone(db: Db) {
     with_store(db, async |store| {
         let change = |name: &'static str| {
-            store.change(name, move |tx| {
+            store.change("one subject", move |tx| {
                 Box::pin(async move {
                     enqueue(tx, "test", name, Duration::ZERO).await?;
                     match name {
                         "fails" => sql("SELECT * FROM missing").execute(tx).await.map(drop),
                         "panics" => panic!("on purpose"),
+                        "slow" => {
+                            tokio::time::sleep(Duration::from_millis(200)).await;
+                            Ok(())
+                        }
                         _ => Ok(()),
                     }
                 })
             })
         };
-        // On one thread, all three are queued before the writer runs.
-        let outcomes = join_all(["a", "fails", "z"].map(change)).await;
-        assert_eq!(outcomes.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
+        // The others queue behind the first, or share its batch.
+        let outcomes = join_all(["slow", "a", "fails", "z"].map(change)).await;
+        assert_eq!(
+            outcomes.iter().map(Result::is_ok).collect::<Vec<_>>(),
+            [true, true, false, true]
+        );
         assert!(change("fails").await.is_err() && change("panics").await.is_err());
         change("later").await.unwrap();
-        assert_eq!(subjects(store).await, ["a", "later", "z"]);
+        assert_eq!(subjects(store).await, ["a", "later", "slow", "z"]);
     });
 }
 

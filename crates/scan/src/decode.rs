@@ -13,7 +13,7 @@ pub const MAX_DEPTH: usize = 12;
 /// gives counts twice: when it is inflated, and when it is looked at.
 const MAX_GROWTH: usize = 400;
 /// A large value may not grow in proportion, or a few megabytes could fill the memory.
-const MOST_GROWN: usize = 64_000_000;
+const MOST_GROWN: usize = 20_000_000;
 const FREE_BYTES: usize = 16_000;
 /// Larger YAML is read line by line.
 const MAX_YAML: usize = 1_000_000;
@@ -24,7 +24,7 @@ const MIN_RUN: usize = 11;
 const MIN_WRAPPED_LINE: usize = 60;
 const GZIP: &[u8] = b"\x1f\x8b";
 
-pub const LIMIT_REACHED: &str = "it is encoded more than 12 layers deep, or grows more than about 200 times or 30 MB when decoded";
+pub const LIMIT_REACHED: &str = "it is encoded more than 12 layers deep, or grows more than about 200 times or 10 MB when decoded";
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,

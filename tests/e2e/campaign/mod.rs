@@ -88,7 +88,8 @@ fn no_invariant_breaks_under_faults(db: Db) {
         report +=
             &work.map_or(format!("\n{fault} {count}; hit"), |work| format!(" {work} {count}"));
     }
-    writeln!(std::io::stderr(), "{report}").unwrap();
+    // Past the harness, which would hide it.
+    std::io::stderr().write_all((report + "\n").as_bytes()).unwrap();
     assert!(hits.keys().any(|(_, work)| work.is_some()), "no fault hit any work");
 }
 

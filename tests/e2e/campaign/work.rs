@@ -88,9 +88,7 @@ impl<'a> Crew<'a> {
             Work::Write => turn.write(random),
             Work::Apply => turn.apply(random),
             Work::Purge => turn.purge(),
-            Work::Rotation => {
-                turn.post("keys/rotation", json!({"reencrypt": random.bool()})).map(drop)
-            }
+            Work::Rotation => turn.rotate(random),
             Work::Backup => turn
                 .expect(&self.admin, "GET", "/api/v1/backups/archive", b"")
                 .map(|archive| self.model.backed_up(archive)),
@@ -112,7 +110,10 @@ impl Turn<'_> {
                 .ok()
                 .filter(|(status, _)| *status != 503);
             self.was_hit.set(self.was_hit.get() || answer.is_none() || started.elapsed() > SLOW);
-            answer.is_some()
+            // A backup and the end of a purge each wait for the other.
+            answer
+                .as_ref()
+                .is_some_and(|(status, reply)| *status != 409 || !holds(reply, "\"busy\""))
         });
         answer.unwrap()
     }
@@ -215,12 +216,10 @@ impl Turn<'_> {
         );
         self.expect(admin, "POST", "/state/secret", state.as_bytes())?;
         model.written_with(path, state, secret);
-        let request =
-            json!({"selection": {"path": path, "retired": true}, "reason": "campaign"}).to_string();
-        // A backup under way holds a purge up, and says so.
-        wait_for("the purge", || {
-            self.insist(admin, "POST", "/api/v1/secrets/purge", request.as_bytes()).0 != 409
-        });
+        self.post(
+            "secrets/purge",
+            json!({"selection": {"path": path, "retired": true}, "reason": "campaign"}),
+        )?;
         self.post("secrets/prove", json!({"path": path, "retired": true})).and_then(|proof| {
             model
                 .require(proof["found"] == json!([]), || format!("a purge left {}", proof["found"]))

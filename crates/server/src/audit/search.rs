@@ -144,9 +144,10 @@ pub async fn list(
         let is_busy = is_busy_folder(app, folder.as_ref()).await?;
         let query = |before: Option<&str>| {
             let in_folder = match folder.as_ref().filter(|_| is_busy) {
-                Some(folder) => {
-                    events().with("AND substr(path, 1, length(?)) = ?", Some(folder.prefix()))
-                }
+                // No index serves an expression.
+                Some(folder) => events()
+                    .with("AND path || '' >= ?", Some(folder.prefix()))
+                    .with("AND path || '' < ?", Some(paging::past_folder(folder.prefix()))),
                 None => paging::within(events(), folder.as_ref()),
             };
             Ok(select(&filter, in_folder, paging::number(before)?))

@@ -25,6 +25,8 @@ use self::writer::Writer;
 use crate::error::Result;
 
 const READERS: u32 = 8;
+/// Each statement is a round trip, so one lane would spend its time waiting for the network.
+const POSTGRES_LANES: u32 = 4;
 
 #[derive(Clone)]
 pub struct Store {
@@ -36,12 +38,13 @@ pub struct Store {
 impl Store {
     /// Connects and brings the schema up to date.
     pub async fn open(location: Location<'_>) -> Result<Self> {
-        let writers = Pool::open(location, 1).await?;
+        let lanes = if matches!(location, Location::Postgres(_)) { POSTGRES_LANES } else { 1 };
+        let writers = Pool::open(location, lanes).await?;
         let mut tx = Transaction::begin(&writers).await?;
         migrate::migrate(&mut tx).await?;
         tx.commit().await?;
         let readers = Pool::open(location, READERS).await?;
-        Ok(Self { readers, writer: Writer::start(writers.clone())?, writers })
+        Ok(Self { readers, writer: Writer::start(&writers, lanes)?, writers })
     }
 
     /// A connection for reading what is committed. Hold it briefly, and only one at a time.

@@ -1,8 +1,10 @@
-//! The process's one writer. Changes that wait while a commit is under way share the next one,
+//! The process's writer. Changes that wait while a commit is under way share the next one,
 //! since the disk's flush and the audit head are what limit throughput.
 
 use std::any::Any;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -26,24 +28,29 @@ struct Change {
     reply: oneshot::Sender<Outcome>,
 }
 
+/// A queue per lane. Changes of one subject share a lane, and so keep their order.
 #[derive(Clone)]
-pub(super) struct Writer(mpsc::Sender<Change>);
+pub(super) struct Writer(Arc<[mpsc::Sender<Change>]>);
 
 impl Writer {
-    pub fn start(pool: Pool) -> Result<Self> {
-        let ((sender, receiver), runtime) =
-            (mpsc::channel(1024), tokio::runtime::Handle::current());
-        match pool {
-            // A whole transaction then runs with no change of thread.
-            Pool::Sqlite(_) => drop(
-                std::thread::Builder::new()
-                    .name("writer".into())
-                    .spawn(move || runtime.block_on(write_batches(pool, receiver)))
-                    .map_err(Error::fault)?,
-            ),
-            Pool::Postgres(_) => drop(runtime.spawn(write_batches(pool, receiver))),
-        }
-        Ok(Self(sender))
+    pub fn start(pool: &Pool, lanes: u32) -> Result<Self> {
+        let lane = |_| {
+            let ((sender, queue), runtime) =
+                (mpsc::channel(1024), tokio::runtime::Handle::current());
+            let work = write_batches(pool.clone(), queue);
+            match pool {
+                // A whole transaction then runs with no change of thread.
+                Pool::Sqlite(_) => drop(
+                    std::thread::Builder::new()
+                        .name("writer".into())
+                        .spawn(move || runtime.block_on(work))
+                        .map_err(Error::fault)?,
+                ),
+                Pool::Postgres(_) => drop(runtime.spawn(work)),
+            }
+            Ok(sender)
+        };
+        (0..lanes).map(lane).collect::<Result<_>>().map(Self)
     }
 
     pub async fn submit<T, F>(&self, subject: String, work: F) -> Result<T>
@@ -54,7 +61,9 @@ impl Writer {
         let work: Work = Box::new(|tx| Box::pin(async move { Ok(Box::new(work(tx).await?) as _) }));
         let (reply, outcome) = oneshot::channel();
         let stopped = || Error::unavailable("the writer has stopped");
-        self.0.send(Change { subject, work, reply }).await.map_err(|_| stopped())?;
+        let lane = BuildHasherDefault::<DefaultHasher>::default().hash_one(&subject) as usize
+            % self.0.len();
+        self.0[lane].send(Change { subject, work, reply }).await.map_err(|_| stopped())?;
         let value = outcome.await.map_err(|_| stopped())??;
         value.downcast().map(|value| *value).map_err(|_| Error::fault("a reply went astray"))
     }
@@ -115,6 +124,6 @@ async fn apart(tx: &mut Transaction, work: Work) -> Result<Outcome> {
         tx.events.truncate(events);
         tx.script("ROLLBACK TO change").await.map_err(|_| Error::unavailable(error))?;
     }
-    tx.script("RELEASE change").await?;
+    // The commit releases it; doing so here would cost a round trip.
     Ok(outcome)
 }
