@@ -63,14 +63,31 @@ impl<'s> Scanner<'s> {
         let mut found = self.pass(entries, |index, attributes, found| {
             self.detect(entries, index, attributes, found)
         });
-        let needles = Values::new(
-            found.iter().flat_map(|(_, found)| &found.hits).map(|hit| &*hit.secret),
-            self.known,
-        );
-        if !needles.is_empty() {
-            found.extend(self.pass(entries, |index, attributes, found| {
+        let needles_of = |found: &[(usize, Found)]| {
+            Values::new(
+                found.iter().flat_map(|(_, found)| &found.hits).map(|hit| &*hit.secret),
+                self.known,
+            )
+        };
+        let mut needles = needles_of(&found);
+        // A copy in a `random_id` makes its other forms secrets too, and those have copies of their own.
+        for _ in 0..2 {
+            if needles.is_empty() {
+                break;
+            }
+            let copies = self.pass(entries, |index, attributes, found| {
                 self.copies(entries, index, attributes, &needles, found)
-            }));
+            });
+            let is_new = |hit: &Hit| {
+                crate::is_distinctive(&hit.secret)
+                    && !needles.find(&hit.secret).contains(&(0..hit.secret.len()))
+            };
+            let has_new = copies.iter().flat_map(|(_, found)| &found.hits).any(is_new);
+            found.extend(copies);
+            if !has_new {
+                break;
+            }
+            needles = needles_of(&found);
         }
         let unread: BTreeMap<usize, &str> =
             found.iter().filter_map(|(index, found)| Some((*index, found.unread?))).collect();

@@ -53,6 +53,27 @@ mod tests {
     use crate::Catalog;
 
     #[test]
+    fn a_copy_of_another_form_of_a_secret_id_is_found_in_every_version() {
+        let (hex, dec) = ("9f3ac47be1d05a62", "11473699044816542306");
+        let all = [
+            ("random_id", json!({"hex": hex, "dec": dec})),
+            ("aws_db_instance", json!({"password": hex})),
+            ("x", json!({"note": format!("n={dec}")})),
+        ];
+        let resources = all.map(|(kind, attributes)| json!({"mode": "managed", "type": kind, "name": "n", "instances": [{"attributes": attributes}]}));
+        let (text, catalog, mut series) = (
+            json!({"version": 4, "resources": resources}).to_string(),
+            Catalog::built_in(),
+            Series::default(),
+        );
+        for _ in 0..2 {
+            let (_, scan) = series
+                .scan(&Scanner::new(&catalog), &statekeep_formats::state::entries(&text).unwrap());
+            assert!(scan.hits.iter().any(|hit| hit.attribute == "note" && hit.secret == dec));
+        }
+    }
+
+    #[test]
     fn it_finds_what_whole_scans_do_and_looks_at_less() {
         let (catalog, mut series) = (Catalog::built_in(), Series::default());
         let scanner = Scanner::new(&catalog);

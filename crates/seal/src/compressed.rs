@@ -51,9 +51,9 @@ impl Compressed {
         self.left
     }
 
-    /// Whether compressing has at least halved it.
+    /// Whether compressing has saved a third, which it cannot on encrypted data in base64.
     pub fn has_shrunk(&self) -> bool {
-        self.pieces.iter().map(Vec::len).sum::<usize>() <= self.left / 2
+        self.pieces.iter().map(Vec::len).sum::<usize>() <= self.left / 3 * 2
     }
 
     fn inflate(&mut self, length: usize) -> Result<Vec<u8>, Error> {

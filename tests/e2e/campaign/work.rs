@@ -202,6 +202,10 @@ impl Turn<'_> {
             self.was_hit.set(true);
             return None;
         }
+        // The one that it meant to join may just have ended.
+        if holds(&reply, "\"moved\"") {
+            return None;
+        }
         self.crew.model.require(status == 200, || {
             format!("a rotation gave {}", String::from_utf8_lossy(&reply))
         })

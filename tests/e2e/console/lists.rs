@@ -201,3 +201,27 @@ fn a_new_server_gives_the_next_command_and_a_wrong_address_is_never_no_state() {
     Browser::new(&server.url, None).open(&format!("/ui/example?token={}", admin.token)).is(401);
     assert!(!browser.page.contains("Example data"));
 }
+
+#[test]
+fn what_cannot_be_read_lowers_no_count_and_is_marked_while_it_is_stored() {
+    let server = Server::start(Db::Postgres);
+    let (admin, mut browser) = (server.admin(), Browser::signed_in(&server.admin()));
+    let content = |serial| {
+        state_with(
+            serial,
+            &[("aws_db_instance", json!({"password": "Example-7f3a9c1e", "x": "?"}))],
+        )
+    };
+    let deep = |serial| content(serial).replace("\"?\"", &("[".repeat(200) + &"]".repeat(200)));
+    let mut is_marked = || {
+        admin.cli("secrets list a");
+        browser.open("/ui/secrets").says("and 1 now").body.contains("could not be read")
+    };
+    admin.write("a", &content(2)).is(200);
+    admin.write("a", &deep(1)).is(409);
+    assert!(is_marked());
+    admin.cli("quarantine discard a 1 --reason r --yes").ok();
+    assert!(!is_marked());
+    admin.write("a", &deep(3)).is(200);
+    assert!(is_marked());
+}

@@ -1,6 +1,7 @@
 //! Reading a request's body, within a limit and against its checksum.
 
 use std::io::{self, Read};
+use std::mem::take;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -89,13 +90,13 @@ async fn read(
         .size_hint()
         .exact()
         .map(|length| length.saturating_mul(if gzipped { USUAL_RATIO } else { 1 }));
-    let (mut budget, mut share) = (budget, Share::default());
+    let (mut untaken, mut share) = (budget, Share::default());
     let mut stated = parts.headers.get("content-md5").cloned();
     let (pieces, checksum) = stated.take_if(|_| announced > SMALL as u64).map(check_md5).unzip();
     let mut content = Vec::new();
     loop {
         // A body that does not say its length counts as the largest, once it is no longer small.
-        if let Some(budget) = budget.take_if(|_| expected.is_some() || content.len() > SMALL) {
+        if let Some(budget) = untaken.take_if(|_| expected.is_some() || content.len() > SMALL) {
             share = budget.take(expected.unwrap_or(limit).min(limit)).await;
             content.reserve_exact(announced as usize);
         }
@@ -128,8 +129,22 @@ async fn read(
     }
 
     if gzipped {
-        content = tokio::task::spawn_blocking(move || gunzip(&content, limit.saturating_add(1)))
-            .await??;
+        let compressed = Bytes::from(content);
+        let inflate = async |most: u64| {
+            let compressed = compressed.clone();
+            tokio::task::spawn_blocking(move || gunzip(&compressed, most.saturating_add(1))).await?
+        };
+        let counted =
+            (compressed.len() as u64).saturating_mul(USUAL_RATIO).max(SMALL as u64).min(limit);
+        content = inflate(counted).await?;
+        // It grows by more than is usual, so it counts as the largest.
+        if content.len() as u64 > counted && counted < limit {
+            drop((take(&mut content), take(&mut share)));
+            if let Some(budget) = budget {
+                share = budget.take(limit).await;
+            }
+            content = inflate(limit).await?;
+        }
     }
     if content.len() as u64 > limit {
         Err(too_large())

@@ -116,7 +116,15 @@ async fn store(
         if let Some((number, upstreams)) = version.zip(upstreams)
             && let Some((version, _)) = versions::find(tx, &path, number).await?
         {
-            tally::set_live(tx, &path, report.sightings.len() as i64, version.authored_at).await?;
+            // What could not be read may still hold those that were there.
+            let least = if report.unread.is_empty() { 0 } else { tally::live(tx, &path).await? };
+            tally::set_live(
+                tx,
+                &path,
+                least.max(report.sightings.len() as i64),
+                version.authored_at,
+            )
+            .await?;
             links::replace(tx, &path, SeenIn::State, upstreams).await?;
         }
         Ok(())

@@ -36,14 +36,18 @@ pub(super) async fn note_findings(
     update.bind(!is_complete).bind(path).execute(tx).await.map(drop)
 }
 
+pub(super) async fn live(tx: &mut Transaction, path: &StatePath) -> Result<i64> {
+    let query = sql("SELECT live_secrets AS value FROM states WHERE path = $1").bind(path);
+    query.one(tx).await.map(|Single(live)| live)
+}
+
 pub async fn set_live(
     tx: &mut Transaction,
     path: &StatePath,
     live: i64,
     since: Time,
 ) -> Result<()> {
-    let before = sql("SELECT live_secrets AS value FROM states WHERE path = $1").bind(path);
-    let Single::<i64>(before) = before.one(tx).await?;
+    let before = self::live(tx, path).await?;
     if live != before {
         sql("UPDATE states SET live_secrets = $1 WHERE path = $2")
             .bind(live)
@@ -69,7 +73,11 @@ pub async fn list(
 ) -> Result<Rows<Tally>> {
     let reach = paging::reach(actor, Operation::ListSecrets);
     let query = |after: Option<&str>| {
-        let states = sql("SELECT path, live_secrets AS live, has_unscanned,
+        let states = sql("SELECT path, live_secrets AS live,
+            has_unscanned AND EXISTS (SELECT 1 FROM scans s WHERE s.path = states.path AND NOT complete
+                AND (shelf = 'version' AND number >= first_version OR shelf = 'quarantined' AND EXISTS (
+                    SELECT 1 FROM quarantine q WHERE q.path = s.path AND id = number AND status = 'pending'))
+            ) AS has_unscanned,
             (SELECT count(*) FROM secrets WHERE secrets.path = states.path) AS ever
             FROM states WHERE has_findings");
         let states = states.push(if only_live { "AND live_secrets > 0" } else { "" });

@@ -42,6 +42,9 @@ fn remedy(secret: &Secret) -> Markup {
         .filter_map(|place| serde_json::from_value::<Remedy>(place.remedy.clone().into()).ok());
     match &*secret.status {
         PURGED => text("None is needed here. Those who had it still do."),
+        RETIRED if !secret.quarantined.is_empty() => {
+            text("A refused write has it, so it may be the one in use. Decide on that write first.")
+        }
         RETIRED => prose(&format!(
             "Make sure that it no longer works, then cut it out of the history with `statekeep secrets purge {} --retired --reason …`",
             secret.path
