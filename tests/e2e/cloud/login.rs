@@ -97,7 +97,7 @@ fn login_completes_with_a_local_certificate(client: Client) {
     assert!(browser.cookie_lines.iter().all(
         |line| line.starts_with("__Host-") && line.ends_with("HttpOnly; SameSite=Lax; Secure")
     ));
-    browser.submit(&[]).is(200);
+    browser.submit(&[]).is(303);
     read_until("Success");
     assert!(process.wait().unwrap().success());
 

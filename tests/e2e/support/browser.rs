@@ -74,6 +74,11 @@ impl Browser {
         if let Some(next) = response.headers().get("location") {
             let next = self.at.join(next.to_str().unwrap()).unwrap();
             assert!(statekeep_api::web::is_loopback(&next), "a redirect to {next}");
+            if next.path() == "/login" {
+                // Terraform may stop listening, once it has its code, before it has answered.
+                let _ = self.http.get(next).send();
+                return Reply { status: response.status().as_u16(), body: String::new() };
+            }
             return self.open(next.as_str());
         }
         let status = response.status().as_u16();

@@ -23,6 +23,7 @@ pub struct ImportQuery {
     /// Names the version there, for an import that resumes.
     pub mark: Option<String>,
     pub authored_at: Option<Time>,
+    #[param(inline)]
     pub standing: Standing,
     pub reason: Option<String>,
     /// Of its workspace, separated by commas.

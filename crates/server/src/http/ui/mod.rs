@@ -38,8 +38,8 @@ pub fn routes() -> Router<App> {
         .method_not_allowed_fallback(no_such_page)
         .layer(axum::middleware::from_fn(frame::finish))
         .route(terraform_login::TOKEN, post(terraform_login::token))
-        .route("/", get(front_door))
-        .route("/ui", get(front_door))
+        .route("/", get(front_door).fallback(super::unknown_route))
+        .route("/ui", get(front_door).fallback(super::unknown_route))
 }
 
 /// It takes a session, so that a client with a mistyped address never reads it as "no state".
