@@ -99,7 +99,11 @@ fn counter_root(server: &Server) -> Root {
 }
 
 fn run(root: &Root, command: &str) -> Command {
-    root.inside(root.caller.command(&format!("run a -- {command}")))
+    // The tests themselves may run under `nohup`, whose ignored signal would be inherited.
+    after_shell(
+        "set -- env --default-signal \"$@\"",
+        &root.inside(root.caller.command(&format!("run a -- {command}"))),
+    )
 }
 
 fn counted(root: &Root) -> String {
@@ -201,7 +205,7 @@ fn a_real_client_gets_one_interrupt_whatever_its_wrapper_does() {
 fn nohup_keeps_its_meaning() {
     let server = Server::start(Db::Sqlite);
     let root = counter_root(&server);
-    let run = run(&root, "python3 counter.py");
+    let run = root.inside(root.caller.command("run a -- python3 counter.py"));
     let mut nohup = root.inside(isolated("nohup"));
     nohup
         .arg(run.get_program())

@@ -112,7 +112,10 @@ fn secrets(input: &[u8]) -> Option<()> {
 
 fn code(input: &[u8]) -> Option<()> {
     let text = str::from_utf8(input).ok()?;
-    assert_eq!(hcl::unquote(&hcl::quote(text)).as_deref(), Some(text));
+    // After a first marker, hcl-edit misses one that closely follows a `$` or `%`.
+    if text.matches("${").chain(text.matches("%{")).count() < 2 {
+        assert_eq!(hcl::unquote(&hcl::quote(text)).as_deref(), Some(text));
+    }
     let _ = hcl::parse(text);
     hcl::parse_code(text).ok()?.references();
     Some(())
