@@ -38,6 +38,7 @@ fn a_state_that_would_go_elsewhere_is_refused() {
             "backend \"http\" {\n lock_address = \"http://u:hunter2@127.0.0.1:1\"\n}",
             "sets `lock_address`",
         ),
+        ("cloud {\n hostname = \"localhost:1\"\n}", "run the client by itself"),
         ("backend \"http\" {", "backend.tf: line"),
     ] {
         root.write("backend.tf", &format!("terraform {{\n{backend}\n}}"));

@@ -98,6 +98,10 @@ impl History<'_> {
         }
 
         let mut seen = Seen { lineage: None, has_content: first > 0, left_out };
+        let was_finished = is_resumed && !status.unfinished && !status.deleted;
+        if was_finished && !is_deleted && self.is_empty(&revisions[last]).await? {
+            return self.after_emptying(&revisions[first.min(last)..last], &mut seen, moved).await;
+        }
         self.earlier(&revisions[first.min(last)..last], &mut seen, moved).await?;
         let take_head = async |_: &_, moved: &mut Moved| {
             // Whatever was written meanwhile is history now too.
@@ -111,21 +115,44 @@ impl History<'_> {
             self.earlier(&now[from..head], &mut seen, moved).await?;
             self.head(&now[head], now.get(head + 1), &mut seen, moved).await
         };
-        let taken = self.run.locked((self.source, self.state), moved, take_head).await;
-        // Or clients would get an old version, or be told that there is no state.
-        let is_locked = |error: &anyhow::Error| {
-            error.downcast_ref().is_some_and(|fault: &Fault| fault.layer == Layer::Lock)
+        let Err(error) = self.run.locked((self.source, self.state), moved, take_head).await else {
+            return Ok(());
         };
-        if taken.as_ref().is_err_and(|error| seen.has_content || is_locked(error))
-            && let Err(error) = self
-                .run
-                .client
-                .post::<ImportStatus>("imports/hold", &PathQuery { path: path.clone() })
-                .await
-        {
-            moved.fail(format!("{path} could not be put on hold: {error}"));
+        let is_locked =
+            error.downcast_ref().is_some_and(|fault: &Fault| fault.layer == Layer::Lock);
+        if !seen.has_content && !is_locked {
+            return Err(error);
         }
-        taken
+        // Or clients would get an old version, or be told that there is no state.
+        let query = PathQuery { path: path.clone() };
+        match self.run.client.post::<ImportStatus>("imports/hold", &query).await {
+            Ok(status) if status.unfinished && !is_locked => bail!(
+                "{error:#}. {path} stays on hold until that is mended, or `statekeep state restore {path} --version N --reason …` picks a version"
+            ),
+            Ok(_) => {}
+            Err(error) => moved.fail(format!("{path} could not be put on hold: {error}")),
+        }
+        Err(error)
+    }
+
+    async fn is_empty(&self, revision: &Revision) -> anyhow::Result<bool> {
+        Ok(self.source.read(self.state, revision, None).await?.is_some_and(|it| it.is_empty()))
+    }
+
+    /// `init` empties a local state that it has copied, and keeps the last version as its backup.
+    async fn after_emptying(
+        &self,
+        new: &[Revision],
+        seen: &mut Seen,
+        moved: &mut Moved,
+    ) -> anyhow::Result<()> {
+        moved.warn("it was emptied after an earlier import, so its last state stands");
+        let Some(head) = last_with_content(new) else {
+            moved.usable = true;
+            return Ok(());
+        };
+        self.earlier(&new[..head], seen, moved).await?;
+        self.head(&new[head], None, seen, moved).await
     }
 
     async fn earlier(
@@ -197,13 +224,10 @@ impl History<'_> {
                 return Ok(());
             }
             Ok((_, header)) if header.client_version.as_deref() == Some(CLOSED) => {
-                bail!("it was closed before its last version was imported; {}", self.on_hold())
+                bail!("it was closed before its last version was imported")
             }
             Ok(version) => version,
-
-            Err(cause) if seen.has_content => {
-                bail!("its current version is not a state: {cause}. {}", self.on_hold())
-            }
+            Err(cause) if seen.has_content => bail!("its current version is not a state: {cause}"),
             Err(cause) => bail!("it is not a state: {cause}"),
         };
         let standing = if deletion.is_some() { Standing::Deleted } else { Standing::Current };
@@ -214,13 +238,6 @@ impl History<'_> {
             moved.warnings.push(format!("{}: a delete marker is its latest version, so {path} is deleted too; `statekeep state undelete {path}` brings it back", marker.name));
         }
         Ok(())
-    }
-
-    fn on_hold(&self) -> String {
-        format!(
-            "{0} stays on hold until that is mended, or `statekeep state restore {0}` picks a version",
-            self.path
-        )
     }
 
     async fn upload(

@@ -181,6 +181,7 @@ fn describe(
         all.iter().map(|moved| moved.versions).sum::<usize>(),
         all.iter().filter(|moved| !moved.problems.is_empty()).count(),
     );
+    let is_local = !source.contains("://");
     let mut lines = vec![table(all, "SOURCE", dry_run), String::new()];
     lines.push(match dry_run {
         true => format!(
@@ -195,7 +196,13 @@ fn describe(
     if let Some(path) =
         all.iter().find(|moved| moved.usable && !dry_run).and_then(|moved| moved.path.as_ref())
     {
-        lines.push(format!("\nReplace each root's backend block with this one:\n\n{BACKEND_BLOCK}\n\nThen, with its own path, see that nothing would change:\n"));
+        lines.push(format!(
+            "\nReplace each root's backend block with this one:\n\n{BACKEND_BLOCK}\n"
+        ));
+        if is_local {
+            lines.push("Move the state files out of its folder, or `init` would copy them over what has arrived.".into());
+        }
+        lines.push("Then, with its own path, see that nothing would change:\n".into());
         lines.extend(
             ["init -reconfigure", "plan"]
                 .map(|step| format!("  statekeep run {path} -- terraform {step}")),
@@ -213,7 +220,10 @@ fn describe(
         None => {}
     }
     if !retirement.is_empty() {
-        lines.push("\nOnce every root has switched, run this import once more. These commands then destroy the source's\nhistory, and close it so that a forgotten pipeline stops:\n".into());
+        lines.push(match is_local {
+            true => "\nDelete the files once the plan is clean. If a pipeline may still look for them where they are, these\ncommands destroy their history and close them, so that it stops:\n",
+            false => "\nOnce every root has switched, run this import once more. These commands then destroy the source's\nhistory, and close it so that a forgotten pipeline stops:\n",
+        }.into());
         lines.extend(retirement.iter().map(|line| format!("  {line}")));
         // A query may be a SAS token, and what comes before an `@` a password.
         let shown = if source.contains(['?', '@']) {

@@ -1,10 +1,12 @@
-//! Refuses a run whose state would go somewhere else. Clients ignore `TF_HTTP_*` without a word
-//! when the root has another backend or sets an address itself.
+//! Refuses a run whose state would go somewhere else, or come from there. Clients ignore
+//! `TF_HTTP_*` without a word when the root has another backend or sets an address itself.
 
 use anyhow::{Context, bail};
+use statekeep_api::Status;
 use statekeep_check::backend::{self, Backend, Declared};
 
 use super::invocation::Invocation;
+use super::leftovers::local_states;
 
 pub const BACKEND_BLOCK: &str = "  terraform {\n    backend \"http\" {}\n  }";
 
@@ -31,6 +33,12 @@ pub fn require_our_backend(invocation: &Invocation, address: &str) -> anyhow::Re
             "this root has no backend \"http\", so its state would stay in a plain local file. \
              Add this to a .tf file:\n\n{BACKEND_BLOCK}\n\nThen run `init`, with -migrate-state if a local state exists."
         ),
+        Declared::Backend(block) if may_be_served_here(&block) => bail!(
+            "{} has a `{}` block. If that names this server, run the client by itself, after its `login`. \
+             To work through `statekeep run`, replace the block with:\n\n{BACKEND_BLOCK}",
+            block.file.display(),
+            block.kind
+        ),
         Declared::Backend(Backend { kind, file, .. }) => bail!(
             "{} keeps this root's state in `{kind}`, not in statekeep. Replace that block with:\
              \n\n{BACKEND_BLOCK}\n\nThen run `init -migrate-state` through `statekeep run`.",
@@ -46,6 +54,28 @@ pub fn require_our_backend(invocation: &Invocation, address: &str) -> anyhow::Re
         )?;
     }
     Ok(())
+}
+
+fn may_be_served_here(block: &Backend) -> bool {
+    ["cloud", "remote"].contains(&&*block.kind)
+        && block.get("hostname").is_some_and(|host| !host.ends_with(".terraform.io"))
+}
+
+/// An `init` with no recorded backend, or told to forget it, migrates any local state that it finds.
+pub fn require_no_stray_migration(invocation: &Invocation, status: &Status) -> anyhow::Result<()> {
+    let starts_afresh = invocation.inits_with("reconfigure")
+        || invocation.is_init() && invocation.initialised_backend().is_none();
+    let is_meant = invocation.migrates_state() || invocation.inits_with("backend=false");
+    if !starts_afresh || is_meant || status.version.is_none() {
+        return Ok(());
+    }
+    let Some(file) = local_states(&invocation.folder).into_iter().next() else { return Ok(()) };
+    bail!(
+        "{} has a state, and `init` would offer to copy {} over it. If that file is imported or outdated, \
+         move the local state files out of this folder. If it should replace the state, run `init -migrate-state`",
+        status.path,
+        file.strip_prefix(".").unwrap_or(&file).display()
+    )
 }
 
 /// The other address is not shown, since it may hold a password.

@@ -67,7 +67,7 @@ impl Invocation {
         self.words.iter().map(String::as_str).find(|word| !word.starts_with('-') && *word != "run")
     }
 
-    fn is_init(&self) -> bool {
+    pub fn is_init(&self) -> bool {
         self.subcommand() == Some("init")
     }
 

@@ -70,15 +70,8 @@ impl<'a> Leftovers<'a> {
     }
 
     fn state_files(&self) -> Vec<PathBuf> {
-        let entries = |folder: &Path| -> Vec<PathBuf> {
-            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
-        };
-        let mut files = entries(self.folder);
-        files.extend(
-            entries(&self.folder.join("terraform.tfstate.d"))
-                .iter()
-                .flat_map(|workspace| entries(workspace)),
-        );
+        let mut files: Vec<_> =
+            workspace_folders(self.folder).iter().flat_map(|folder| entries(folder)).collect();
         files.retain(|file| {
             file.file_name().is_some_and(|name| name.to_string_lossy().contains(".tfstate"))
         });
@@ -88,9 +81,27 @@ impl<'a> Leftovers<'a> {
                 [custom.into(), format!("{custom}.backup")].map(|name| self.folder.join(name)),
             );
         }
-        files.retain(|file| file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0));
+        files.retain(|file| has_content(file));
         files.sort();
         files.dedup();
         files
     }
+}
+
+/// The current state of each local workspace.
+pub fn local_states(root: &Path) -> Vec<PathBuf> {
+    let files = workspace_folders(root).into_iter().map(|folder| folder.join("terraform.tfstate"));
+    files.filter(|file| has_content(file)).collect()
+}
+
+fn workspace_folders(root: &Path) -> Vec<PathBuf> {
+    [root.into()].into_iter().chain(entries(&root.join("terraform.tfstate.d"))).collect()
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+fn has_content(file: &Path) -> bool {
+    file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0)
 }

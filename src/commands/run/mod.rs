@@ -60,6 +60,7 @@ impl Run {
         session.require_our_backend(&invocation)?;
         let run = session.around(async |session, before| {
             if let Some(before) = &before {
+                guard::require_no_stray_migration(&invocation, before)?;
                 announce(&session.client(), before).await;
             }
             let leftovers =

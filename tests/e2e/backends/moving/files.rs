@@ -99,3 +99,36 @@ fn every_backup_and_workspace_beside_a_file_comes_in_order_and_none_is_overwritt
         "mine"
     );
 }
+
+#[test]
+fn a_root_switches_in_place_and_its_local_files_never_replace_what_was_imported() {
+    let server = Server::start(Db::Sqlite);
+    let (admin, mut root) = (server.admin(), applied(Client::OpenTofu, &Vec::new(), ""));
+    root.tf("workspace select default").ok();
+    (root.caller, root.via, root.path) = (admin.clone(), Via::Run, "app".into());
+    root.cli("import terraform.tfstate app").ok().says("Move the state files out");
+    root.write("backend.tf", Root::BACKEND);
+    for line in ["init", "init -reconfigure"] {
+        root.tf(line).fails("would offer to copy terraform.tfstate over it");
+    }
+    std::fs::rename(root.file("terraform.tfstate"), root.file("kept")).unwrap();
+    root.tf("init").fails("blue/terraform.tfstate over it");
+    std::fs::rename(root.file("kept"), root.file("terraform.tfstate")).unwrap();
+    std::fs::remove_dir_all(root.file("terraform.tfstate.d")).unwrap();
+
+    // Left to itself, the client finds the same state there, and empties the file.
+    root.via = Via::Unwrapped;
+    root.tf("init -reconfigure").ok();
+    assert_eq!(root.file("terraform.tfstate").metadata().unwrap().len(), 0);
+    let serials = admin.serials("app");
+    root.cli("import terraform.tfstate app").ok().says("up to date").says("retire ");
+    assert_eq!(admin.serials("app"), serials);
+    root.via = Via::Run;
+    root.tf("init -reconfigure").ok();
+    root.assert_clean_plan();
+
+    // A path that has been written here is not put on hold.
+    root.tf(&format!("{} -var round=4", Root::APPLY)).ok();
+    root.write("terraform.tfstate", "{cut");
+    assert!(!root.cli("import terraform.tfstate app").fails("not a state").stderr.contains("hold"));
+}
