@@ -4,7 +4,7 @@ use std::time::Duration;
 use clap::Subcommand;
 use statekeep_api::{Client, KeyStatus, Reopened, Rotate, Rotation, RotationPhase};
 
-use crate::output::{Output, columns, count, note, or_dash};
+use crate::output::{Output, columns, count, note, one_line, or_dash};
 use crate::{FINDINGS, connect};
 
 const POLL: Duration = Duration::from_millis(300);
@@ -51,7 +51,7 @@ impl Key {
         }
         let status: KeyStatus = client.get("keys", &()).await?;
         output.result(&status, || describe(&status))?;
-        Ok(ExitCode::from(if is_stalled { FINDINGS } else { 0 }))
+        Ok(ExitCode::from(if is_stalled || status.unusable.is_some() { FINDINGS } else { 0 }))
     }
 }
 
@@ -139,7 +139,12 @@ fn describe(status: &KeyStatus) -> String {
             status.configured
         ),
     ];
-    if !status.is_in_use {
+    if let Some(cause) = &status.unusable {
+        lines.push(format!(
+            "It cannot be used ({}). Mend the server's access to it.",
+            one_line(cause)
+        ));
+    } else if !status.is_in_use {
         lines.push("It does not open the store; if it is new, `statekeep key rotate` moves the store to it.".into());
     }
     lines.extend(status.rotation.iter().flat_map(|rotation| outcome(status, rotation)));
@@ -180,7 +185,7 @@ fn outcome(status: &KeyStatus, rotation: &Rotation) -> Vec<String> {
                     backup.location.as_deref().unwrap_or("(begun, and not known to have ended)")
                 )
             }));
-            if rotation.new_key.starts_with("file:") {
+            if status.is_in_use && rotation.new_key.starts_with("file:") {
                 lines.push(format!(
                     "Keep a copy of the new {} in a safe place: no state opens without it.",
                     status.configured

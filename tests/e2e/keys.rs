@@ -125,6 +125,7 @@ fn a_key_that_is_wrong_missing_or_disabled_is_named<S: KeyService>() {
         .cli(&format!("backup create {}", server.file("b").display()))
         .fails("cannot use its root key");
     admin.cli("key rotate").fails("nothing was changed");
+    admin.cli("key status").exits(2).says("It cannot be used");
     service.set_enabled("right", true);
     wait_for("the key to be back", || admin.read("a").status != 503);
     assert_eq!(admin.read("a").body, state(1));
@@ -161,6 +162,8 @@ fn a_store_moves_from_one_provider_to_the_next() {
         [own, vault.block("a"), kms.block("a"), azure.block("a"), vault.block("a")].windows(2)
     {
         server.restart_with(&format!("key {}previous_key {}", pair[1], pair[0]));
+        let before = admin.cli("key status").ok().says("moves the store to it");
+        assert!(!before.stdout.contains("Keep a copy"));
         admin.cli("key rotate").ok().says("read back 1 version").says("may go");
         server.restart_with(&format!("key {}", pair[1]));
         assert_eq!(admin.read("a").body, state(1));

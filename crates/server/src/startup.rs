@@ -74,7 +74,7 @@ pub async fn start(config: &Config) -> anyhow::Result<Started> {
     folder::save_store_id(data, &id)?;
     jobs::retry_failing(&store).await?;
     if let Some(active) = active.filter(|_| !config.previous_keys.is_empty())
-        && !keys.store.roots.is_current(&active).await
+        && keys.store.roots.is_current(&active).await != Ok(true)
     {
         tracing::warn!(
             "the store is still under a `previous_key`; `statekeep key rotate` moves it"

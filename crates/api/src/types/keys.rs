@@ -9,6 +9,8 @@ pub struct KeyStatus {
     pub configured: String,
     /// False while the store is under a `previous_key`, or the configured key does not answer.
     pub is_in_use: bool,
+    /// Why the configured key does not answer.
+    pub unusable: Option<String>,
     /// How long the server goes on after a key is disabled.
     pub cache_seconds: u64,
     /// Every root key that something depends on, the current one first.

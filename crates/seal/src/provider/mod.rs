@@ -96,9 +96,12 @@ impl RootKeys {
         Ok(RootWrapped { root_key, bytes })
     }
 
-    /// Whether the key that wraps is also the one that opens this.
-    pub async fn is_current(&self, wrapped: &RootWrapped) -> bool {
-        Self::new(self.current.clone(), Vec::new()).open(wrapped).await.is_ok()
+    /// Whether the key that wraps is also the one that opens this, or why that key cannot be asked.
+    pub async fn is_current(&self, wrapped: &RootWrapped) -> Result<bool, String> {
+        match Self::new(self.current.clone(), Vec::new()).open(wrapped).await {
+            Err(Error::KeyUnavailable(cause)) => Err(cause),
+            other => Ok(other.is_ok()),
+        }
     }
 
     pub async fn open(&self, wrapped: &RootWrapped) -> Result<StoreKey, Error> {

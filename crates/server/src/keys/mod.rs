@@ -76,7 +76,7 @@ async fn add_store_key(
 pub async fn initialise(tx: &mut Transaction, roots: &RootKeys) -> Result<()> {
     let wrapped = roots.new_store_key().await.map_err(|cause| {
         Error::fault(format!(
-            "the root key cannot be used ({cause}). For a new server, make the key first; \
+            "{cause}. For a new server, make the key first; \
              `(umask 077; openssl rand -hex 32 > FILE)` makes a key file"
         ))
     })?;

@@ -72,13 +72,14 @@ async fn describe(app: &App, actor: &Actor, with_counts: bool) -> Result<KeyStat
         }
         drop(db);
         let cache = &app.keys.store;
-        let is_in_use = match stored.first() {
+        let is_current = match stored.first() {
             Some(active) => cache.roots.is_current(&active.wrapped).await,
-            None => false,
+            None => Ok(false),
         };
         Ok(KeyStatus {
             configured: cache.roots.place(),
-            is_in_use,
+            is_in_use: is_current == Ok(true),
+            unusable: is_current.err(),
             cache_seconds: cache.lifetime.as_secs(),
             keys,
             rotation,

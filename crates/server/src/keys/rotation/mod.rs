@@ -103,14 +103,11 @@ pub async fn rotate(app: &App, actor: &Actor, request: Rotate) -> Result<Rotatio
 }
 
 async fn new_store_key(app: &App) -> Result<statekeep_seal::provider::RootWrapped> {
-    let unusable = |cause: String| {
-        Error::conflict(
-            "key_unusable",
-            format!("the configured key cannot be used ({cause}); nothing was changed"),
-        )
-    };
+    let unusable =
+        |cause: String| Error::conflict("key_unusable", format!("{cause}; nothing was changed"));
     if let Some(file) = &app.own_key_file {
-        file.renew().map_err(|cause| unusable(format!("{}: {cause}", file.0.display())))?;
+        file.renew()
+            .map_err(|cause| unusable(format!("cannot replace {}: {cause}", file.0.display())))?;
     }
     app.keys.store.roots.new_store_key().await.map_err(|cause| unusable(cause.to_string()))
 }

@@ -25,7 +25,10 @@ fn rotation(rotation: &Rotation) -> Markup {
 }
 
 fn root_key(app: &App, status: &KeyStatus) -> Markup {
-    let standing = match (app.keys.store.are_answering(), status.is_in_use) {
+    let standing = match (
+        app.keys.store.are_answering() && status.unusable.is_none(),
+        status.is_in_use,
+    ) {
         (false, _) => badge(Tone::Bad, "not answering"),
         (true, false) => {
             html! { (badge(Tone::Warn, "not in use")) " " (prose("`statekeep key rotate` moves the store to it")) }
