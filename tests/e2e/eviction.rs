@@ -86,6 +86,7 @@ fn the_guide(client: Client) {
         .says("Forgot 15 instances")
         .says("`ignore_changes`");
     assert_has(&evicted.stderr, "- resource \"random_password\" \"db_env\"");
+    assert!(!evicted.stderr.contains("no other copy"), "{}", evicted.stderr);
     assert_has(&evicted.stdout, "module.iam.aws_iam_access_key.cockpit_panel");
     if client == Client::Terraform1_5 {
         root.tf(Root::APPLY).fails("Secrets are being evicted");
@@ -141,8 +142,8 @@ fn an_eviction_that_would_change_something_is_undone(client: Client) {
     assert_eq!(admin.serials(PATH), json!([1]));
 
     root.tf(Root::APPLY).ok();
-    evict("--yes").ok();
-    assert!(root.addresses().is_empty());
+    evict("--yes").ok().says("no other copy of the value of random_password.db");
+    assert!(root.addresses().is_empty() && !root.file("restore-secrets.md").exists());
     // A checkout that still has the block cannot end the hold.
     root.write("main.tf", PASSWORD);
     evict("--finish").fails("random_password.db would get: create");

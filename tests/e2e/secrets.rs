@@ -66,6 +66,7 @@ fn secrets_are_listed_found_and_traced_to_their_readers(db: Db) {
         (had("early"), had("late")),
         (vec![was["id"].clone()], vec![is["id"].clone(), kept["id"].clone()])
     );
+    admin.cli("secrets exposure --actor eraly").fails("no event on your paths is by eraly");
 
     // A purge does not make anyone forget, and a read after it exposes nothing.
     admin.cli(&format!("secrets purge prod/a --secret {} --reason r --yes", was["id"])).ok();

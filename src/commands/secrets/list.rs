@@ -2,9 +2,11 @@
 
 use std::io::{self, IsTerminal, Read};
 
+use anyhow::ensure;
 use clap::Args;
 use statekeep_api::{
-    ExposureFilter, FindSecret, FoundSecrets, Glob, GlobQuery, Secret, SecretsPage, Time,
+    EventFilter, EventPage, ExposureFilter, FindSecret, FoundSecrets, Glob, GlobQuery, Secret,
+    SecretsPage, Time,
 };
 use statekeep_formats::text;
 
@@ -90,9 +92,25 @@ impl List {
     }
 }
 
+/// A mistyped name would otherwise look like an all-clear.
+async fn require_on_record(actor: &str) -> anyhow::Result<()> {
+    let filter = EventFilter { actor: Some(actor.into()), ..EventFilter::default() };
+    let events =
+        connect::client().await?.list::<EventPage>("audit/events", &filter, Some(1)).await?;
+    ensure!(
+        !events.is_empty(),
+        "no event on your paths is by {actor}. If it has done anything there, its name is another; \
+         `statekeep secrets exposure` lists everyone"
+    );
+    Ok(())
+}
+
 impl Exposure {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let Self { path, actor, since, limit } = self;
+        if let Some(actor) = &actor {
+            require_on_record(actor).await?;
+        }
         let filter = ExposureFilter { path, actor, since };
         show(output, ("secrets/exposure", &filter), limit, |secrets| {
             let heading = ["SECRET", "PATH", "STATUS", "PLACE", "WHO", "READS", "WRITES", "FIRST", "LAST"];

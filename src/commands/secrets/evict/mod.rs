@@ -94,10 +94,18 @@ impl Evict {
             });
         }
 
-        let eviction = choose(&client, &entries, &scanner.scan(&entries), &self.resource)?;
+        let scan = scanner.scan(&entries);
+        let eviction = choose(&client, &entries, &scan, &self.resource)?;
         let evicted: Vec<String> =
             eviction.instances.iter().map(|entry| masker.name(&entry.address)).collect();
         show(&eviction.edits, &client);
+        for address in procedure::sole_holders(&eviction.instances, &entries, &scan) {
+            note(format!(
+                "warning: the state shows no other copy of the value of {}. If you need it, save it before you purge.",
+                one_line(&masker.name(address))
+            ));
+        }
+        let procedure = procedure::write(&eviction.instances, &entries, &masker);
         let done = !evicted.is_empty() && !self.dry_run;
         let mut submitted = None;
         if done {
@@ -105,8 +113,8 @@ impl Evict {
                 "Make this edit, and forget {} in {path}?",
                 count(evicted.len(), "instance")
             ))?;
-            let procedure = procedure::write(&eviction.instances, &entries, &masker);
-            submitted = self.carry_out(&server, &client, &eviction, &masker, &procedure).await?;
+            let procedure = procedure.as_deref();
+            submitted = self.carry_out(&server, &client, &eviction, &masker, procedure).await?;
         }
 
         let after = server.state().await?;
@@ -119,7 +127,8 @@ impl Evict {
         let held = (done || submitted.is_some()) && !client.has_removed_blocks;
         let facts = serde_json::json!({"evicted": evicted, "done": done, "held": held, "plan_id": submitted, "remaining": remaining});
         output.result(&facts, || {
-            self.summary(path, evicted.len(), (held, submitted.as_deref()), &remaining)
+            let outcome = (held, submitted.as_deref());
+            self.summary(path, (evicted.len(), procedure.is_some()), outcome, &remaining)
         })
     }
 
@@ -130,7 +139,7 @@ impl Evict {
         client: &Client<'_>,
         eviction: &Eviction<'_, '_>,
         masker: &Masker<'_>,
-        procedure: &str,
+        procedure: Option<&str>,
     ) -> anyhow::Result<Option<String>> {
         // The client gets an interrupt too, and fails; this must then still tidy up.
         let _interrupts = signal(SignalKind::interrupt())?;
@@ -175,7 +184,7 @@ impl Evict {
         client: &Client,
         eviction: &Eviction,
         masker: &Masker,
-        procedure: &str,
+        procedure: Option<&str>,
     ) -> anyhow::Result<()> {
         for Edit { file, text, .. } in &eviction.edits {
             fs::write(file, text).with_context(|| format!("cannot write {}", shown(file)))?;
@@ -189,6 +198,7 @@ impl Evict {
             .map(|entry| (entry.instance_address().into(), action))
             .collect();
         require_only(&client.plan()?, &expected, masker)?;
+        let Some(procedure) = procedure else { return Ok(()) };
         let file = fs::File::options().create(true).append(true).open(&self.procedure);
         file.and_then(|mut file| file.write_all(procedure.as_bytes()))
             .with_context(|| format!("cannot write {}", self.procedure.display()))
@@ -197,10 +207,14 @@ impl Evict {
     fn summary(
         &self,
         path: &StatePath,
-        instances: usize,
+        (instances, has_procedure): (usize, bool),
         (held, submitted): (bool, Option<&str>),
         remaining: &[Finding],
     ) -> String {
+        let rehearse = has_procedure.then(|| {
+            let file = self.procedure.display();
+            format!("- Rehearse {file}, which says how to set the values again.\n")
+        });
         let mut parts = vec![match (instances, self.dry_run) {
             (0, _) => {
                 format!("{path} has no resource that only carries a secret; nothing was changed.")
@@ -209,15 +223,14 @@ impl Evict {
                 format!("That would forget {}; nothing was changed.", count(instances, "instance"))
             }
             _ => format!(
-                "{} {}; the real secrets are untouched.\n\
+                "{} {}; nothing outside the state is changed.\n\
                  - Commit and merge the edit now. An apply of the old code would overwrite the secrets.\n\
-                 - Rehearse {}, which says how to set the values again.\n\
-                 - Old versions still hold the values, until `statekeep secrets purge {path} --retired`.",
+                 {}- Old versions still hold the values, until `statekeep secrets purge {path} --retired`.",
                 submitted.map_or("Forgot".into(), |id| format!(
                     "Have state edit {id} approved, and run `statekeep apply {id}`. It forgets"
                 )),
                 count(instances, "instance"),
-                self.procedure.display()
+                rehearse.unwrap_or_default()
             ),
         }];
         if held {

@@ -1,8 +1,11 @@
 //! How to set the evicted values again without Terraform. It holds names, and never a value.
 
+use std::collections::{BTreeSet, HashSet};
+
 use statekeep_formats::entry::Entry;
 use statekeep_formats::tree::Node;
 use statekeep_scan::mask::Masker;
+use statekeep_scan::{Hit, Scan};
 
 use crate::output::one_line;
 
@@ -16,7 +19,8 @@ For each secret, put the value in the file named, with mode 0600, then run the c
 A new value is a rotation, so whatever uses the old one must get it too.
 ";
 
-pub fn write(evicted: &[&Entry], state: &[Entry], masker: &Masker) -> String {
+/// `None` if none of them has put a value anywhere.
+pub fn write(evicted: &[&Entry], state: &[Entry], masker: &Masker) -> Option<String> {
     // Each name lands in Markdown, so it must not be able to end a code span or block.
     let safe = |name: &str| one_line(&masker.name(name)).replace('`', "'");
     let attributes: Vec<(&Entry, Node)> =
@@ -58,12 +62,29 @@ pub fn write(evicted: &[&Entry], state: &[Entry], masker: &Masker) -> String {
         let line = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
         text += &format!("\n```sh\n{line}\n```\n");
     }
-    text
+    (number > 0).then_some(text)
+}
+
+fn is_generator(entry: &Entry) -> bool {
+    entry.resource_type.starts_with("random_") || entry.resource_type == "tls_private_key"
+}
+
+/// The evicted instances that made a secret of which the state shows no other copy.
+pub fn sole_holders<'e>(evicted: &[&Entry], state: &'e [Entry], scan: &Scan) -> BTreeSet<&'e str> {
+    let (made, copies): (Vec<_>, Vec<_>) =
+        scan.hits.iter().partition(|hit| is_generator(&state[hit.entry]));
+    let copies: HashSet<_> = copies.iter().map(|hit| hit.secret.trim()).collect();
+    let (delivered, kept): (Vec<&Hit>, Vec<&Hit>) =
+        made.iter().partition(|hit| copies.contains(hit.secret.trim()));
+    let address = |hit: &&Hit| &*state[hit.entry].address;
+    let evicted: BTreeSet<&str> = evicted.iter().map(|entry| &*entry.address).collect();
+    let delivered: BTreeSet<&str> = delivered.iter().map(address).collect();
+    kept.iter().map(address).filter(|it| evicted.contains(it) && !delivered.contains(it)).collect()
 }
 
 fn origin(value: &str, evicted: &[(&Entry, Node)], masker: &Masker) -> String {
     let made_it = |(entry, own): &&(&Entry, Node)| {
-        (entry.resource_type.starts_with("random_") || entry.resource_type == "tls_private_key")
+        is_generator(entry)
             && own.members().iter().any(|(_, made)| {
                 !value.is_empty() && made.text().map(str::trim) == Some(value.trim())
             })
