@@ -95,6 +95,13 @@ impl Doctor {
             settings.values.extend(target.flatten().map(|it| {
                 ("address".into(), format!("{}/state/{}", url.trim_end_matches('/'), it.path))
             }));
+            if !settings.values.contains_key("address") {
+                return Err(Layer::Config.fault(
+                    "the http backend has no address",
+                    "For a state in statekeep, run `statekeep run PATH -- statekeep doctor`. For another, \
+                     set TF_HTTP_ADDRESS, or pass --backend-config as to `init`",
+                ));
+            }
         }
         let has_own =
             settings.values.contains_key("password") || variable("TF_HTTP_PASSWORD").is_some();

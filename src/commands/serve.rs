@@ -154,6 +154,13 @@ fn welcome(server: &Server, config: &Config, local_tls: bool) -> String {
         lines
             .push(format!("\nCopy the root key {key} to a safe place: no state opens without it."));
     }
+    if config.new_admin_token && !server.is_first_start() {
+        let file = data.join(ADMIN_TOKEN_FILE);
+        lines.push(format!(
+            "\nThe earlier admin token is revoked, and the new one is in {}. Leave out --new-admin-token next time.",
+            file.display()
+        ));
+    }
     if let Some(tls) = config.tls.as_ref().filter(|_| local_tls) {
         lines.push(how_to_trust(&tls.certificate, url));
     }

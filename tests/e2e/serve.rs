@@ -122,6 +122,8 @@ fn a_bad_setting_stops_the_start_with_its_cause() {
         assert!(!finish(&mut server.command()).fails(cause).stderr.contains("hunter2"));
         assert!(!server.data("root.key").exists());
     }
+    server.configure("audit_sink \"disk\" { file = \"absent/audit.jsonl\" }");
+    finish(&mut server.command()).fails("the audit sink disk has no folder");
     server.configure("");
     server.address = "0.0.0.0:0".into();
     finish(&mut server.command()).fails("beyond loopback").says("--behind-tls-proxy");

@@ -34,6 +34,7 @@ pub struct S3 {
     pub region: String,
     /// The bucket's.
     pub url: Url,
+    pub custom_endpoint: Option<String>,
     pub web: Web,
     pub signer: aws::DefaultSigner,
 }
@@ -135,6 +136,9 @@ impl S3 {
         let custom = endpoint(&settings, "s3");
         let mut url =
             parse_url(&custom.clone().unwrap_or(usual_endpoint("s3", &region)), "the endpoint")?;
+        let custom_endpoint = custom
+            .as_ref()
+            .map(|_| url.origin().ascii_serialization() + url.path().trim_end_matches('/'));
         let by_path = settings.is_on(&["use_path_style", "force_path_style"])
             || custom.is_some() && settings.are_from_url
             || bucket.contains('.');
@@ -149,7 +153,16 @@ impl S3 {
             Web::ca_file(settings.first(&["custom_ca_bundle", "AWS_CA_BUNDLE"]))?,
             !settings.is_on(&["insecure"]),
         )?;
-        Ok(Self { signer: signer(&settings, &region), settings, bucket, key, region, url, web })
+        Ok(Self {
+            signer: signer(&settings, &region),
+            settings,
+            bucket,
+            key,
+            region,
+            url,
+            custom_endpoint,
+            web,
+        })
     }
 
     pub fn workspace_prefix(settings: &Settings) -> String {

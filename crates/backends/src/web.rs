@@ -246,7 +246,7 @@ fn unreachable(url: &Url, error: reqwest::Error) -> Fault {
         true if is_late => Layer::Tls.fault(format!("{host} does not finish the handshake in time"), format!("Look for a firewall that inspects TLS. {NOT_ABOUT_RIGHTS}")),
         true => Layer::Tls.fault(
             format!("the handshake with {host} fails: {cause}"),
-            format!("Check the certificate's names and dates, and trust its CA, or that of a proxy that inspects TLS. {NOT_ABOUT_RIGHTS}"),
+            format!("Check the certificate's names and dates, and trust its CA, or that of a proxy that inspects TLS; STATEKEEP_CA_FILE adds one. {NOT_ABOUT_RIGHTS}"),
         ),
         false => Layer::Tcp.fault(format!("{host} gives no answer: {cause}"), format!("Check firewalls, routes and the proxy. {NOT_ABOUT_RIGHTS}")),
     }

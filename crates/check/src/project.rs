@@ -25,7 +25,7 @@ pub struct Target {
     /// As the file writes it.
     root: String,
     pub folder: PathBuf,
-    environment: Option<String>,
+    pub environment: Option<String>,
     pub path: StatePath,
     /// Relative to the root, as are the next two.
     pub var_files: Vec<String>,

@@ -57,6 +57,12 @@ impl Many {
             .transpose()?;
         let changes = Changes(files.filter(|files| !files.contains(&project.file)));
         let mut targets = project.targets(environment)?;
+        if environment.is_some() {
+            let all = project.targets(None)?;
+            for Target { path, .. } in all.iter().filter(|it| it.environment.is_none()) {
+                say(format!("{path} has no environment, so --env leaves it out."));
+            }
+        }
         // Only Terragrunt knows a unit's module, so there it is asked later.
         targets.retain(|target| names_terragrunt() || changes.touch(&tree::places(target)));
         Ok(Some(Roots { targets, changes, stops: Stops::listen()? }))

@@ -133,7 +133,10 @@ fn plans_and_runs() {
     );
     let team = Team::of(Server::with_config(Db::Postgres, &(Team::config("") + &receivers)));
     take(&team.admin);
-    let root = team.root(Client::OpenTofu, "resource \"terraform_data\" \"a\" {\nprovisioner \"local-exec\" { command = \"false\" }\n}");
+    let root = team.root(Client::OpenTofu, "");
+    // An empty plan waits for nobody.
+    team.plan(&root, "");
+    root.write("main.tf", "resource \"terraform_data\" \"a\" {\nprovisioner \"local-exec\" { command = \"false\" }\n}");
     let plan = team.plan(&root, "");
     wait_for("the notice", || !inbox.alerts("/reviewers").is_empty());
     assert_has(&text(&inbox.alerts("/reviewers")[0]["message"]), &plan);

@@ -155,6 +155,10 @@ fn a_wrong_project_file_is_named() {
     origin.sh("statekeep plan --changed-since absent").fails("cannot compare with absent");
     origin.sh("statekeep plan --all --env absent").fails("no root has an environment absent");
     origin.sh("statekeep plan --changed-since main").ok().says("there is no plan");
+    let in_prod = "environment \"prod\" { path = \"prod/dns\" }";
+    let project = PROJECT.replace("path = \"prod/dns\"", &format!("\n{in_prod}\n"));
+    origin.root.write(".statekeep.hcl", &project);
+    origin.sh("statekeep plan --all --env prod").ok().says("prod/network has no environment");
     for (network, cause) in [
         (
             "root \"network\" {\n path = \"prod/network\"\n depends_on = [\"app\"]\n}",

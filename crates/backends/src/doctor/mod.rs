@@ -12,6 +12,7 @@ use serde_json::Value;
 use statekeep_api::Time;
 use statekeep_formats::state::Header;
 
+use crate::moving::CLOSED;
 use crate::web::text;
 use crate::{Backend, Fault, Layer, Network, Result, Settings};
 
@@ -108,6 +109,12 @@ impl Diagnosis {
             )
         };
         let header = Header::read(content).map_err(unreadable)?;
+        if header.client_version.as_deref() == Some(CLOSED) {
+            return Err(Layer::State.fault(
+                "it was closed after a move to statekeep, so every client refuses it",
+                "Switch this root to `backend \"http\" {}` and its new path",
+            ));
+        }
         let resources =
             header.resources.map_or("its resources cannot be counted".into(), |count| {
                 format!("resources: {count}")

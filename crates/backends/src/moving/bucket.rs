@@ -332,6 +332,18 @@ impl Target for Bucket {
                 for name in ["dynamodb_table", "encrypt", "kms_key_id", "profile"] {
                     settings.extend(s3.settings.first(&[name]).map(|value| (name, json!(value))));
                 }
+                // Another service than AWS's has no STS to ask.
+                if let Some(endpoint) =
+                    s3.custom_endpoint.as_ref().filter(|it| !it.contains(".amazonaws.com"))
+                {
+                    settings.push(("endpoints", json!({"s3": endpoint})));
+                    let flags = [
+                        "use_path_style",
+                        "skip_credentials_validation",
+                        "skip_requesting_account_id",
+                    ];
+                    settings.extend(flags.map(|name| (name, json!(true))));
+                }
                 block("s3", &settings)
             }
             Backend::Azure(azure) => block(

@@ -104,9 +104,10 @@ async fn roles(s3: &S3, policy: &Policy, key: &Value) -> Verdict {
     let ((by_bucket, faults), (by_key, more)) =
         (policy.grantees("bucket's"), of_key.grantees("key's"));
     let named: Vec<&str> = by_bucket.union(&by_key).copied().collect();
+    let named = if named.is_empty() { "nobody".into() } else { named.join(", ") };
     faultless(
         [faults, more].concat(),
-        format!("its policies allow [{}]; IAM policies may allow others", named.join(", ")),
+        format!("its own policies allow {named}; IAM policies may allow others"),
     )
 }
 

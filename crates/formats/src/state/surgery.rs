@@ -24,6 +24,10 @@ pub enum Unfit {
     Source(String),
     #[error("the state has nothing at {0}; see `statekeep state search`")]
     Absent(String),
+    #[error(
+        "no resource in the state has the provider {0}; `terraform providers` lists those in use"
+    )]
+    UnusedProvider(String),
     #[error("the state has {0} already; move or remove that first")]
     Taken(String),
     #[error(
@@ -233,7 +237,7 @@ impl Surgery {
                 }
             }
         }
-        if self.effects.is_empty() { Err(Unfit::Absent(from.into())) } else { Ok(()) }
+        if self.effects.is_empty() { Err(Unfit::UnusedProvider(from.into())) } else { Ok(()) }
     }
 
     /// The state, with its serial as it was.

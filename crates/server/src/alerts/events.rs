@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use statekeep_api::{AlertKind as Kind, Event, PlanStatus};
+use statekeep_api::{AlertKind as Kind, Counts, Event, PlanStatus};
 
 use super::{HOUR, NewAlert};
 use crate::app::App;
@@ -218,6 +218,6 @@ async fn waiting_plan(app: &App, tx: &mut Transaction, event: &Event) -> Result<
         other => other?,
     };
     let message = format!("plan {id} by {} is waiting; see `statekeep review {id}`", event.actor);
-    Ok((plan.status == PlanStatus::Pending)
+    Ok((plan.status == PlanStatus::Pending && plan.counts != Counts::default())
         .then(|| NewAlert::of(event, Kind::PlanWaiting, message).once_in(Duration::ZERO, id)))
 }

@@ -113,7 +113,7 @@ fn select(filter: &EventFilter, in_folder: Sql, before: Option<i64>) -> Sql {
 
 fn check(filter: &EventFilter) -> Result<()> {
     let problem = if filter.action.as_ref().is_some_and(|text| actions(text).is_empty()) {
-        "no action has that name; one looks like state.write, state or write"
+        "no action has that name; give a whole one such as state.write, a group such as state, or a verb such as write"
     } else if !filter.outcome.as_ref().is_none_or(|outcome| OUTCOMES.contains(&outcome.as_str())) {
         "an outcome is ok, denied, refused or failed"
     } else if filter.actor.as_ref().is_some_and(|actor| actor.contains(char::is_control)) {

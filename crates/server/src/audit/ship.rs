@@ -63,6 +63,15 @@ impl Sink {
 /// A new sink gets the log from its first event.
 pub async fn prepare(tx: &mut Transaction, sinks: &[Sink]) -> Result<()> {
     for sink in sinks {
+        if let Target::File(file) = &sink.target
+            && let Some(folder) = file.parent().filter(|it| *it != Path::new("") && !it.is_dir())
+        {
+            return Err(Error::fault(format!(
+                "the audit sink {} has no folder {}; make it, or correct `file`",
+                sink.name,
+                folder.display()
+            )));
+        }
         Cursor::create(tx, &sink.cursor(), 0).await?;
     }
     Ok(())

@@ -81,12 +81,9 @@ for prefix, count in (('', 124), ('env:/blue/', 24)):
 
     let exported =
         run(&admin, &aws, "export prod/ s3://states/back/ --history --format json").ok().json();
-    assert_clean_there(
-        Client::OpenTofu,
-        &aws,
-        &text(&exported["backend"]).replace("use_lockfile", &format!("{LOCAL}use_lockfile")),
-        "default",
-    );
+    let mut keys = aws.clone();
+    keys.retain(|(name, _)| !name.contains("ENDPOINT"));
+    assert_clean_there(Client::OpenTofu, &keys, &text(&exported["backend"]), "default");
     for (name, workspace) in samples {
         assert_clean_there(
             Client::Terraform1_15,
@@ -277,6 +274,7 @@ fn the_closing_commands_take_the_secrets_away_and_stop_a_forgotten_pipeline() {
         forgotten.variables = aws.clone();
         forgotten.tf("init").fails("moved-to-statekeep");
     }
+    run(&admin, &aws, "doctor s3://states/app.tfstate").exits(2).says("it was closed");
     run(&admin, &aws, "import s3://states/app.tfstate app").ok().says("it was closed");
     assert_eq!(admin.serials("app"), json!([1, 2]));
     run(&admin, &aws, "export app s3://states/app.tfstate").ok().says("Exported 1 version");
