@@ -7,7 +7,7 @@ use statekeep_api::{
     ContentQuery, Glob, PathQuery, StateFilter, StatePage, StatePath, StateSummary, Status,
     Version, VersionPage,
 };
-use statekeep_backends::moving::{self, CLOSED, Found, Lock, Target};
+use statekeep_backends::moving::{self, Found, Lock, Target};
 use statekeep_formats::state::{Header, NotAState};
 
 use super::{Move, Moved, Options, table, tell};
@@ -201,7 +201,7 @@ impl Copy<'_> {
             ),
             _ if moved.usable => return Ok(None),
             Err(NotAState::Empty) => {}
-            Ok(there) if there.client_version.as_deref() == Some(CLOSED) => {}
+            Ok(there) if moving::is_closed(&there) => {}
             Err(cause) => {
                 bail!("something that is not a state is there ({cause}); choose another target")
             }

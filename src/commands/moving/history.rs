@@ -5,7 +5,7 @@ use bytes::Bytes;
 use statekeep_api::{
     ClientError, ImportQuery, ImportStatus, Imported, PathQuery, Standing, StatePath,
 };
-use statekeep_backends::moving::{CLOSED, Found, Revision, Source};
+use statekeep_backends::moving::{Found, Revision, Source, is_closed};
 use statekeep_backends::{Fault, Layer};
 use statekeep_formats::state::{Header, NotAState};
 use statekeep_formats::text;
@@ -217,13 +217,11 @@ impl History<'_> {
         let content = self.source.read(self.state, revision, None).await?.unwrap_or_default();
         self.run.bar.inc(1);
         let version = match readable(content) {
-            Ok((_, header))
-                if header.client_version.as_deref() == Some(CLOSED) && moved.versions == 0 =>
-            {
+            Ok((_, header)) if is_closed(&header) && moved.versions == 0 => {
                 moved.warn("it was closed after an earlier import");
                 return Ok(());
             }
-            Ok((_, header)) if header.client_version.as_deref() == Some(CLOSED) => {
+            Ok((_, header)) if is_closed(&header) => {
                 bail!("it was closed before its last version was imported")
             }
             Ok(version) => version,

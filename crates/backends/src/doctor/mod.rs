@@ -12,7 +12,7 @@ use serde_json::Value;
 use statekeep_api::Time;
 use statekeep_formats::state::Header;
 
-use crate::moving::CLOSED;
+use crate::moving::is_closed;
 use crate::web::text;
 use crate::{Backend, Fault, Layer, Network, Result, Settings};
 
@@ -109,7 +109,7 @@ impl Diagnosis {
             )
         };
         let header = Header::read(content).map_err(unreadable)?;
-        if header.client_version.as_deref() == Some(CLOSED) {
+        if is_closed(&header) {
             return Err(Layer::State.fault(
                 "it was closed after a move to statekeep, so every client refuses it",
                 "Switch this root to `backend \"http\" {}` and its new path",

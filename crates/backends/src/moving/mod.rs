@@ -13,12 +13,18 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::{Value, json};
 use statekeep_api::Time;
+use statekeep_formats::state::Header;
 
 use crate::web::text;
 use crate::{Backend, Fault, Layer, Network, Result, Settings};
 
 /// In place of a client's version, where it stops every client and is shown to its user.
-pub const CLOSED: &str = "moved-to-statekeep";
+const CLOSED: &str = "moved-to-statekeep";
+
+/// Whether it is a [`tombstone`].
+pub fn is_closed(header: &Header) -> bool {
+    header.client_version.as_deref() == Some(CLOSED)
+}
 
 /// A state with nothing in it that no client accepts. An absent one would have a forgotten
 /// pipeline create everything again.
