@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Read};
 use anyhow::ensure;
 use clap::Args;
 use statekeep_api::{
-    EventFilter, EventPage, ExposureFilter, FindSecret, FoundSecrets, Glob, GlobQuery, Secret,
-    SecretsPage, Time,
+    Client, EventFilter, EventPage, ExposureFilter, FindSecret, FoundSecrets, Glob, GlobQuery,
+    Secret, SecretsPage, Time,
 };
 use statekeep_formats::text;
 
@@ -51,13 +51,14 @@ pub struct Exposure {
 }
 
 async fn show(
+    client: &Client,
     output: &Output,
     (route, query): (&str, &impl serde::Serialize),
     Limit { limit }: Limit,
     text: impl FnOnce(&[Secret]) -> String,
 ) -> anyhow::Result<()> {
     let (mut secrets, mut unscanned) = (Vec::new(), Vec::new());
-    let states = connect::patient_client().await?.list::<SecretsPage>(route, query, None).await?;
+    let states = client.list::<SecretsPage>(route, query, None).await?;
     if states.is_empty() {
         note("No state matches; see `statekeep state list`.");
     }
@@ -78,7 +79,8 @@ async fn show(
 
 impl List {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        show(output, ("secrets", &GlobQuery { path: self.path }), self.limit, |secrets| {
+        let client = connect::patient_client().await?;
+        show(&client, output, ("secrets", &GlobQuery { path: self.path }), self.limit, |secrets| {
             let with = |status| secrets.iter().filter(|secret| secret.status == status).count();
             format!(
                 "{}\n\n{} live, {} retired, {} purged.",
@@ -93,10 +95,9 @@ impl List {
 }
 
 /// A mistyped name would otherwise look like an all-clear.
-async fn require_on_record(actor: &str) -> anyhow::Result<()> {
+async fn require_on_record(client: &Client, actor: &str) -> anyhow::Result<()> {
     let filter = EventFilter { actor: Some(actor.into()), ..EventFilter::default() };
-    let events =
-        connect::client().await?.list::<EventPage>("audit/events", &filter, Some(1)).await?;
+    let events = client.list::<EventPage>("audit/events", &filter, Some(1)).await?;
     ensure!(
         !events.is_empty(),
         "no event on your paths is by {actor}. If it has done anything there, its name is another; \
@@ -108,11 +109,12 @@ async fn require_on_record(actor: &str) -> anyhow::Result<()> {
 impl Exposure {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let Self { path, actor, since, limit } = self;
+        let client = connect::patient_client().await?;
         if let Some(actor) = &actor {
-            require_on_record(actor).await?;
+            require_on_record(&client, actor).await?;
         }
         let filter = ExposureFilter { path, actor, since };
-        show(output, ("secrets/exposure", &filter), limit, |secrets| {
+        show(&client, output, ("secrets/exposure", &filter), limit, |secrets| {
             let heading = ["SECRET", "PATH", "STATUS", "PLACE", "WHO", "READS", "WRITES", "FIRST", "LAST"];
             let rows = secrets.iter().flat_map(|secret| {
                 let place = secret.places.first().map(|place| format!("{}.{}", place.address, place.attribute)).unwrap_or_default();
