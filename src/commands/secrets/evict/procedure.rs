@@ -74,12 +74,14 @@ pub fn sole_holders<'e>(evicted: &[&Entry], state: &'e [Entry], scan: &Scan) -> 
     let (made, copies): (Vec<_>, Vec<_>) =
         scan.hits.iter().partition(|hit| is_generator(&state[hit.entry]));
     let copies: HashSet<_> = copies.iter().map(|hit| hit.secret.trim()).collect();
-    let (delivered, kept): (Vec<&Hit>, Vec<&Hit>) =
-        made.iter().partition(|hit| copies.contains(hit.secret.trim()));
-    let address = |hit: &&Hit| &*state[hit.entry].address;
-    let evicted: BTreeSet<&str> = evicted.iter().map(|entry| &*entry.address).collect();
-    let delivered: BTreeSet<&str> = delivered.iter().map(address).collect();
-    kept.iter().map(address).filter(|it| evicted.contains(it) && !delivered.contains(it)).collect()
+    let address = |hit: &Hit| &*state[hit.entry].address;
+    let evicted: HashSet<&str> = evicted.iter().map(|entry| &*entry.address).collect();
+    let mut holders: BTreeSet<&str> =
+        made.iter().map(|hit| address(hit)).filter(|it| evicted.contains(it)).collect();
+    for hit in made.iter().filter(|hit| copies.contains(hit.secret.trim())) {
+        holders.remove(address(hit));
+    }
+    holders
 }
 
 fn origin(value: &str, evicted: &[(&Entry, Node)], masker: &Masker) -> String {
