@@ -114,7 +114,9 @@ fn statekeeps_own_layers() {
 
     let root = Root::bare(Client::OpenTofu, Via::Run, &admin, Root::BACKEND);
     let folder = root.file("").display().to_string();
-    diagnosed(&reader, &folder, Some("config")).says("statekeep run PATH -- statekeep doctor");
+    diagnosed(&reader, &folder, Some("config"))
+        .says("has no address")
+        .says("statekeep run PATH -- statekeep doctor");
     let stock =
         with(&with(&Variables::new(), "TF_HTTP_ADDRESS", &url), "TF_HTTP_PASSWORD", &admin.token);
     assert_free_of(
