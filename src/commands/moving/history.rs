@@ -151,8 +151,11 @@ impl History<'_> {
             moved.usable = true;
             return Ok(());
         };
-        self.earlier(&new[..head], seen, moved).await?;
-        self.head(&new[head], None, seen, moved).await
+        let take = async |_: &_, moved: &mut Moved| {
+            self.earlier(&new[..head], seen, moved).await?;
+            self.head(&new[head], None, seen, moved).await
+        };
+        self.run.locked((self.source, self.state), moved, take).await
     }
 
     async fn earlier(

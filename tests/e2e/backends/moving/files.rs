@@ -1,5 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
+use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::json;
 
 use super::{applied, assert_clean_here, retire, version};
@@ -131,4 +132,21 @@ fn a_root_switches_in_place_and_its_local_files_never_replace_what_was_imported(
     root.tf(&format!("{} -var round=4", Root::APPLY)).ok();
     root.write("terraform.tfstate", "{cut");
     assert!(!root.cli("import terraform.tfstate app").fails("not a state").stderr.contains("hold"));
+}
+
+#[test]
+fn the_backup_of_an_emptied_state_is_taken_under_its_lock() {
+    let server = Server::start(Db::Sqlite);
+    let (admin, file) = (server.admin(), server.file("terraform.tfstate"));
+    let import = || admin.cli(&format!("import {} app", file.display()));
+    std::fs::write(&file, state(1)).unwrap();
+    import().ok();
+    std::fs::write(server.file("terraform.tfstate.backup"), state(2)).unwrap();
+    let emptied = std::fs::File::create(&file).unwrap();
+    fcntl_lock(&emptied, FlockOperation::NonBlockingLockExclusive).unwrap();
+    import().exits(1).says("it is locked");
+    assert_eq!(admin.read("app").body, state(1));
+    drop(emptied);
+    import().ok().says("its last state stands");
+    assert_eq!(admin.read("app").body, state(2));
 }
