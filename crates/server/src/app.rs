@@ -15,6 +15,7 @@ use crate::keys::Keys;
 use crate::load::Budget;
 use crate::metrics::Metrics;
 use crate::policy::CurrentPolicy;
+use crate::states::names::NameCache;
 use crate::store::Store;
 
 pub type App = Arc<Services>;
@@ -34,6 +35,7 @@ pub struct Services {
     pub trusted_proxies: Vec<Network>,
     pub metrics: Metrics,
     pub catalog: Catalog,
+    pub names: NameCache,
     /// Held while content is rewritten or removed, and while it is verified.
     pub purging: Mutex<()>,
     /// A backup holds one of the few reading connections for as long as it takes.
@@ -62,6 +64,7 @@ impl Services {
             trusted_proxies: config.trusted_proxies.clone(),
             metrics: Metrics::new(),
             catalog,
+            names: Default::default(),
             purging: Mutex::default(),
             snapshots: Arc::new(Semaphore::new(SNAPSHOTS as usize)),
             max_state_size: config.max_state_size.as_u64(),

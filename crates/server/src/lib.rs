@@ -17,6 +17,7 @@ mod load;
 mod local_tls;
 mod locks;
 mod metrics;
+mod narrowing;
 mod paging;
 mod plans;
 mod policy;

@@ -10,12 +10,14 @@ use crate::support::*;
 
 on_both_databases!(
     the_tree_reaches_every_state_that_the_viewer_may_see_and_no_other,
-    the_log_is_filtered_and_its_chain_checked
+    the_log_is_filtered_and_its_chain_checked,
+    a_folders_events_and_alerts_are_those_of_the_whole_list,
+    the_chart_counts_secrets_that_are_found_at_once
 );
 
-fn states_in_tree(caller: &Caller) -> BTreeSet<String> {
+fn states_in_tree(caller: &Caller, start: &str) -> BTreeSet<String> {
     let (mut browser, mut seen, mut ahead) =
-        (Browser::signed_in(caller), BTreeSet::new(), vec!["/ui/".to_owned()]);
+        (Browser::signed_in(caller), BTreeSet::new(), vec![start.to_owned()]);
     while let Some(address) = ahead.pop() {
         if seen.insert(address.clone()) && !address.starts_with("/ui/state") {
             let page = browser.open(&address).is(200).body;
@@ -39,29 +41,87 @@ fn the_tree_reaches_every_state_that_the_viewer_may_see_and_no_other(db: Db) {
     for path in &paths {
         server.admin().write(path, &state(1)).is(200);
     }
-    assert_eq!(states_in_tree(&server.admin()), paths);
+    assert_eq!(states_in_tree(&server.admin(), "/ui/"), paths);
     for (name, glob) in [("one", "big/**"), ("two", "team7/**"), ("three", "*/a/*")] {
         let parsed: statekeep_api::Glob = glob.parse().unwrap();
-        let expected =
+        let expected: BTreeSet<_> =
             paths.iter().filter(|path| parsed.matches(&path.parse().unwrap())).cloned().collect();
-        assert_eq!(
-            states_in_tree(&server.token(name, &format!("audit:{glob}"))),
-            expected,
-            "{glob}"
-        );
+        let viewer = server.token(name, &format!("audit:{glob}"));
+        for start in ["/ui/", "/ui/?find="] {
+            assert_eq!(states_in_tree(&viewer, start), expected, "{glob} from {start}");
+        }
     }
-    let mut browser = Browser::signed_in(&server.admin());
-    for (wanted, found) in [("TEAM2", 11), ("_", 1), ("%25", 0)] {
-        assert_eq!(
-            browser
-                .open(&format!("/ui/?find={wanted}"))
-                .is(200)
-                .body
-                .matches("class=\"leaf\"")
-                .count(),
-            found,
-            "{wanted}"
-        );
+    let found = |query: &str| states_in_tree(&server.admin(), &format!("/ui/?{query}")).len();
+    assert_eq!(["find=TEAM2", "find=_", "find=%25", "find=g/"].map(found), [11, 1, 0, 61]);
+    let page = Browser::signed_in(&server.admin()).open("/ui/?folder=team2&find=a").body;
+    assert_eq!(page.matches("class=\"leaf\"").count(), 1);
+
+    // More than a page of paths that have no state, and then a new one.
+    (0..30).for_each(|n| drop(server.admin().lock(&format!("new/{n}"), "id", APPLY).is(200)));
+    server.admin().write("new/state", &state(1)).is(200);
+    assert_eq!(found("find=new"), 1);
+}
+
+fn a_folders_events_and_alerts_are_those_of_the_whole_list(db: Db) {
+    let server = Server::start(db);
+    let (admin, stranger) = (server.admin(), server.token("stranger", "read:other/**"));
+    for n in 0..260 {
+        admin.lock(&format!("wide/{n}"), "id", APPLY).is(200);
+        let path = ["a/b/x", "a/b", "a/b-c", "a/b/y/z", "a/c"][n * n % 7 % 5];
+        admin.write(path, &state(n as i64 + 1)).is(200);
+    }
+    stranger.read("a/b/absent").is(403);
+    server.database.execute(sql("INSERT INTO alerts (id, kind, path, topic, message, raised_at)
+        SELECT 1000 + 4 * seq + n, 'drift', path, '', '', 0 FROM audit_events,
+            (SELECT 0 AS n UNION SELECT 1 UNION SELECT 2 UNION SELECT 3) AS copies"));
+    for (route, list) in [
+        ("audit/events?", "events"),
+        ("audit/events?since=2020-01-01T00:00:00Z&", "events"),
+        ("alerts?", "alerts"),
+    ] {
+        let all = |filter: &str| {
+            let (mut items, mut after) = (Vec::new(), String::new());
+            loop {
+                let address = format!("/api/v1/{route}limit=40{filter}{after}");
+                let page = admin.send("GET", &address, "").is(200).json();
+                items.extend(page[list].as_array().unwrap().clone());
+                let Some(next) = page["next"].as_str() else { return items };
+                after = format!("&after={next}");
+            }
+        };
+        let whole = all("");
+        for glob in ["a/b/**", "a/*", "wide/**", "none/**"] {
+            let parsed: statekeep_api::Glob = glob.parse().unwrap();
+            let is_in = |path: &str| parsed.matches(&path.parse().unwrap());
+            let mut expected = whole.clone();
+            expected.retain(|item| item["path"].as_str().is_some_and(is_in));
+            assert_eq!(expected.is_empty(), glob == "none/**");
+            assert_eq!(all(&format!("&path={glob}")), expected, "{route}{glob}");
+        }
+    }
+}
+
+fn the_chart_counts_secrets_that_are_found_at_once(db: Db) {
+    let server = Server::start(db);
+    let admin = server.admin();
+    let in_each_path = |serial, count| {
+        std::thread::scope(|threads| {
+            for n in 0..12 {
+                let (admin, path) = (&admin, format!("dev/{n}"));
+                let secret = |_| ("aws_db_instance", json!({"password": password()}));
+                let content = state_with(serial, &Vec::from_iter((0..count).map(secret)));
+                threads.spawn(move || {
+                    admin.write(&path, &content).is(200);
+                    admin.cli(&format!("secrets list {path}"));
+                });
+            }
+        });
+    };
+    for (serial, count, total) in [(1, 2, "and 24 now"), (2, 1, "and 12 now")] {
+        in_each_path(serial, count);
+        for address in ["/ui/secrets", "/ui/secrets?path=dev/*"] {
+            Browser::signed_in(&admin).open(address).says(total);
+        }
     }
 }
 

@@ -10,7 +10,11 @@ use super::freeze::{SLOT, root_keys};
 use super::leaves;
 use crate::support::*;
 
-on_both_databases!(a_frozen_database_opens_whole, each_frozen_backup_restores_whole);
+on_both_databases!(
+    a_frozen_database_opens_whole,
+    each_frozen_backup_restores_whole,
+    an_older_backup_restores_where_a_start_was_refused
+);
 
 fn formats() -> Vec<PathBuf> {
     let all: Vec<_> = (1..)
@@ -42,6 +46,7 @@ fn assert_whole(mut server: Server, fixture: &Path) {
     admin.cli("verify").ok();
     admin.cli(&format!("audit verify --checkpoint {}", fixture.join("audit.jsonl").display())).ok();
     admin.cli("secrets prove dev/a --retired").exits(2).says("version 2");
+    Browser::signed_in(&admin).open("/ui/secrets").says("and 1 now");
     admin.write("dev/new", &state(1)).is(200);
 }
 
@@ -67,18 +72,31 @@ fn a_frozen_database_opens_whole(db: Db) {
     }
 }
 
+fn assert_restores_whole(server: Server, fixture: &Path) {
+    let backup = fixture.join("backup");
+    let line = format!("backup restore {} --data data --config statekeep.hcl", backup.display());
+    finish(&mut server.beside(&line)).ok();
+    assert_whole(server, fixture);
+}
+
 fn each_frozen_backup_restores_whole(db: Db) {
     for fixture in
         formats().iter().flat_map(|format| ["sqlite", "postgres"].map(|name| format.join(name)))
     {
-        let server = super::server(db);
-        finish(&mut server.beside(&format!(
-            "backup restore {} --data data --config statekeep.hcl",
-            fixture.join("backup").display()
-        )))
-        .ok();
-        assert_whole(server, &fixture);
+        assert_restores_whole(super::server(db), &fixture);
     }
+}
+
+fn an_older_backup_restores_where_a_start_was_refused(db: Db) {
+    let server = super::server(db);
+    std::fs::create_dir(server.data("")).unwrap();
+    std::fs::write(server.data("store.id"), "0".repeat(32)).unwrap();
+    if db == Db::Sqlite {
+        std::fs::write(server.data("statekeep.db"), "").unwrap();
+    }
+    finish(&mut server.command()).exits(1);
+    std::fs::remove_file(server.data("store.id")).unwrap();
+    assert_restores_whole(server, &formats()[0].join("sqlite"));
 }
 
 #[test]

@@ -24,6 +24,7 @@ use crate::audit::NewEvent;
 use crate::cursor::Cursor;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
+use crate::narrowing::Narrowing;
 use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::states::check_reason;
@@ -31,6 +32,8 @@ use crate::store::{Connection, FromRow, Row, Single, Transaction, change, column
 
 /// The cursor in the audit log. Its row lock makes the order of ids the order of commits.
 const WATCHED: &str = "server:alerts";
+/// As the indexes of open alerts have it.
+const OPEN: &str = "alerts WHERE acked_at IS NULL";
 const HOUR: Duration = Duration::from_secs(3600);
 
 impl FromRow for Alert {
@@ -169,17 +172,14 @@ pub async fn list(
     paging: Paging,
 ) -> Result<AlertPage> {
     let (glob, reach) = (filter.path.as_ref(), paging::reach(actor, Operation::ListAlerts));
-    let query = |before: Option<&str>| {
-        let alerts = sql("SELECT * FROM alerts").push(if filter.all {
-            "WHERE TRUE"
-        } else {
-            "WHERE acked_at IS NULL"
-        });
+    let query = |narrowing: Narrowing, before: Option<&str>| {
+        let alerts = sql("SELECT * FROM").push(if filter.all { "alerts WHERE TRUE" } else { OPEN });
         let alerts = match filter.kind {
             Some(kind) => alerts.with("AND kind = ?", Some(kind.to_string())),
             None => alerts.with("AND kind <> ?", Some(AlertKind::PlanWaiting.to_string())),
         };
-        Ok(paging::within(alerts, glob.or(reach.as_ref()))
+        Ok(narrowing
+            .apply(alerts)
             .with("AND id < ?", paging::number(before)?)
             .push("ORDER BY id DESC"))
     };
@@ -191,7 +191,8 @@ pub async fn list(
     perform(app, actor, Operation::ListAlerts, Scope::of_list(named.as_ref()), async {
         // What the caller has just done is then on the list.
         watch(app).await?;
-        paging::page(&app.store, paging, query, keep).await
+        let narrowing = Narrowing::of(&app.store, OPEN, glob.or(reach.as_ref())).await?;
+        paging::page(&app.store, paging, |before| query(narrowing, before), keep).await
     })
     .await
 }

@@ -8,9 +8,10 @@ use strum::VariantArray;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
+use crate::narrowing::Narrowing;
 use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
-use crate::store::{Connection, FromRow, Row, Single, Sql, sql};
+use crate::store::{Connection, FromRow, Row, Sql, sql};
 
 const SERVER_ACTIONS: [&str; 15] = [
     "key.activate",
@@ -50,8 +51,6 @@ impl Listed for Event {
 /// As the index `audit_by_action` has it.
 const IS_RARE: &str =
     "AND action NOT IN ('state.read', 'state.write', 'lock.acquire', 'lock.release')";
-/// A folder with more events than this is searched from the log's end, and not through its paths.
-const BUSY_FOLDER: i64 = 1000;
 
 /// The actions that have this name, group or verb.
 fn actions(text: &str) -> BTreeSet<&'static str> {
@@ -67,11 +66,7 @@ fn events() -> Sql {
 fn with_action(query: Sql, text: &str) -> Sql {
     let actions = actions(text);
     let is_rare = !actions.iter().any(|action| IS_RARE.contains(&format!("'{action}'")));
-    let listed =
-        actions.iter().enumerate().fold(query.push("AND action IN ("), |query, (n, action)| {
-            query.with(if n == 0 { "?" } else { ", ?" }, Some(*action))
-        });
-    listed.push(")").push(if is_rare { IS_RARE } else { "" })
+    query.push("AND action IN").list(actions).push(if is_rare { IS_RARE } else { "" })
 }
 
 pub(super) async fn latest(db: &mut Connection, operation: Operation) -> Result<Option<Event>> {
@@ -79,15 +74,6 @@ pub(super) async fn latest(db: &mut Connection, operation: Operation) -> Result<
         .push("AND outcome = 'ok' ORDER BY seq DESC LIMIT 1")
         .optional(db)
         .await
-}
-
-async fn is_busy_folder(app: &App, glob: Option<&Glob>) -> Result<bool> {
-    if glob.is_none_or(|glob| glob.exact().is_some() || glob.prefix().is_empty()) {
-        return Ok(false);
-    }
-    let within = paging::within(sql("SELECT 1 = 1 AS value FROM audit_events WHERE TRUE"), glob);
-    let beyond = within.with("LIMIT 1 OFFSET ?", Some(BUSY_FOLDER));
-    Ok(beyond.optional::<Single<bool>>(&mut app.store.read().await?).await?.is_some())
 }
 
 fn select(filter: &EventFilter, in_folder: Sql, before: Option<i64>) -> Sql {
@@ -141,16 +127,10 @@ pub async fn list(
     let page = async {
         check(&filter)?;
         let folder = glob.cloned().or_else(|| paging::reach(actor, Operation::ListEvents));
-        let is_busy = is_busy_folder(app, folder.as_ref()).await?;
+        let is_by_seq = filter.since.or(filter.until).is_none();
+        let narrowing = Narrowing::of_events(&app.store, folder.as_ref(), is_by_seq).await?;
         let query = |before: Option<&str>| {
-            let in_folder = match folder.as_ref().filter(|_| is_busy) {
-                // No index serves an expression.
-                Some(folder) => events()
-                    .with("AND path || '' >= ?", Some(folder.prefix()))
-                    .with("AND path || '' < ?", Some(paging::past_folder(folder.prefix()))),
-                None => paging::within(events(), folder.as_ref()),
-            };
-            Ok(select(&filter, in_folder, paging::number(before)?))
+            Ok(select(&filter, narrowing.apply(events()), paging::number(before)?))
         };
         paging::page(&app.store, paging, query, keep).await
     };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use statekeep_api::{Glob, Paging, StatePath, Time};
+use statekeep_seal::random_hex;
 
 use crate::app::App;
 use crate::error::Result;
@@ -59,8 +60,23 @@ pub async fn set_live(
             .push("ON CONFLICT (path, day) DO UPDATE SET change = secret_changes.change + excluded.change")
             .execute(tx)
             .await?;
+        add_to_total(tx, day, live - before).await?;
     }
     Ok(())
+}
+
+/// It waits for no other transaction, which may in turn be waiting for one of this one's states.
+async fn add_to_total(tx: &mut Transaction, day: i64, change: i64) -> Result<()> {
+    let free = sql("SELECT id AS value FROM secret_totals WHERE day = $1 LIMIT 1").bind(day);
+    let id = match free.for_update_if_free(tx).optional(tx).await? {
+        Some(Single(id)) => id,
+        None => random_hex::<8>()?,
+    };
+    insert("secret_totals", columns! { day: day, id: id, change: change })
+        .push("ON CONFLICT (day, id) DO UPDATE SET change = secret_totals.change + excluded.change")
+        .execute(tx)
+        .await
+        .map(drop)
 }
 
 /// The paths on which a scan has found a secret or something that it could not read.
@@ -102,10 +118,7 @@ pub async fn over_time(app: &App, actor: &Actor, glob: Option<&Glob>) -> Result<
     perform(app, actor, operation, Scope::of_list(named.as_ref()), async {
         let reach = paging::reach(actor, operation);
         let query = match glob.is_none() && allows(actor, operation, Scope::Everywhere) {
-            true => {
-                sql("SELECT CAST(NULL AS TEXT) AS path, day, CAST(sum(change) AS BIGINT) AS change
-                FROM secret_changes GROUP BY day")
-            }
+            true => sql("SELECT CAST(NULL AS TEXT) AS path, day, change FROM secret_totals"),
             false => paging::within(
                 sql("SELECT * FROM secret_changes WHERE TRUE"),
                 glob.or(reach.as_ref()),

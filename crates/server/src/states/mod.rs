@@ -7,6 +7,7 @@ pub mod head;
 pub mod holds;
 pub mod links;
 pub mod masked;
+pub mod names;
 pub mod overview;
 pub mod preview;
 pub mod quarantine;

@@ -26,6 +26,28 @@ pub struct Wanted<'a> {
     pub after: Option<String>,
 }
 
+/// The first of `paths` that have a state and that the actor may see.
+async fn describe(
+    app: &App,
+    actor: &Actor,
+    paths: impl Iterator<Item = &str>,
+) -> Result<Rows<Twig>> {
+    let mut paths = paths
+        .filter_map(|path| path.parse::<StatePath>().ok())
+        .filter(|path| allows(actor, Operation::ListStates, Scope::Path(path)));
+    let mut states: Vec<StateSummary> = Vec::new();
+    while states.len() <= WHOLE {
+        let batch = Vec::from_iter(paths.by_ref().take(WHOLE + 1));
+        if batch.is_empty() {
+            break;
+        }
+        let query = heads(false).push("AND path IN").list(&batch).push("ORDER BY path");
+        states.extend(query.all(&mut app.store.read().await?).await?);
+    }
+    let next = (states.len() > WHOLE).then(|| states[WHOLE - 1].path.to_string());
+    Ok(Rows(states.into_iter().take(WHOLE).map(Twig::State).collect(), next))
+}
+
 /// By path. A large folder gives its own states and the names of its folders.
 pub async fn branch(app: &App, actor: &Actor, wanted: Wanted<'_>) -> Result<Rows<Twig>> {
     let prefix = wanted.folder.map(|folder| format!("{folder}/")).unwrap_or_default();
@@ -37,20 +59,13 @@ pub async fn branch(app: &App, actor: &Actor, wanted: Wanted<'_>) -> Result<Rows
     } else {
         paging::past_folder(start.trim_end_matches('/'))
     };
-    let pattern = wanted.text.map(|text| {
-        let plain = text.trim().to_lowercase().replace(['%', '\\', '\0'], " ");
-        format!("%{}%", plain.replace('_', "\\_"))
-    });
     let query = |after: Option<&str>| {
         // One lower bound, or the database may seek to the lesser and scan from there.
         let states = match after.filter(|after| *after >= start) {
             Some(after) => heads(false).with("AND path > ?", Some(after)),
             None => heads(false).with("AND path >= ?", Some(start)),
         };
-        let states = states.with("AND path < ?", Some(&end));
-        Ok(states
-            .with("AND lower(path) LIKE ? ESCAPE '\\'", pattern.as_ref())
-            .push("ORDER BY path"))
+        Ok(states.with("AND path < ?", Some(&end)).push("ORDER BY path"))
     };
     let keep =
         |state: &StateSummary| allows(actor, Operation::ListStates, Scope::Path(&state.path));
@@ -64,8 +79,13 @@ pub async fn branch(app: &App, actor: &Actor, wanted: Wanted<'_>) -> Result<Rows
     };
 
     perform(app, actor, Operation::ListStates, Scope::Anywhere, async {
+        if let Some(text) = wanted.text {
+            let names = app.names.current(&app.store).await?;
+            let found = names.containing(text.trim(), wanted.after.as_deref().unwrap_or_default());
+            return describe(app, actor, found.filter(|path| path.starts_with(start))).await;
+        }
         let Rows(mut states, mut next) = page(wanted.after.clone(), WHOLE).await?;
-        if pattern.is_some() || next.is_none() && wanted.after.is_none() {
+        if next.is_none() && wanted.after.is_none() {
             return Ok(Rows(states.into_iter().map(Twig::State).collect(), next));
         }
         let (mut twigs, mut after) = (Vec::new(), String::new());

@@ -6,8 +6,10 @@ use super::{Connection, Single, Transaction, columns, insert, sql};
 use crate::error::{Error, Result};
 
 /// For SQLite and for PostgreSQL. The first is version 1.
-const MIGRATIONS: &[(&str, &str)] =
-    &[(include_str!("migrations/sqlite/0001.sql"), include_str!("migrations/postgres/0001.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    (include_str!("migrations/sqlite/0001.sql"), include_str!("migrations/postgres/0001.sql")),
+    (include_str!("migrations/sqlite/0002.sql"), include_str!("migrations/postgres/0002.sql")),
+];
 
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS schema_migrations (
     version BIGINT PRIMARY KEY, applied_at BIGINT NOT NULL)";

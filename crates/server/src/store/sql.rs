@@ -142,11 +142,26 @@ impl Sql {
         self
     }
 
+    /// Appends `(a, b, …)`. There must be a value.
+    pub fn list<V: Into<Value>>(self, values: impl IntoIterator<Item = V>) -> Self {
+        let add =
+            |query: Self, (n, value)| query.with(if n == 0 { "?" } else { ", ?" }, Some(value));
+        values.into_iter().enumerate().fold(self.push("("), add).push(")")
+    }
+
     /// Locks the rows read until the transaction ends. On SQLite the transaction has them all.
     pub fn for_update(self, db: &Connection) -> Self {
         match db {
             Connection::Sqlite(_) => self,
             Connection::Postgres(_) => self.push("FOR UPDATE"),
+        }
+    }
+
+    /// Passes over rows that another transaction has, and so can be no part of a deadlock.
+    pub fn for_update_if_free(self, db: &Connection) -> Self {
+        match db {
+            Connection::Sqlite(_) => self,
+            Connection::Postgres(_) => self.push("FOR UPDATE SKIP LOCKED"),
         }
     }
 

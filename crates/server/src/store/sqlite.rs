@@ -19,7 +19,7 @@ const SETTINGS: &str =
     PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
     PRAGMA journal_size_limit = 8388608";
 /// A read that takes more steps of SQLite's machine, or gives more bytes, starts again on a thread.
-const QUICK_STEPS: i32 = 5000;
+const QUICK_STEPS: i32 = 10_000;
 const QUICK_BYTES: usize = 1 << 20;
 
 pub struct Row {

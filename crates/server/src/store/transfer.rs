@@ -12,9 +12,11 @@ use super::sql::{built, insert_values};
 use super::{Connection, Location, Single, Store, Transaction, Value, from_row, migrate, sql};
 use crate::error::{Error, Result};
 
-/// Each comes after those that it refers to. `replicas` and `schema_migrations` describe one
-/// installation, and stay behind.
-pub const TABLES: [&str; 38] = [
+/// They describe one installation.
+const LEFT_BEHIND: [&str; 2] = ["replicas", "schema_migrations"];
+
+/// Each comes after those that it refers to.
+pub const TABLES: [&str; 39] = [
     "store",
     "store_keys",
     "rotations",
@@ -32,6 +34,7 @@ pub const TABLES: [&str; 38] = [
     "drift",
     "links",
     "secret_changes",
+    "secret_totals",
     "secrets",
     "scans",
     "purges",
@@ -157,6 +160,13 @@ impl Import {
                 return Err(Error::conflict("not_empty", message));
             }
         }
+        // A start that was refused has left this release's tables, which older rows may not fit.
+        if schema < migrate::SCHEMA && !columns_of(&mut tx, "audit_head").await?.is_empty() {
+            migrate::migrate(&mut tx).await?;
+            for table in TABLES.iter().chain(&LEFT_BEHIND).rev() {
+                built(format!("DROP TABLE {table}"), Vec::new()).execute(&mut tx).await?;
+            }
+        }
         migrate::migrate_to(&mut tx, schema).await?;
         tx.script("DELETE FROM audit_head").await?;
         Ok(Self { tx, pool })
@@ -223,11 +233,7 @@ mod tests {
         let tables = sql("SELECT name AS value FROM sqlite_schema WHERE type = 'table'");
         for Single::<String>(table) in tables.all(&mut db).await.unwrap() {
             let place = TABLES.iter().position(|known| *known == table);
-            assert_eq!(
-                place.is_none(),
-                ["replicas", "schema_migrations"].contains(&&*table),
-                "{table}"
-            );
+            assert_eq!(place.is_none(), LEFT_BEHIND.contains(&&*table), "{table}");
             let parents =
                 sql("SELECT \"table\" AS value FROM pragma_foreign_key_list($1)").bind(&table);
             for Single::<String>(parent) in parents.all(&mut db).await.unwrap() {
