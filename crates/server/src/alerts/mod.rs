@@ -172,17 +172,6 @@ pub async fn list(
     paging: Paging,
 ) -> Result<AlertPage> {
     let (glob, reach) = (filter.path.as_ref(), paging::reach(actor, Operation::ListAlerts));
-    let query = |narrowing: Narrowing, before: Option<&str>| {
-        let alerts = sql("SELECT * FROM").push(if filter.all { "alerts WHERE TRUE" } else { OPEN });
-        let alerts = match filter.kind {
-            Some(kind) => alerts.with("AND kind = ?", Some(kind.to_string())),
-            None => alerts.with("AND kind <> ?", Some(AlertKind::PlanWaiting.to_string())),
-        };
-        Ok(narrowing
-            .apply(alerts)
-            .with("AND id < ?", paging::number(before)?)
-            .push("ORDER BY id DESC"))
-    };
     let keep = |alert: &Alert| {
         alert.path.as_ref().map_or(glob.is_none(), |path| paging::matches(glob, path))
             && allows(actor, Operation::ListAlerts, scope(alert))
@@ -191,8 +180,24 @@ pub async fn list(
     perform(app, actor, Operation::ListAlerts, Scope::of_list(named.as_ref()), async {
         // What the caller has just done is then on the list.
         watch(app).await?;
-        let narrowing = Narrowing::of(&app.store, OPEN, glob.or(reach.as_ref())).await?;
-        paging::page(&app.store, paging, |before| query(narrowing, before), keep).await
+        let folder = glob.or(reach.as_ref());
+        let (rows, narrowing) = match filter.all {
+            // No index has them all by path, so there is no way to choose.
+            true => ("alerts WHERE TRUE", Narrowing::Sort(folder)),
+            false => (OPEN, Narrowing::of(&app.store, OPEN, folder).await?),
+        };
+        let query = |before: Option<&str>| {
+            let alerts = sql("SELECT * FROM").push(rows);
+            let alerts = match filter.kind {
+                Some(kind) => alerts.with("AND kind = ?", Some(kind.to_string())),
+                None => alerts.with("AND kind <> ?", Some(AlertKind::PlanWaiting.to_string())),
+            };
+            Ok(narrowing
+                .apply(alerts)
+                .with("AND id < ?", paging::number(before)?)
+                .push("ORDER BY id DESC"))
+        };
+        paging::page(&app.store, paging, query, keep).await
     })
     .await
 }

@@ -76,6 +76,10 @@ pub(super) async fn latest(db: &mut Connection, operation: Operation) -> Result<
         .await
 }
 
+fn is_by_seq(filter: &EventFilter) -> bool {
+    filter.since.or(filter.until).is_none()
+}
+
 fn select(filter: &EventFilter, in_folder: Sql, before: Option<i64>) -> Sql {
     let (who, outcome) = (filter.actor.as_ref(), filter.outcome.as_deref());
     let query = filter
@@ -89,11 +93,11 @@ fn select(filter: &EventFilter, in_folder: Sql, before: Option<i64>) -> Sql {
         .with("AND time >= ?", filter.since)
         .with("AND time < ?", filter.until);
     // Going by time lets one index both find the events and order them.
-    match filter.since.or(filter.until) {
-        Some(_) => query
+    match is_by_seq(filter) {
+        false => query
             .with("AND (time, seq) < (SELECT time, seq FROM audit_events WHERE seq = ?)", before)
             .push("ORDER BY time DESC, seq DESC"),
-        None => query.with("AND seq < ?", before).push("ORDER BY seq DESC"),
+        true => query.with("AND seq < ?", before).push("ORDER BY seq DESC"),
     }
 }
 
@@ -127,8 +131,8 @@ pub async fn list(
     let page = async {
         check(&filter)?;
         let folder = glob.cloned().or_else(|| paging::reach(actor, Operation::ListEvents));
-        let is_by_seq = filter.since.or(filter.until).is_none();
-        let narrowing = Narrowing::of_events(&app.store, folder.as_ref(), is_by_seq).await?;
+        let narrowing =
+            Narrowing::of_events(&app.store, folder.as_ref(), is_by_seq(&filter)).await?;
         let query = |before: Option<&str>| {
             Ok(select(&filter, narrowing.apply(events()), paging::number(before)?))
         };

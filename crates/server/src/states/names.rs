@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
+use statekeep_api::StatePath;
 use tokio::sync::Mutex;
 
 use crate::error::Result;
@@ -14,7 +15,7 @@ pub struct NameCache(Mutex<Arc<Names>>);
 #[derive(Default)]
 pub struct Names {
     /// In order, each with where it begins in `lower_case`.
-    paths: Vec<(String, usize)>,
+    paths: Vec<(StatePath, usize)>,
     /// A line each.
     lower_case: String,
 }
@@ -33,25 +34,29 @@ impl NameCache {
 }
 
 impl Names {
-    fn new(sorted: impl Iterator<Item = String>) -> Self {
+    fn new(sorted: impl Iterator<Item = StatePath>) -> Self {
         let mut names = Self::default();
         for path in sorted {
             let start = names.lower_case.len();
-            names.lower_case.extend([&path.to_ascii_lowercase(), "\n"]);
+            names.lower_case.extend([&path.as_str().to_ascii_lowercase(), "\n"]);
             names.paths.push((path, start));
         }
         names
     }
 
     /// The paths later than `after` that have `text` in them, whatever its case, in order.
-    pub fn containing(&self, text: &str, after: &str) -> impl Iterator<Item = &str> + use<'_> {
+    pub fn containing(
+        &self,
+        text: &str,
+        after: &str,
+    ) -> impl Iterator<Item = &StatePath> + use<'_> {
         let finder = Finder::new(&text.to_ascii_lowercase().replace('\n', " ")).into_owned();
         let mut next = self.paths.partition_point(|(path, _)| path.as_str() <= after);
         std::iter::from_fn(move || {
             let (_, from) = self.paths.get(next)?;
             let found = from + finder.find(&self.lower_case.as_bytes()[*from..])?;
             next = self.paths.partition_point(|(_, start)| *start <= found);
-            Some(self.paths[next - 1].0.as_str())
+            Some(&self.paths[next - 1].0)
         })
     }
 }
@@ -62,7 +67,7 @@ mod tests {
 
     #[test]
     fn each_path_is_found_once_and_no_match_spans_two() {
-        let names = Names::new(["Ab/ab", "b", "c/a_b"].map(String::from).into_iter());
+        let names = Names::new(["Ab/ab", "b", "c/a_b"].map(|it| it.parse().unwrap()).into_iter());
         for (text, after, expected) in [
             ("aB", "", &["Ab/ab"][..]),
             ("b", "", &["Ab/ab", "b", "c/a_b"]),
@@ -73,7 +78,11 @@ mod tests {
             ("é", "", &[]),
             ("", "z", &[]),
         ] {
-            assert_eq!(Vec::from_iter(names.containing(text, after)), expected, "{text:?}");
+            assert_eq!(
+                Vec::from_iter(names.containing(text, after).map(StatePath::as_str)),
+                expected,
+                "{text:?}"
+            );
         }
     }
 }

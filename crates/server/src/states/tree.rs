@@ -30,18 +30,16 @@ pub struct Wanted<'a> {
 async fn describe(
     app: &App,
     actor: &Actor,
-    paths: impl Iterator<Item = &str>,
+    paths: impl Iterator<Item = &StatePath>,
 ) -> Result<Rows<Twig>> {
-    let mut paths = paths
-        .filter_map(|path| path.parse::<StatePath>().ok())
-        .filter(|path| allows(actor, Operation::ListStates, Scope::Path(path)));
+    let mut paths = paths.filter(|path| allows(actor, Operation::ListStates, Scope::Path(path)));
     let mut states: Vec<StateSummary> = Vec::new();
     while states.len() <= WHOLE {
         let batch = Vec::from_iter(paths.by_ref().take(WHOLE + 1));
         if batch.is_empty() {
             break;
         }
-        let query = heads(false).push("AND path IN").list(&batch).push("ORDER BY path");
+        let query = heads(false).push("AND path IN").list(batch).push("ORDER BY path");
         states.extend(query.all(&mut app.store.read().await?).await?);
     }
     let next = (states.len() > WHOLE).then(|| states[WHOLE - 1].path.to_string());
@@ -82,7 +80,8 @@ pub async fn branch(app: &App, actor: &Actor, wanted: Wanted<'_>) -> Result<Rows
         if let Some(text) = wanted.text {
             let names = app.names.current(&app.store).await?;
             let found = names.containing(text.trim(), wanted.after.as_deref().unwrap_or_default());
-            return describe(app, actor, found.filter(|path| path.starts_with(start))).await;
+            return describe(app, actor, found.filter(|path| path.as_str().starts_with(start)))
+                .await;
         }
         let Rows(mut states, mut next) = page(wanted.after.clone(), WHOLE).await?;
         if next.is_none() && wanted.after.is_none() {
