@@ -52,9 +52,12 @@ fn the_tree_reaches_every_state_that_the_viewer_may_see_and_no_other(db: Db) {
         }
     }
     let found = |query: &str| states_in_tree(&server.admin(), &format!("/ui/?{query}")).len();
-    assert_eq!(["find=TEAM2", "find=_", "find=%25", "find=g/"].map(found), [11, 1, 0, 61]);
-    let page = Browser::signed_in(&server.admin()).open("/ui/?folder=team2&find=a").body;
-    assert_eq!(page.matches("class=\"leaf\"").count(), 1);
+    assert_eq!(found("find=g/"), 61);
+    let mut browser = Browser::signed_in(&server.admin());
+    for (wanted, rows) in [("TEAM2", 11), ("_", 1), ("%25", 0), ("a&folder=team2", 1)] {
+        let page = browser.open(&format!("/ui/?find={wanted}")).is(200).body;
+        assert_eq!(page.matches("class=\"leaf\"").count(), rows, "{wanted}");
+    }
 
     // More than a page of paths that have no state, and then a new one.
     (0..30).for_each(|n| drop(server.admin().lock(&format!("new/{n}"), "id", APPLY).is(200)));
@@ -67,7 +70,7 @@ fn a_folders_events_and_alerts_are_those_of_the_whole_list(db: Db) {
     let (admin, stranger) = (server.admin(), server.token("stranger", "read:other/**"));
     for n in 0..260 {
         admin.lock(&format!("wide/{n}"), "id", APPLY).is(200);
-        let path = ["a/b/x", "a/b", "a/b-c", "a/b/y/z", "a/c"][n * n % 7 % 5];
+        let path = ["a/b/x", "a/b", "a/b-c", "a/b/y/z", "a/c"][n % 7 % 5];
         admin.write(path, &state(n as i64 + 1)).is(200);
     }
     stranger.read("a/b/absent").is(403);
@@ -78,6 +81,7 @@ fn a_folders_events_and_alerts_are_those_of_the_whole_list(db: Db) {
         ("audit/events?", "events"),
         ("audit/events?since=2020-01-01T00:00:00Z&", "events"),
         ("alerts?", "alerts"),
+        ("alerts?all=true&", "alerts"),
     ] {
         let all = |filter: &str| {
             let (mut items, mut after) = (Vec::new(), String::new());
@@ -112,7 +116,7 @@ fn the_chart_counts_secrets_that_are_found_at_once(db: Db) {
                 let content = state_with(serial, &Vec::from_iter((0..count).map(secret)));
                 threads.spawn(move || {
                     admin.write(&path, &content).is(200);
-                    admin.cli(&format!("secrets list {path}"));
+                    admin.cli(&format!("secrets list {path}")).ok();
                 });
             }
         });
