@@ -1,5 +1,8 @@
 //! `statekeep check` beside `trivy config` on one tree, in one run. Start it with `scripts/bench`.
 
+// It starts no program that could want a credential.
+#![allow(clippy::disallowed_methods)]
+
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;

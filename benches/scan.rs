@@ -2,6 +2,8 @@
 
 // The shared helpers fail by panicking.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+// It starts no program that could want a credential.
+#![allow(clippy::disallowed_methods)]
 
 mod common;
 

@@ -4,11 +4,12 @@ use std::cell::{OnceCell, RefCell};
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::LazyLock;
 
 use anyhow::Context;
 use statekeep_api::Product;
+use statekeep_api::child;
 use tempfile::TempDir;
 
 use crate::connect::variable;
@@ -66,7 +67,7 @@ impl Terraform {
 
     fn ask(program: String) -> Option<Self> {
         let is_terragrunt = is_terragrunt(program.as_ref());
-        let mut command = Command::new(&program);
+        let mut command = child::command(&program);
         command.args(if is_terragrunt { &THROUGH_TERRAGRUNT[..] } else { &[] }).arg("version");
         // Otherwise it asks its maker whether it is the latest.
         command.env("CHECKPOINT_DISABLE", "1").env_remove("TF_CLI_ARGS");

@@ -1,6 +1,8 @@
 //! What the benchmarks share. Each uses a part of it.
 
 #![allow(dead_code)]
+// They give each child its whole environment.
+#![allow(clippy::disallowed_methods)]
 
 pub mod s3;
 #[allow(unused_imports, unused_macros)]

@@ -8,19 +8,42 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, bail, ensure};
+use statekeep_check::project::{FILE_NAME, Target};
 use statekeep_formats::plan::notes::{Attachment, MOST_ATTACHED_BYTES, MOST_ATTACHMENTS};
 use walkdir::WalkDir;
 
+use super::code::data_folder;
 use super::{Checkout, git, normal};
+use super::{scripts, tree};
 use crate::output::size;
 
 /// Nothing that a plan makes and an apply needs lies in these.
 const NOT_SEARCHED: [&str; 4] =
     [".git", "node_modules", ".terragrunt-cache", ".terraform/providers"];
 
+const CLIENT_FILES: [&str; 9] = [
+    ".tf",
+    ".tofu",
+    ".tfvars",
+    ".hcl",
+    ".tfrc",
+    ".terraformrc",
+    "terraform.rc",
+    ".tofurc",
+    ".tfstate",
+];
+const CLIENT_FOLDERS: [&str; 3] = ["terraform.d", ".terraform.d", ".terragrunt-cache"];
+const PROGRAM_STARTS: [&[u8]; 2] = [b"#!", b"\x7fELF"];
+/// As a glob matches on disk.
+const STRICT: glob::MatchOptions = glob::MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
+
 impl Checkout {
     /// The way from the root to `file`.
-    fn relative(&self, file: &Path) -> String {
+    pub(super) fn relative(&self, file: &Path) -> String {
         let way = self
             .root
             .ancestors()
@@ -128,6 +151,43 @@ impl Checkout {
             .collect()
     }
 
+    /// No commit has an attachment, and no review shows its content. So it may be nothing that the
+    /// client reads by itself, and a program only where the project file, which is reviewed, says so.
+    pub fn require_data(&self, target: &Target, attachments: &[Attachment]) -> anyhow::Result<()> {
+        let data = data_folder(&self.root);
+        let declared: Vec<_> = target
+            .attach
+            .iter()
+            .flat_map(|it| glob::Pattern::new(&tree::watch_glob(target, it)))
+            .collect();
+        for Attachment { name, executable, content } in attachments {
+            let file = self.place_of(name.as_ref())?;
+            let lower = name.to_lowercase();
+            let in_module =
+                file.strip_prefix(data.join("modules")).is_ok_and(|it| it.iter().count() > 1);
+            let is_clients = CLIENT_FILES
+                .iter()
+                .any(|it| lower.trim_end_matches(".json").ends_with(it))
+                || Path::new(&lower).iter().any(|part| CLIENT_FOLDERS.iter().any(|it| part == *it))
+                || file.starts_with(&data) && !in_module;
+            ensure!(
+                !is_clients,
+                "the attachment {name} is a file that the client reads by itself; commit it, or leave it out"
+            );
+            let is_program = *executable
+                || scripts::is_script(name)
+                || PROGRAM_STARTS.iter().any(|it| content.starts_with(it));
+            let is_declared = file
+                .ancestors()
+                .any(|it| declared.iter().any(|glob| glob.matches_path_with(it, STRICT)));
+            ensure!(
+                !is_program || is_declared,
+                "the attachment {name} is a program or a script, which no review shows. Commit it, or name it in the root's `attach` in {FILE_NAME}"
+            );
+        }
+        Ok(())
+    }
+
     /// Writes none unless all may be. One that replaced a tracked file would get round the tree.
     pub fn restore(&self, attachments: &[Attachment]) -> anyhow::Result<()> {
         let files = attachments
@@ -138,6 +198,13 @@ impl Checkout {
             bail!(
                 "an attachment would replace {}, which Git tracks; plan again",
                 self.relative(file)
+            );
+        }
+        let data = data_folder(&self.root);
+        for (file, Attachment { name, content, .. }) in files.iter().zip(attachments) {
+            ensure!(
+                !file.starts_with(&data) || !file.exists() || fs::read(file)? == *content,
+                "the attachment {name} would replace a file of a downloaded module; leave it out, and plan again"
             );
         }
         for (file, Attachment { name, executable, content }) in files.iter().zip(attachments) {

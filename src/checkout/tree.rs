@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use statekeep_check::modules::local_folders;
+use statekeep_check::modules::LocalCode;
 use statekeep_check::project::Target;
 use statekeep_formats::lockfile;
 use statekeep_formats::plan::notes::Tree;
@@ -15,7 +15,7 @@ use super::{CACHES, Checkout, git, normal};
 
 const CODE: [&str; 9] =
     [".tf", ".tf.json", ".tofu", ".tofu.json", ".hcl", ".sh", ".bash", ".py", ".ps1"];
-const LINK: &str = "120000";
+pub(super) const LINK: &str = "120000";
 const SUBMODULE: &str = "160000";
 
 /// Of the files that Git does not track, only these count: the rest are logs and what applies made.
@@ -25,16 +25,20 @@ pub(super) fn is_code(name: &str) -> bool {
         && !name.split('/').any(|folder| CACHES.contains(&folder))
 }
 
-fn watched(target: &Target, pattern: &str) -> Vec<PathBuf> {
+pub(super) fn watch_glob(target: &Target, pattern: &str) -> String {
     let whole = Path::new(&glob::Pattern::escape(&target.folder.to_string_lossy())).join(pattern);
-    glob::glob(&normal(&whole).to_string_lossy()).into_iter().flatten().flatten().collect()
+    normal(&whole).to_string_lossy().into()
+}
+
+fn watched(target: &Target, pattern: &str) -> Vec<PathBuf> {
+    glob::glob(&watch_glob(target, pattern)).into_iter().flatten().flatten().collect()
 }
 
 /// Its var-files count too, or two branches that differ only there would have one tree.
 pub fn places(target: &Target) -> BTreeSet<PathBuf> {
     let var_files = target.var_files.iter().map(|name| normal(&target.folder.join(name)));
     let watched = target.watch.iter().flat_map(|pattern| watched(target, pattern));
-    local_folders(&target.folder).into_iter().chain(var_files).chain(watched).collect()
+    LocalCode::of(&target.folder).places().into_iter().chain(var_files).chain(watched).collect()
 }
 
 pub fn require_watched(target: &Target) -> anyhow::Result<()> {
@@ -152,16 +156,16 @@ impl Checkout {
         Ok(links)
     }
 
-    /// This checkout's tree, over what the plan's covers and all that the root uses here.
+    /// This checkout's tree, over what the plan's covers and the places that the root uses here.
     pub fn tree_for(
         &self,
-        target: &Target,
+        own: &BTreeSet<PathBuf>,
         plan: &statekeep_api::Plan,
     ) -> anyhow::Result<Option<Tree>> {
         let recorded =
             plan.checkout.iter().flat_map(|it| &it.places).map(|name| normal(&self.top.join(name)));
         let attached: Vec<&str> = plan.attachments.iter().map(|it| &*it.name).collect();
-        self.tree(places(target).into_iter().chain(recorded).collect(), &attached)
+        self.tree(own.iter().cloned().chain(recorded).collect(), &attached)
     }
 
     /// Whether the plan was made from this tree; outside Git, whether it was made from none.
@@ -170,7 +174,7 @@ impl Checkout {
         target: &Target,
         plan: &statekeep_api::Plan,
     ) -> anyhow::Result<bool> {
-        let here = self.tree_for(target, plan)?.map(|tree| sha256_hex(&tree.identity()));
+        let here = self.tree_for(&places(target), plan)?.map(|tree| sha256_hex(&tree.identity()));
         Ok(here.as_ref() == plan.checkout.as_ref().map(|it| &it.tree))
     }
 }

@@ -8,6 +8,7 @@ use clap::{Args, Subcommand};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use statekeep_api::chain::{Report, Verifier};
 use statekeep_api::{AuditKey, Event, EventFilter, EventPage, Glob, Time};
+use statekeep_api::{ColumnCheck, ColumnPage};
 use statekeep_seal::PublicKey;
 
 use crate::output::{self, Limit, Output, count, note, or_dash};
@@ -89,6 +90,11 @@ impl Audit {
     }
 }
 
+pub async fn misfiled() -> anyhow::Result<Vec<ColumnCheck>> {
+    const MOST: usize = 1000;
+    Ok(connect::client().await?.list::<ColumnPage>("audit/misfiled", &(), Some(MOST)).await?)
+}
+
 async fn servers_key() -> anyhow::Result<AuditKey> {
     Ok(connect::client().await?.get("audit/public-key", &()).await?)
 }
@@ -164,7 +170,10 @@ async fn verify(
         Some(file) => File::open(&file)
             .and_then(|opened| feed_saved(take, opened))
             .with_context(|| format!("cannot read {}", file.display()))?,
-        None => feed_live(take).await?,
+        None => {
+            feed_live(take).await?;
+            misfiled().await?.into_iter().for_each(|found| verifier.misfiled(found));
+        }
     }
     let report = verifier.finish();
     output.result(&report, || summary(&report))?;

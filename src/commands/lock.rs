@@ -1,5 +1,6 @@
 use clap::Subcommand;
 use statekeep_api::{BreakLock, BrokenLock, Glob, GlobQuery, LockPage};
+use statekeep_api::{ConfirmPlan, ConfirmedPlan};
 
 use crate::connect;
 use crate::locate::Which;
@@ -38,6 +39,18 @@ docs/stuck-lock.md has the whole procedure.")]
         #[arg(long)]
         even_if_alive: bool,
     },
+    /// Say that a plan has succeeded and been read since an apply's lock was broken
+    #[command(after_help = "Example:
+  statekeep lock confirm-plan prod/network --reason 'INC-12: the plan creates nothing that exists'
+
+`statekeep run` and `statekeep plan` do this by themselves. It is for a plan that ran without them.")]
+    ConfirmPlan {
+        #[command(flatten)]
+        which: Which,
+        /// What the plan showed; it goes into the audit log
+        #[arg(long)]
+        reason: String,
+    },
 }
 
 fn row(lock: &statekeep_api::Lock) -> [String; 9] {
@@ -65,7 +78,7 @@ fn outcome(BrokenLock { lock, broken, needs_plan }: &BrokenLock) -> String {
         false => format!("Lock {} on {} had ended already.", lock.id, lock.path),
     };
     if *needs_plan {
-        text += "\nNo apply starts until a plan has run. Read that plan: the state may lack what the apply did.";
+        text += "\nNo apply starts until a plan has succeeded. Read that plan: the state may lack what the apply did.";
     }
     text
 }
@@ -89,6 +102,14 @@ impl Lock {
                     "CLIENT SAYS",
                 ];
                 output.list(("locks", &locks), "No lock is held.", heading, row)
+            }
+            Self::ConfirmPlan { which, reason } => {
+                let request = ConfirmPlan { path: which.path()?, reason };
+                let confirmed: ConfirmedPlan = client.post("locks/confirm-plan", &request).await?;
+                output.result(&confirmed, || match confirmed.lifted.is_empty() {
+                    true => format!("{} was not waiting for a plan.", request.path),
+                    false => format!("{} takes applies again.", request.path),
+                })
             }
             Self::Break { which, id, reason, even_if_alive } => {
                 let request = BreakLock { path: which.path()?, id, reason, even_if_alive };

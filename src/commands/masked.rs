@@ -108,7 +108,7 @@ impl Search {
                 return String::new();
             }
             let rows = matches.iter().map(|found| {
-                [found.path.to_string(), found.address.clone(), or_dash(found.id.as_ref())]
+                [found.path.to_string(), found.address.to_string(), or_dash(found.id.as_ref())]
             });
             columns([["PATH", "ADDRESS", "ID"].map(String::from)].into_iter().chain(rows))
         })

@@ -11,22 +11,25 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::connect::{default_data_folder, default_url, variable};
+use crate::connect::{config_folder, default_data_folder, default_url, variable};
 use crate::output::Output;
 
 /// Run the server
 #[derive(Args)]
 #[command(after_help = "Examples:
   statekeep serve
-  statekeep serve --data /var/lib/statekeep --listen 0.0.0.0:8420 --config statekeep.hcl
+  statekeep serve --data /var/lib/statekeep --key-dir /var/lib/statekeep-keys --listen 0.0.0.0:8420 --config statekeep.hcl
 
 Environment:
   STATEKEEP_DATABASE_URL  Use PostgreSQL in place of SQLite
   STATEKEEP_LOG           error, warn, info (the default) or debug")]
 pub struct Serve {
-    /// Folder for the database, root key and admin token [default: ~/.local/share/statekeep]
+    /// Folder for the database [default: ~/.local/share/statekeep]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Folder for the root key and admin token [default: the data folder, on a loopback trial]
+    #[arg(long, value_name = "DIR")]
+    key_dir: Option<PathBuf>,
     /// Address to listen on [default: 127.0.0.1:8420]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -42,9 +45,12 @@ pub struct Serve {
     /// The largest state to accept [default: 256MB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_state_size: Option<ByteSize>,
-    /// Revoke the token named admin and write a new one to DIR/admin.token
+    /// Revoke the token named admin and write a new one to admin.token
     #[arg(long)]
     new_admin_token: bool,
+    /// Accept a policy that protects less, or removes more, than the one in force
+    #[arg(long)]
+    weaken_policy: bool,
     /// Form of the log on stderr [default: text on a terminal, otherwise json]
     #[arg(long, value_enum, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
@@ -63,12 +69,12 @@ impl Serve {
         let config = self.config()?;
         let stop = stop_signal()?;
         let server = Server::start(&config).await?;
-        let token_file = config.data.join(ADMIN_TOKEN_FILE);
+
         let facts = serde_json::json!({
             "url": server.url(),
             "data": config.data.to_string_lossy(),
             "first_start": server.is_first_start(),
-            "admin_token_file": token_file.exists().then(|| token_file.to_string_lossy()),
+            "admin_token_file": server.admin_token_file().map(|file| file.display().to_string()),
         });
         output.result(&facts, || welcome(&server, &config, local_tls))?;
         server.run(stop).await;
@@ -82,6 +88,9 @@ impl Serve {
         config.max_state_size = self.max_state_size.unwrap_or(config.max_state_size);
         config.behind_tls_proxy |= self.behind_tls_proxy;
         config.new_admin_token = self.new_admin_token;
+        config.weaken_policy = self.weaken_policy;
+        config.key_dir = self.key_dir.or(config.key_dir).map(std::path::absolute).transpose()?;
+        config.user_folder = config_folder();
         if self.local_tls {
             ensure!(
                 config.tls.is_none(),
@@ -154,8 +163,19 @@ fn welcome(server: &Server, config: &Config, local_tls: bool) -> String {
         lines
             .push(format!("\nCopy the root key {key} to a safe place: no state opens without it."));
     }
-    if config.new_admin_token && !server.is_first_start() {
-        let file = data.join(ADMIN_TOKEN_FILE);
+    if let Some(key) = config.own_key_file().filter(|_| server.has_moved_key()) {
+        lines.push(format!(
+            "\nThe root key has moved from the data folder to {}. Keep a copy in a safe place: no state opens without it.",
+            key.0.display()
+        ));
+    }
+    if config.weaken_policy {
+        lines.push("\nLeave out --weaken-policy next time, so that no slip can weaken it.".into());
+    }
+    let token_file = server.admin_token_file();
+    if let Some(file) =
+        token_file.as_ref().filter(|_| config.new_admin_token && !server.is_first_start())
+    {
         lines.push(format!(
             "\nThe earlier admin token is revoked, and the new one is in {}. Leave out --new-admin-token next time.",
             file.display()
@@ -167,12 +187,11 @@ fn welcome(server: &Server, config: &Config, local_tls: bool) -> String {
     lines.push("\nGive a Terraform or OpenTofu root this block:\n".into());
     lines.push(super::run::BACKEND_BLOCK.into());
     lines.push("\nThen, in its folder:\n".into());
-    if url != default_url() || Some(data) != default_data_folder().as_ref() {
-        let token_file = data.join(ADMIN_TOKEN_FILE).display().to_string();
-        let token = match shlex::try_quote(&token_file) {
-            Ok(file) if data.join(ADMIN_TOKEN_FILE).exists() => format!("$(cat {file})"),
-            _ => "YOUR_TOKEN".into(),
-        };
+    let usual_file = default_data_folder().map(|folder| folder.join(ADMIN_TOKEN_FILE));
+    if url != default_url() || token_file != usual_file {
+        let quoted = token_file
+            .and_then(|file| Some(shlex::try_quote(&file.to_string_lossy()).ok()?.into_owned()));
+        let token = quoted.map_or("YOUR_TOKEN".into(), |file| format!("$(cat {file})"));
         lines.push(format!("  export STATEKEEP_URL={url} STATEKEEP_TOKEN={token}"));
     }
     lines.extend(

@@ -22,8 +22,11 @@ impl Verify {
         let versions: i64 = checks.iter().map(|check| check.versions).sum();
         let quarantined: i64 = checks.iter().map(|check| check.quarantined).sum();
         let damage: Vec<&Damage> = checks.iter().flat_map(|check| &check.damage).collect();
+        let misfiled = super::audit::misfiled().await?;
+        let is_sound = damage.is_empty() && misfiled.is_empty();
         let report = serde_json::json!({
-                   "ok": damage.is_empty(),
+            "ok": is_sound,
+            "misfiled_events": misfiled,
                    "states": states,
                    "versions": versions,
                    "quarantined": quarantined,
@@ -34,12 +37,14 @@ impl Verify {
             let scope = [count(versions, "version"), count(states, "state"), count(quarantined, "quarantined write")];
             let [versions, states, quarantined] = scope;
             let verdict = match damage.len() {
-                0 => "no damage".into(),
+                0 if is_sound => "no damage".into(),
+                0 => "none is damaged, but the audit log was altered. Compare it with a copy kept elsewhere".into(),
                 damaged => format!("{damaged} damaged. Take those from a backup, or `state restore` a sound version"),
             };
-            let causes: String = damage.iter().map(|damage| format!("{}\n", damage.cause)).collect();
+            let causes = damage.iter().map(|damage| &damage.cause).chain(misfiled.iter().map(|it| &it.message));
+            let causes: String = causes.map(|cause| format!("{cause}\n")).collect();
             format!("{causes}Checked {versions} of {states} and {quarantined}: {verdict}.")
         })?;
-        Ok(ExitCode::from(if damage.is_empty() { 0 } else { FINDINGS }))
+        Ok(ExitCode::from(if is_sound { 0 } else { FINDINGS }))
     }
 }

@@ -3,22 +3,18 @@
 use std::collections::BTreeMap;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use statekeep_api::Credential;
 use statekeep_seal::files::{IfExists, write_private};
 
-use super::{own_folder, read_text};
+use super::{config_folder, read_text};
 
 const FILE_NAME: &str = "credentials.json";
 
-fn folder() -> Option<PathBuf> {
-    own_folder("XDG_CONFIG_HOME", ".config")
-}
-
 fn all() -> anyhow::Result<BTreeMap<String, Credential>> {
-    let Some(file) = folder().map(|folder| folder.join(FILE_NAME)).filter(|file| file.exists())
+    let Some(file) =
+        config_folder().map(|folder| folder.join(FILE_NAME)).filter(|file| file.exists())
     else {
         return Ok(BTreeMap::new());
     };
@@ -36,8 +32,8 @@ pub fn save(url: &str, login: Option<Credential>) -> anyhow::Result<()> {
     let mut logins = all()?;
     logins.remove(url);
     logins.extend(login.map(|login| (url.into(), login)));
-    let folder =
-        folder().context("there is no home folder to keep the login in; set XDG_CONFIG_HOME")?;
+    let folder = config_folder()
+        .context("there is no home folder to keep the login in; set XDG_CONFIG_HOME")?;
     let (file, content) = (folder.join(FILE_NAME), serde_json::to_vec_pretty(&logins)?);
     (DirBuilder::new().recursive(true).mode(0o700).create(&folder))
         .and_then(|()| write_private(&file, &content, IfExists::Replace))

@@ -9,13 +9,16 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use statekeep_api::{Client, TOKEN_PREFIX};
 use statekeep_formats::text;
-use statekeep_server::ADMIN_TOKEN_FILE;
 use statekeep_server::config::DEFAULT_LISTEN;
+use statekeep_server::{ADMIN_TOKEN_FILE, LOCAL_TOKEN_FILE};
 
 use crate::output::note;
 
 const LOGIN: &str = "`statekeep login`";
+const LOCAL: &str = "the local server's admin.token";
 const PATIENCE: Duration = Duration::from_secs(300);
+/// How long to wait for a local server that may be starting.
+const LOCAL_START: Duration = Duration::from_secs(3);
 
 pub struct Connection {
     pub client: Client,
@@ -43,6 +46,10 @@ pub fn default_data_folder() -> Option<PathBuf> {
     own_folder("XDG_DATA_HOME", ".local/share")
 }
 
+pub fn config_folder() -> Option<PathBuf> {
+    own_folder("XDG_CONFIG_HOME", ".config")
+}
+
 pub fn read_text(file: &Path) -> anyhow::Result<String> {
     let read = || -> anyhow::Result<String> { Ok(text::decode(&std::fs::read(file)?)?.into()) };
     read().with_context(|| format!("cannot read {}", file.display()))
@@ -53,9 +60,9 @@ impl Connection {
         Self::with_patience(PATIENCE).await
     }
 
-    /// Whether a run can get a credential of its own for this token.
+    /// Whether this token may end before a long command does, so that it must be exchanged.
     pub fn is_exchangeable(&self) -> bool {
-        self.origin == LOGIN || !self.client.token().starts_with(TOKEN_PREFIX)
+        [LOGIN, LOCAL].contains(&self.origin) || !self.client.token().starts_with(TOKEN_PREFIX)
     }
 
     pub fn anonymous() -> anyhow::Result<Self> {
@@ -106,11 +113,11 @@ async fn find_token(url: &str) -> anyhow::Result<(String, &'static str)> {
     if let Some(login) = logins::find(url)? {
         return Ok((login.token, LOGIN));
     }
-    // The local admin token goes to the local server and to no other.
     let is_local = url == default_url();
-    let admin = default_data_folder().map(|folder| folder.join(ADMIN_TOKEN_FILE));
-    if let Some(file) = admin.filter(|file| is_local && file.exists()) {
-        return Ok((read_text(&file)?, "the local server's admin.token"));
+    if let Some(data) =
+        default_data_folder().filter(|data| is_local && data.join(ADMIN_TOKEN_FILE).exists())
+    {
+        return Ok((local_token(&data, url).await?, LOCAL));
     }
     match ci::token().await? {
         Some(found) => Ok(found),
@@ -120,6 +127,24 @@ async fn find_token(url: &str) -> anyhow::Result<(String, &'static str)> {
         None => bail!(
             "STATEKEEP_URL is set but STATEKEEP_TOKEN is not; run `statekeep login`, or have an admin make a token with `statekeep token create`"
         ),
+    }
+}
+
+/// Anyone may listen at `url`, so it gets the running server's stand-in and never `admin.token`.
+async fn local_token(data: &Path, url: &str) -> anyhow::Result<String> {
+    let started = std::time::Instant::now();
+    loop {
+        let published = std::fs::read_to_string(data.join(LOCAL_TOKEN_FILE)).unwrap_or_default();
+        match published.split_once(' ') {
+            Some((address, token)) if address == url => return Ok(token.into()),
+            Some((address, _)) => bail!(
+                "the local server is at {address}, not {url}; set STATEKEEP_URL and STATEKEEP_TOKEN as it said at its start"
+            ),
+            None if started.elapsed() > LOCAL_START => bail!(
+                "the local server is not running. Start it with `statekeep serve`, or set STATEKEEP_URL and STATEKEEP_TOKEN for another"
+            ),
+            None => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
     }
 }
 

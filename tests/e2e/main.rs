@@ -2,6 +2,8 @@
 
 // A test's helpers fail by panicking, as the tests themselves do.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+// They give each child its whole environment.
+#![allow(clippy::disallowed_methods)]
 
 #[macro_use]
 mod support;

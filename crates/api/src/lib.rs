@@ -1,6 +1,7 @@
 //! The JSON API's types, its client, and the audit chain's format.
 
 pub mod chain;
+pub mod child;
 mod client;
 mod grant;
 mod network;
@@ -16,6 +17,7 @@ pub use client::{Client, ClientError, Download};
 pub use grant::{Grant, Role};
 pub use network::Network;
 pub use path::{Glob, StatePath};
+pub use statekeep_scan::mask::Masked;
 pub use time::Time;
 pub use types::*;
 

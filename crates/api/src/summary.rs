@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::words::count;
 use crate::{Approval, Counts, EarlierPlan, Plan, PlanStatus, PlannedChange, Product, Review};
 
 pub fn counts(counts: &Counts) -> String {
@@ -75,7 +76,7 @@ pub fn notes(change: &PlannedChange) -> Vec<String> {
 }
 
 /// What an approver should know before the changes themselves.
-pub fn cautions(Review { plan, content, same_as, .. }: &Review) -> Vec<String> {
+pub fn cautions(Review { plan, content, same_as, other_readers, .. }: &Review) -> Vec<String> {
     let loose = content.changes.iter().filter(|change| change.loosely_checked).count();
     let earlier =
         same_as.as_ref().map(|EarlierPlan { id, status, approved_by }| match &approved_by[..] {
@@ -97,7 +98,10 @@ pub fn cautions(Review { plan, content, same_as, .. }: &Review) -> Vec<String> {
             mode => Some(format!("It was made with -{mode}.")),
         },
         plan.checkout.as_ref().filter(|it| it.dirty).map(|_| "It was made from a dirty tree, with changes that no commit has.".into()),
-        (plan.checkout.is_none() && content.mode != "edit").then(|| "It was made outside Git, so the scripts that its apply runs are not checked.".into()),
+        (plan.checkout.is_none() && content.mode != "edit").then(|| "It was made outside Git, so no commit shows its code.".into()),
+        (!plan.attachments.is_empty()).then(|| "Its attached files are the planner's own: no commit has them, and the apply uses them unread.".into()),
+        (plan.other_upstreams > 0).then(|| format!("It reads {} on which you have no role.", count(plan.other_upstreams, "other stack"))),
+        (*other_readers > 0).then(|| format!("An output that changes is read by {} on which you have no role.", count(*other_readers, "other stack"))),
         (plan.untracked_reads > 0).then(|| "It has read a state whose changes this server cannot follow.".into()),
         plan.window_opens_at.filter(|_| next_step(plan).is_some()).map(|time| format!("The maintenance window opens at {time}.")),
         content.partial.then(|| "It is partial: it was made with -target or -exclude.".into()),
@@ -111,6 +115,8 @@ pub fn cautions(Review { plan, content, same_as, .. }: &Review) -> Vec<String> {
 }
 
 pub const DIFFERENCES: &str = "Differences from the stored state that the plan does not explain";
+pub const INPUTS: &str =
+    "Values of the planner's that reach a provider's settings or a provisioner";
 pub const READERS: &str = "Other stacks that read an output that changes";
 pub const MAY_EXIST: &str = "Objects that may exist, since an unfinished apply was to create them";
 

@@ -20,6 +20,16 @@ impl Time {
         Self::from(Timestamp::now().as_microsecond())
     }
 
+    /// The latest time that a right clock can have written, allowing for replicas that differ.
+    pub fn horizon() -> Self {
+        Self::now().plus(Duration::from_secs(60))
+    }
+
+    /// Whether it was written by a clock that was ahead, and so says nothing about age.
+    pub fn is_ahead(self) -> bool {
+        self > Self::horizon()
+    }
+
     pub fn micros(self) -> i64 {
         self.0.as_microsecond()
     }
@@ -30,6 +40,11 @@ impl Time {
 
     pub fn minus(self, duration: Duration) -> Self {
         Self(self.0.checked_sub(duration).unwrap_or(Timestamp::MIN))
+    }
+
+    /// Zero unless `earlier` is.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.duration_since(earlier.0).try_into().unwrap_or_default()
     }
 
     /// Zero for a time in the past.

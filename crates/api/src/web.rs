@@ -10,10 +10,31 @@ use reqwest::{Client, Url};
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+fn is_loopback_host(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
+
+pub fn is_loopback(url: &Url) -> bool {
+    is_loopback_host(url.host_str().unwrap_or_default())
+}
+
+/// Whether a connection to PostgreSQL must verify its TLS: it leaves the machine, and its URL sets
+/// no `sslmode`. `host` is the one that the driver has settled on, and `None` for a socket.
+pub fn database_needs_tls(url: &str, host: Option<&str>) -> bool {
+    let settings: Vec<(String, String)> =
+        Url::parse(url).map(|url| url.query_pairs().into_owned().collect()).unwrap_or_default();
+    let setting =
+        |name| settings.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
+    let address = setting("hostaddr").or(std::env::var("PGHOSTADDR").ok());
+    let is_local = |host: &str| host.starts_with('/') || is_loopback_host(host);
+    let leaves = host.into_iter().chain(address.as_deref()).any(|host| !is_local(host));
+    leaves && setting("sslmode").or(setting("ssl-mode")).is_none()
+}
+
+/// What to do when such a connection fails.
+pub const DATABASE_TLS_ADVICE: &str = "Beyond loopback it takes TLS with a certificate that this machine trusts. \
+    Add sslrootcert=FILE to the URL for a private authority, or set sslmode there to accept less";
 
 /// Whether nobody on the network can read or change what goes there.
 pub fn is_private(url: &Url) -> bool {

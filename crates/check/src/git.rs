@@ -3,7 +3,9 @@
 use std::ffi::OsStr;
 use std::io::{Error, Result};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Output, Stdio};
+
+use statekeep_api::child;
 
 pub fn top(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| folder.join(".git").exists())
@@ -14,7 +16,7 @@ fn output(
     words: &str,
     more: impl IntoIterator<Item: AsRef<OsStr>>,
 ) -> Result<Output> {
-    let mut command = Command::new("git");
+    let mut command = child::command("git");
     command
         .arg("--no-optional-locks")
         .args(words.split(' '))

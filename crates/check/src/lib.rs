@@ -5,6 +5,7 @@ pub mod backend;
 pub mod evict;
 pub mod files;
 pub mod git;
+pub mod links;
 pub mod modules;
 pub mod order;
 pub mod project;

@@ -23,7 +23,7 @@ pub struct Project {
 #[derive(Clone, Debug)]
 pub struct Target {
     /// As the file writes it.
-    root: String,
+    pub root: String,
     pub folder: PathBuf,
     pub environment: Option<String>,
     pub path: StatePath,
@@ -40,11 +40,16 @@ impl Project {
     /// The nearest project file in `folder` or above it, within the Git checkout.
     pub fn find(folder: &Path) -> Result<Option<Self>, FileError> {
         let Some(file) = crate::files::nearest(&real(folder), FILE_NAME) else { return Ok(None) };
-        let (settings, targets) = read_hcl(&file, &read_text(&file)?, |mut parsed| {
+        Self::parse(&file, &read_text(&file)?).map(Some)
+    }
+
+    /// `text` is what `file` holds, or once held.
+    pub fn parse(file: &Path, text: &str) -> Result<Self, FileError> {
+        let (settings, targets) = read_hcl(file, text, |mut parsed| {
             let settings = parsed.take_block("check")?.map(Settings::read).transpose()?;
-            Ok((settings.unwrap_or_default(), targets(parsed, file.parent().unwrap_or(folder))?))
+            Ok((settings.unwrap_or_default(), targets(parsed, file.parent().unwrap_or(file))?))
         })?;
-        Ok(Some(Self { file, targets, settings }))
+        Ok(Self { file: file.into(), targets, settings })
     }
 
     /// The targets of one environment, or all, with upstreams first.

@@ -5,6 +5,10 @@ use std::borrow::Cow;
 use crate::state::NotAState;
 use crate::tree::{Node, Step};
 
+/// Findings and diffs spell an address or a path out for each value under it. Together those may
+/// be this many times the size of what they name; real states stay under ten.
+pub(crate) const MOST_NAME_GROWTH: usize = 64;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Managed,
@@ -106,7 +110,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// A map of the attributes. It fails on nesting deeper than 128.
+    /// A map of the attributes. It fails on nesting deeper than 128, and on outsize keys.
     pub fn attributes(&self) -> Result<Node<'a>, NotAState> {
         let value = |node| Node::Map(vec![("value".into(), node)]);
         let node = match &self.body {
@@ -121,7 +125,27 @@ impl<'a> Entry<'a> {
             other => vec![("value".into(), other)],
         };
         members.extend(self.extras.iter().map(|(name, node)| (Cow::from(*name), node.clone())));
-        Ok(Node::Map(members))
+        let attributes = Node::Map(members);
+        let (size, paths) = measure(&attributes, 0);
+        if paths > size * MOST_NAME_GROWTH { Err(NotAState::LongNames) } else { Ok(attributes) }
+    }
+}
+
+/// A value's size, and that of the paths to all its leaves if its own has `path` bytes.
+fn measure(node: &Node, path: usize) -> (usize, usize) {
+    const PER_NODE: usize = 16;
+    let add = |sum: (usize, usize), (key, child): (usize, &Node)| {
+        let (size, paths) = measure(child, path + key + 3);
+        (sum.0 + key + size, sum.1.saturating_add(paths))
+    };
+    match node {
+        Node::Null => (0, 0),
+        Node::Scalar(_) => (PER_NODE, path),
+        Node::Text(text) => (PER_NODE + text.len(), path),
+        Node::List(items) => items.iter().map(|item| (0, item)).fold((PER_NODE, 0), add),
+        Node::Map(members) => {
+            members.iter().map(|(key, it)| (key.len(), it)).fold((PER_NODE, 0), add)
+        }
     }
 }
 

@@ -8,11 +8,12 @@ use std::io::{Cursor, Write};
 use std::sync::LazyLock;
 
 use statekeep_formats::conformance::Expectation;
+use statekeep_formats::entry::Entry;
 use statekeep_formats::plan::Plan;
 use statekeep_formats::plan::notes::Notes;
 use statekeep_formats::state::{self, Header, Snapshot};
 use statekeep_formats::{address, hcl};
-use statekeep_scan::{Catalog, Scanner, mask};
+use statekeep_scan::{Catalog, mask};
 use statekeep_seal::{Envelope, Kind};
 
 pub type Target = fn(&[u8]) -> Option<()>;
@@ -38,17 +39,21 @@ fn address(input: &[u8]) -> Option<()> {
     address::Target::parse(text).map(drop)
 }
 
+#[expect(clippy::disallowed_methods, reason = "these states have no server")]
+fn masked_diff(before: &[Entry], after: &[Entry]) -> Result<Vec<mask::Change>, state::NotAState> {
+    mask::Masker::offline(&CATALOG, &[before, after]).diff(before, after)
+}
+
 fn state(input: &[u8]) -> Option<()> {
     let text = str::from_utf8(input).ok()?;
     let (_, _, _) =
         (Snapshot::read(input), state::wiring(text), state::remote_state_addresses(input));
     if let Ok(entries) = state::entries(text) {
         assert!(
-            mask::diff(&Scanner::new(&CATALOG), &entries, &entries)
-                .is_ok_and(|changes| changes.is_empty())
+            masked_diff(&entries, &entries).is_ok_and(|changes| changes.is_empty())
                 || entries.iter().any(|it| it.attributes().is_err())
         );
-        let _ = mask::diff(&Scanner::new(&CATALOG), &[], &entries);
+        let _ = masked_diff(&[], &entries);
     }
     let header = Header::read(input).ok()?;
     let renumbered = state::with_serial(input, 7).and_then(|state| Header::read(&state));
@@ -76,7 +81,8 @@ fn archive(input: &[u8]) -> Option<()> {
     let (_, plan) = (Notes::read(input), Plan::read_within(input, 10_000_000).ok()?);
     let (_, _) = (plan.essence(&plan.configuration()), plan.entries());
     let expectation = Expectation::new(&plan, Snapshot::read(STATE).ok()?).ok()?;
-    let (_, _) = (expectation.admit(), plan.remote_reads(expectation.refreshed()));
+    let (_, _) = (expectation.admit(), plan.remote_reads());
+    let (_, _) = (plan.inputs(|_| true, |_| false), plan.modules());
     expectation.judge(&Snapshot::read(STATE).ok()?, Some(expectation.refreshed()));
     Some(())
 }
@@ -105,7 +111,7 @@ fn secrets(input: &[u8]) -> Option<()> {
     let attributes = serde_json::json!({"password": PLANTED, "user_data": text, "note": format!("{text:.60}{PLANTED}")});
     let resource = serde_json::json!({"mode": "managed", "type": "aws_db_instance", "name": "n", "instances": [{"attributes": attributes}]});
     let state = serde_json::json!({"version": 4, "resources": [resource]}).to_string();
-    let changes = mask::diff(&Scanner::new(&CATALOG), &[], &state::entries(&state).ok()?).ok()?;
+    let changes = masked_diff(&[], &state::entries(&state).ok()?).ok()?;
     assert!(!serde_json::to_string(&changes).ok()?.contains(PLANTED));
     Some(())
 }

@@ -88,6 +88,10 @@ impl Transit {
 
 #[async_trait::async_trait]
 impl KeyProvider for Transit {
+    fn file(&self) -> Option<PathBuf> {
+        self.token_file.clone()
+    }
+
     fn place(&self) -> String {
         format!("{} at {}", self.key(), self.address)
     }

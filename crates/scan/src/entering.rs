@@ -41,6 +41,8 @@ pub fn entering<'e, 'a: 'e>(
     let top = |attribute: &str| attribute.split(['.', '[']).next().unwrap_or_default().to_owned();
     places
         .into_iter()
-        .map(|(entry, attribute)| (mask::name(&entry.address, &scan.needles), top(&attribute)))
+        .map(|(entry, attribute)| {
+            (mask::names::address(&entry.address, &scan.needles), top(&attribute))
+        })
         .collect()
 }

@@ -38,7 +38,11 @@ pub fn without(
     {
         let source = entries[hit.entry].source().unwrap_or(state);
         let start = source.as_ptr().addr().saturating_sub(state.as_ptr().addr());
-        left.push((start..start + source.len(), placeholder(doomed, &hit.secret), hit.carrier));
+        left.push((
+            start..start + source.len(),
+            placeholder(doomed, &hit.secret),
+            hit.carrier.to_string(),
+        ));
     }
     left.sort_by_key(|(within, ..)| within.start);
     let detected = replace_strings(state, |at, text| {

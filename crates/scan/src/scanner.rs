@@ -1,9 +1,12 @@
 //! A scan: the detector over every value, then a search for copies of what it found.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use statekeep_formats::entry::Entry;
+use statekeep_formats::state::NotAState;
 use statekeep_formats::tree::{Node, Step, path_text};
 
 use crate::decode::LIMIT_REACHED;
@@ -13,6 +16,13 @@ use crate::{Catalog, Finding, Remedy, Rule, mask};
 
 /// The spellings of one `random_id`.
 const RANDOM_ID_FORMS: [&str; 5] = ["hex", "b64_std", "b64_url", "dec", "id"];
+
+/// What the hits of one scan may hold in memory, of which each is copied a few times over.
+const MOST_HIT_BYTES: usize = 24_000_000;
+/// For a hit apart from its texts.
+const BYTES_PER_HIT: usize = 100;
+const TOO_MANY: &str =
+    "it has more secrets and copies than one scan takes, about 100,000, so the scan stopped here";
 
 #[derive(Clone, Copy)]
 pub struct Scanner<'s> {
@@ -31,7 +41,7 @@ pub struct Hit {
     pub remedy: Remedy,
     pub secret: String,
     /// The whole value in which it lies.
-    pub(crate) carrier: String,
+    pub(crate) carrier: Arc<str>,
 }
 
 /// A place that could not be looked at in full.
@@ -44,14 +54,23 @@ pub struct Unread {
 pub struct Scan<'s> {
     pub hits: Vec<Hit>,
     pub unread: Vec<Unread>,
+    /// It stopped at its limit, so there are secrets that it does not have.
+    pub(crate) is_cut_short: bool,
     pub(crate) needles: Values<'s>,
 }
 
 /// What one pass found in one entry.
-#[derive(Default)]
-struct Found {
+struct Found<'b> {
     hits: Vec<Hit>,
     unread: Option<&'static str>,
+    /// The bytes that all entries' hits have taken so far.
+    spent: &'b AtomicUsize,
+}
+
+impl Found<'_> {
+    fn is_full(&self) -> bool {
+        self.spent.load(Ordering::Relaxed) > MOST_HIT_BYTES
+    }
 }
 
 impl<'s> Scanner<'s> {
@@ -60,7 +79,8 @@ impl<'s> Scanner<'s> {
     }
 
     pub fn scan(&self, entries: &[Entry]) -> Scan<'s> {
-        let mut found = self.pass(entries, |index, attributes, found| {
+        let spent = AtomicUsize::new(0);
+        let mut found = self.pass(entries, &spent, |index, attributes, found| {
             self.detect(entries, index, attributes, found)
         });
         let needles_of = |found: &[(usize, Found)]| {
@@ -75,7 +95,13 @@ impl<'s> Scanner<'s> {
             if needles.is_empty() {
                 break;
             }
-            let copies = self.pass(entries, |index, attributes, found| {
+            // Each place is found again as a copy of itself.
+            spent
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |it| {
+                    (it <= MOST_HIT_BYTES).then_some(0)
+                })
+                .ok();
+            let copies = self.pass(entries, &spent, |index, attributes, found| {
                 self.copies(entries, index, attributes, &needles, found)
             });
             let is_new = |hit: &Hit| {
@@ -97,10 +123,11 @@ impl<'s> Scanner<'s> {
         hits.retain(|hit| seen.insert((hit.entry, hit.attribute.clone(), hit.secret.clone())));
         hits.sort_by(|a, b| (a.entry, &a.attribute, a.rule).cmp(&(b.entry, &b.attribute, b.rule)));
         let describe = |(index, cause): (usize, &str)| Unread {
-            address: mask::name(&entries[index].address, &needles),
+            address: mask::names::address(&entries[index].address, &needles),
             cause: cause.into(),
         };
-        Scan { unread: unread.into_iter().map(describe).collect(), hits, needles }
+        let is_cut_short = spent.load(Ordering::Relaxed) > MOST_HIT_BYTES;
+        Scan { unread: unread.into_iter().map(describe).collect(), hits, is_cut_short, needles }
     }
 
     /// The secrets in a value that has no place, such as one pasted from a leak.
@@ -108,18 +135,28 @@ impl<'s> Scanner<'s> {
         Inspection::of(text, Context::BARE).secrets.into_iter().map(|(_, secret)| secret).collect()
     }
 
-    fn pass(
+    fn pass<'b>(
         &self,
         entries: &[Entry],
+        spent: &'b AtomicUsize,
         look: impl Fn(usize, &Node, &mut Found) + Sync,
-    ) -> Vec<(usize, Found)> {
+    ) -> Vec<(usize, Found<'b>)> {
         let one = |(index, entry): (usize, &Entry)| {
-            let mut found = Found::default();
+            let mut found = Found { hits: Vec::new(), unread: None, spent };
+            if found.is_full() {
+                return None;
+            }
             match entry.attributes() {
                 Ok(attributes) => look(index, &attributes, &mut found),
+                Err(NotAState::LongNames) => {
+                    found.unread = Some("its keys are far longer than its values")
+                }
                 Err(_) => {
                     found.unread = Some("its JSON is nested more than 128 deep, or is not Unicode")
                 }
+            }
+            if found.is_full() {
+                found.unread = Some(TOO_MANY);
             }
             (!found.hits.is_empty() || found.unread.is_some()).then_some((index, found))
         };
@@ -129,28 +166,35 @@ impl<'s> Scanner<'s> {
         }
     }
 
-    fn hit(
+    /// Adds the secrets that were found in one value, as far as there is room.
+    fn add(
         &self,
-        entries: &[Entry],
-        entry: usize,
+        found: &mut Found,
+        (entries, entry): (&[Entry], usize),
         path: &[Step],
-        carrier: &str,
-        (rule, secret): (Rule, String),
-    ) -> Hit {
-        let remedy = self.catalog.remedy(&entries[entry], path);
-        Hit { entry, attribute: path_text(path), rule, remedy, secret, carrier: carrier.into() }
+        value: &str,
+        secrets: impl IntoIterator<Item = (Rule, String)>,
+    ) {
+        let mut shared = None::<Arc<str>>;
+        for (rule, secret) in secrets {
+            if found.is_full() {
+                return;
+            }
+            let attribute = path_text(path);
+            let size =
+                BYTES_PER_HIT + entries[entry].address.len() + attribute.len() + secret.len();
+            found.spent.fetch_add(size, Ordering::Relaxed);
+            let remedy = self.catalog.remedy(&entries[entry], path);
+            let carrier = shared.get_or_insert_with(|| value.into()).clone();
+            found.hits.push(Hit { entry, attribute, rule, remedy, secret, carrier });
+        }
     }
 
     fn detect(&self, entries: &[Entry], index: usize, attributes: &Node, found: &mut Found) {
         each_value(self.catalog, &entries[index], attributes, &mut |path, text, context| {
             let inspection = Inspection::of(text, context);
             found.unread = found.unread.or((!inspection.is_complete()).then_some(LIMIT_REACHED));
-            found.hits.extend(
-                inspection
-                    .secrets
-                    .into_iter()
-                    .map(|secret| self.hit(entries, index, path, text, secret)),
-            );
+            self.add(found, (entries, index), path, text, inspection.secrets);
         });
     }
 
@@ -164,18 +208,17 @@ impl<'s> Scanner<'s> {
     ) {
         attributes.leaves(&mut Vec::new(), &mut |path, leaf| {
             for text in path.last().and_then(|step| step.key()).into_iter().chain(leaf.text()) {
-                let mut copy = |secret: &str| {
-                    found.hits.push(self.hit(
-                        entries,
-                        index,
-                        path,
-                        text,
-                        (Rule::Copy, secret.into()),
-                    ))
-                };
-                if !search(text, needles, &mut copy) {
+                let mut copies = std::collections::BTreeSet::new();
+                if !search(text, needles, &mut |secret| _ = copies.insert(secret.to_owned())) {
                     found.unread = Some(LIMIT_REACHED);
                 }
+                self.add(
+                    found,
+                    (entries, index),
+                    path,
+                    text,
+                    copies.into_iter().map(|it| (Rule::Copy, it)),
+                );
             }
         });
         let is_a_form = |hit: &Hit| RANDOM_ID_FORMS.contains(&&*hit.attribute);
@@ -184,13 +227,13 @@ impl<'s> Scanner<'s> {
                 .into_iter()
                 .filter_map(|form| Some((form, attributes.text_at(form)?)))
             {
-                found.hits.push(self.hit(
-                    entries,
-                    index,
+                self.add(
+                    found,
+                    (entries, index),
                     &[Step::Key(form)],
                     text,
-                    (Rule::Copy, text.into()),
-                ));
+                    [(Rule::Copy, text.into())],
+                );
             }
         }
     }
@@ -204,8 +247,8 @@ impl Scan<'_> {
             file: None,
             line: None,
             part: entry.part.map(String::from),
-            address: mask::name(&entry.address, &self.needles),
-            attribute: mask::name(&hit.attribute, &self.needles),
+            address: mask::names::address(&entry.address, &self.needles),
+            attribute: mask::names::attribute(&hit.attribute, &self.needles, |_| false),
             rule: hit.rule,
             confidence: hit.rule.confidence(),
             remedy: hit.remedy,

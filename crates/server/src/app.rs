@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use statekeep_api::{Network, Time};
+use statekeep_api::Network;
 use statekeep_scan::Catalog;
 use statekeep_seal::provider::FileKey;
 use tokio::sync::{Mutex, Semaphore};
 
+use crate::clock::Clock;
 use crate::config::{Config, Duties};
+use crate::identity::LocalToken;
 use crate::identity::Throttle;
 use crate::identity::oidc::IssuerKeys;
 use crate::keys::Keys;
@@ -32,6 +34,9 @@ pub struct Services {
     pub duties: Duties,
     pub issuer_keys: IssuerKeys,
     pub throttle: Throttle,
+    pub clock: Clock,
+    /// Set on a loopback trial.
+    pub local_token: std::sync::OnceLock<LocalToken>,
     pub trusted_proxies: Vec<Network>,
     pub metrics: Metrics,
     pub catalog: Catalog,
@@ -48,7 +53,7 @@ pub struct Services {
     /// Whether browsers reach it over TLS, its own or a proxy's.
     pub is_behind_tls: bool,
     pub is_example: bool,
-    pub started_at: Time,
+    pub started: std::time::Instant,
 }
 
 impl Services {
@@ -61,6 +66,8 @@ impl Services {
             duties: config.duties.clone(),
             issuer_keys: Default::default(),
             throttle: Default::default(),
+            clock: Default::default(),
+            local_token: Default::default(),
             trusted_proxies: config.trusted_proxies.clone(),
             metrics: Metrics::new(),
             catalog,
@@ -74,7 +81,7 @@ impl Services {
             public_url: config.public_url.clone(),
             is_behind_tls: config.tls.is_some() || config.behind_tls_proxy,
             is_example: config.is_example,
-            started_at: Time::now(),
+            started: std::time::Instant::now(),
         })
     }
 }

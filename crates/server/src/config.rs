@@ -23,10 +23,14 @@ const DEFAULT_MAX_STATE_SIZE: ByteSize = ByteSize::mb(256);
 
 pub struct Config {
     pub data: PathBuf,
+    /// For the root key that the server makes and the admin token, in place of the data folder.
+    pub key_dir: Option<PathBuf>,
+    /// statekeep's folder in the configuration of the user who runs the server.
+    pub user_folder: Option<PathBuf>,
     pub listen: String,
     /// PostgreSQL. Without it, SQLite in the data folder.
     pub database_url: Option<String>,
-    /// Without it, `root.key` in the data folder, made at the first start.
+    /// Without it, `root.key` in `key_dir` or the data folder, made at the first start.
     key: Option<Arc<dyn KeyProvider>>,
     pub(crate) previous_keys: Vec<Arc<dyn KeyProvider>>,
     /// Further root keys, for opening an archive.
@@ -43,6 +47,8 @@ pub struct Config {
     /// For the states that are being sent or received at one time.
     pub(crate) transfer_memory: ByteSize,
     pub new_admin_token: bool,
+    /// Install the policy even if it is weaker than the stored one.
+    pub weaken_policy: bool,
     /// Every page says that its data is an example, and a link can sign in.
     pub is_example: bool,
     /// Further providers' schemas, for the scanner.
@@ -91,6 +97,8 @@ impl Config {
     pub fn new(data: PathBuf) -> Self {
         Self {
             data,
+            key_dir: None,
+            user_folder: None,
             listen: DEFAULT_LISTEN.into(),
             database_url: None,
             key: None,
@@ -110,6 +118,7 @@ impl Config {
             max_state_size: DEFAULT_MAX_STATE_SIZE,
             transfer_memory: ByteSize::mb(512),
             new_admin_token: false,
+            weaken_policy: false,
             is_example: false,
             schemas: Vec::new(),
             policy: Policy::default(),
@@ -125,19 +134,37 @@ impl Config {
         read().with_context(|| format!("configuration file {}", file.display()))
     }
 
-    /// The root key in the data folder, unless another is configured.
+    fn own_key_path(&self) -> PathBuf {
+        self.key_dir.as_ref().unwrap_or(&self.data).join(ROOT_KEY_FILE)
+    }
+
+    /// The root key that the server makes itself, unless another is configured.
     pub fn own_key_file(&self) -> Option<FileKey> {
-        self.key.is_none().then(|| FileKey(self.data.join(ROOT_KEY_FILE)))
+        self.key.is_none().then(|| FileKey(self.own_key_path()))
+    }
+
+    /// The files that hold a root key or the key for TLS.
+    pub(crate) fn private_files(&self) -> Vec<PathBuf> {
+        let configured = self.key.iter().chain(&self.previous_keys);
+        let own = self.own_key_file().map(|file| file.0);
+        let tls = self.tls.as_ref().map(|tls| tls.private_key.clone());
+        own.into_iter().chain(configured.filter_map(|key| key.file())).chain(tls).collect()
+    }
+
+    /// Whether a setting says that callers come through a proxy.
+    pub(crate) fn has_proxy(&self) -> bool {
+        let is_beyond_loopback =
+            |url: &String| url.parse().is_ok_and(|url| !web::is_loopback(&url));
+        self.behind_tls_proxy
+            || !self.trusted_proxies.is_empty()
+            || self.public_url.as_ref().is_some_and(is_beyond_loopback)
     }
 
     pub(crate) fn root_keys(&self) -> Arc<RootKeys> {
         let file = |path: PathBuf| Arc::new(FileKey(path)) as Arc<dyn KeyProvider>;
         let mut given = self.key_files.iter().cloned().map(file);
-        let current = self
-            .key
-            .clone()
-            .or_else(|| given.next())
-            .unwrap_or_else(|| file(self.data.join(ROOT_KEY_FILE)));
+        let current =
+            self.key.clone().or_else(|| given.next()).unwrap_or_else(|| file(self.own_key_path()));
         Arc::new(RootKeys::new(current, given.chain(self.previous_keys.clone()).collect()))
     }
 
@@ -165,6 +192,9 @@ impl Config {
         let path_in = |block: &mut Block, name| Ok(folder.join(block.require(name)?.text()?));
         if let Some(data) = file.take("data") {
             self.data = folder.join(data.text()?);
+        }
+        if let Some(key_dir) = file.take("key_dir") {
+            self.key_dir = Some(folder.join(key_dir.text()?));
         }
         if let Some(listen) = file.take("listen") {
             self.listen = listen.text()?;

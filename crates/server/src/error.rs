@@ -17,6 +17,7 @@ pub enum Kind {
     Locked,
     Gone,
     TooLarge,
+    TooMany,
     /// The database, a key service or a place to store is out of reach; trying again may work.
     Unavailable,
     Fault,

@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 use crate::store::{Location, Store};
 
 pub const ADMIN_TOKEN_FILE: &str = "admin.token";
+/// While a loopback trial is serving: its URL, and what the command line sends it.
+pub const LOCAL_TOKEN_FILE: &str = "local.token";
 pub const ROOT_KEY_FILE: &str = "root.key";
 const DATABASE_FILE: &str = "statekeep.db";
 const LOCK_FILE: &str = "statekeep.lock";

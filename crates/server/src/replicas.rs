@@ -57,8 +57,9 @@ impl Replica {
 /// The live ones that would fail on what is sealed under this store key.
 pub async fn without_key(db: &mut Connection, number: i64) -> Result<Vec<String>> {
     let query = sql(
-        "SELECT name AS value FROM replicas WHERE store_key < $1 AND seen_at > $2 ORDER BY name",
+        "SELECT name AS value FROM replicas WHERE store_key < $1 AND seen_at BETWEEN $2 AND $3 ORDER BY name",
     );
-    let names = query.bind(number).bind(Time::now().minus(SILENCE)).all(db).await?;
+    let names =
+        query.bind(number).bind(Time::now().minus(SILENCE)).bind(Time::horizon()).all(db).await?;
     Ok(names.into_iter().map(|Single(name)| name).collect())
 }

@@ -6,6 +6,8 @@ use crate::app::App;
 use crate::config::Config;
 use crate::error::Result;
 use crate::http::Listener;
+use crate::identity::LocalToken;
+use crate::key_dir::KeyDir;
 use crate::replicas::Replica;
 use crate::startup::{self, Started};
 use crate::{alerts, audit, jobs};
@@ -17,6 +19,7 @@ pub struct Server {
     listener: Listener,
     started: Started,
     replica: Replica,
+    key_dir: KeyDir,
 }
 
 impl Server {
@@ -26,14 +29,28 @@ impl Server {
         for warning in config.warnings() {
             tracing::warn!("{warning}");
         }
-        let started = startup::start(config).await?;
+        let key_dir = KeyDir::prepare(config, listener.is_loopback())?;
+        let started = startup::start(config, &key_dir).await?;
+        if key_dir.is_trial {
+            LocalToken::publish(&started.app, listener.url())?;
+        }
         let replica = Replica::new(listener.url())?;
         replica.beat(&started.app).await?;
-        Ok(Self { listener, started, replica })
+        Ok(Self { listener, started, replica, key_dir })
     }
 
     pub fn url(&self) -> &str {
         self.listener.url()
+    }
+
+    /// Where the admin token is, if this server has one.
+    pub fn admin_token_file(&self) -> Option<std::path::PathBuf> {
+        Some(self.started.admin_token_file.clone()).filter(|file| file.exists())
+    }
+
+    /// Whether this start took the root key out of the data folder.
+    pub fn has_moved_key(&self) -> bool {
+        self.key_dir.has_moved_key
     }
 
     pub fn is_first_start(&self) -> bool {
@@ -48,6 +65,7 @@ impl Server {
             app.keys.store.renew().await;
             Ok(())
         };
+        let mut worker = jobs::Worker::default();
         // Apart, so that neither a silent key service nor a silent database holds up the rest.
         tokio::select! {
             () = self.listener.serve(app, stop) => {}
@@ -56,7 +74,12 @@ impl Server {
             () = each_tick("renewing the keys", renew_keys) => {}
             () = each_tick("raising alerts", || alerts::watch(app)) => {}
             () = each_tick("scheduling jobs", || jobs::schedule(app)) => {}
-            () = jobs::work(app) => {}
+            () = each_tick("watching the clock", || app.clock.tick(&app.store)) => {}
+            () = worker.work(app) => {}
+        }
+        LocalToken::withdraw(app);
+        if let Err(error) = worker.stop(app).await.and(app.clock.read(&app.store).await) {
+            tracing::error!(%error, "the stop could not be recorded");
         }
         if let Err(error) = audit::checkpoint(app).await.and(replica.leave(app).await) {
             tracing::error!(%error, "the closing audit checkpoint could not be stored");

@@ -10,8 +10,9 @@ use crate::app::{App, Services};
 use crate::audit::NewEvent;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::folder::{self, ADMIN_TOKEN_FILE, Database};
+use crate::folder::{self, Database};
 use crate::identity::tokens;
+use crate::key_dir::KeyDir;
 use crate::keys::{self, Keys, StoreKeys, StoredKey};
 use crate::store::{Connection, Single, change, columns, insert, sql};
 use crate::{alerts, audit, backups, jobs, policy};
@@ -19,6 +20,7 @@ use crate::{alerts, audit, backups, jobs, policy};
 pub struct Started {
     pub app: App,
     pub first_start: bool,
+    pub admin_token_file: std::path::PathBuf,
     _database: Database,
 }
 
@@ -26,7 +28,7 @@ async fn store_id(db: &mut Connection) -> Result<Option<String>> {
     Ok(sql("SELECT id AS value FROM store").optional(db).await?.map(|Single(id)| id))
 }
 
-pub async fn start(config: &Config) -> anyhow::Result<Started> {
+pub async fn start(config: &Config, key_dir: &KeyDir) -> anyhow::Result<Started> {
     let (data, catalog) = (&config.data, config.catalog()?);
     let database = Database::claim(config)?;
     let store = database.open().await?;
@@ -39,38 +41,47 @@ pub async fn start(config: &Config) -> anyhow::Result<Started> {
     }
     backups::clear_scratch(data).with_context(|| format!("cannot tidy {}", data.display()))?;
 
-    let (policy, duties, new_admin_token) =
-        (config.policy.clone(), config.duties.clone(), config.new_admin_token);
+    let (policy, duties) = (&config.policy, &config.duties);
+    let Config { new_admin_token, weaken_policy, .. } = *config;
     let store_keys = StoreKeys::new(config.root_keys(), config.key_cache);
-    let (keys, id, active, first_start) = change!(store, "", [data], |tx| {
-        tx.exclude_other_starts().await?;
-        let known = store_id(tx).await?;
-        let first_start = known.is_none() && StoredKey::all(tx).await?.is_empty();
-        let id = known.map_or_else(random_hex::<16>, Ok)?;
-        folder::require_same_store(&data, Some(&id))
-            .map_err(|error| Error::fault(format!("{error:#}")))?;
-        if first_start {
-            keys::initialise(tx, &store_keys.roots).await?;
-            insert("store", columns! { id: &id, created_at: Time::now() }).execute(tx).await?;
-        }
-        let keys = Keys::load(tx, store_keys).await?;
-        let active =
-            StoredKey::all(tx).await?.into_iter().find(|key| key.is_active).map(|key| key.wrapped);
-        let event = NewEvent::by_server("server.start").with("release", env!("CARGO_PKG_VERSION"));
-        tx.record(event.with("root_key", active.as_ref().map(|key| key.root_key.as_str())));
-        policy::install(tx, &policy).await?;
-        alerts::prepare(tx, &duties.receivers).await?;
-        audit::ship::prepare(tx, &duties.sinks).await?;
-        jobs::enqueue(tx, jobs::CHECKPOINT, "", Duration::ZERO).await?;
-        jobs::enqueue(tx, jobs::SWEEP_CREDENTIALS, "", Duration::ZERO).await?;
-        jobs::enqueue(tx, jobs::RETAIN, "", Duration::from_secs(2)).await?;
-        if first_start || new_admin_token {
-            // Before the commit, so that a crash cannot leave a token that nobody has.
-            folder::save(&data.join(ADMIN_TOKEN_FILE), &tokens::mint_admin(tx).await?.token)?;
-        }
-        Ok((keys, id, active, first_start))
-    })
-    .await?;
+    let (keys, id, active, first_start, admin_token_file) =
+        change!(store, "", [data, key_dir, policy, duties], |tx| {
+            tx.exclude_other_starts().await?;
+            let known = store_id(tx).await?;
+            let first_start = known.is_none() && StoredKey::all(tx).await?.is_empty();
+            let id = known.map_or_else(random_hex::<16>, Ok)?;
+            folder::require_same_store(&data, Some(&id))
+                .map_err(|error| Error::fault(format!("{error:#}")))?;
+            if first_start {
+                keys::initialise(tx, &store_keys.roots).await?;
+                insert("store", columns! { id: &id, created_at: Time::now() }).execute(tx).await?;
+            }
+            let keys = Keys::load(tx, store_keys).await?;
+            let active = StoredKey::all(tx)
+                .await?
+                .into_iter()
+                .find(|key| key.is_active)
+                .map(|key| key.wrapped);
+            let event =
+                NewEvent::by_server("server.start").with("release", env!("CARGO_PKG_VERSION"));
+            tx.record(event.with("root_key", active.as_ref().map(|key| key.root_key.as_str())));
+            policy::install(tx, &policy, weaken_policy).await?;
+            alerts::prepare(tx, &duties.receivers).await?;
+            audit::ship::prepare(tx, &duties.sinks).await?;
+            jobs::enqueue(tx, jobs::CHECKPOINT, "", Duration::ZERO).await?;
+            jobs::enqueue(tx, jobs::SWEEP_CREDENTIALS, "", Duration::ZERO).await?;
+            jobs::enqueue(tx, jobs::RETAIN, "", Duration::from_secs(2)).await?;
+            let mints = first_start || new_admin_token;
+            let admin_token_file = key_dir
+                .settle_admin_token(&id, mints)
+                .map_err(|error| Error::fault(format!("{error:#}")))?;
+            if mints {
+                // Before the commit, so that a crash cannot leave a token that nobody has.
+                folder::save(&admin_token_file, &tokens::mint_admin(tx).await?.token)?;
+            }
+            Ok((keys, id, active, first_start, admin_token_file))
+        })
+        .await?;
     folder::save_store_id(data, &id)?;
     jobs::retry_failing(&store).await?;
     if let Some(active) = active.filter(|_| !config.previous_keys.is_empty())
@@ -83,6 +94,7 @@ pub async fn start(config: &Config) -> anyhow::Result<Started> {
     Ok(Started {
         app: Services::new(config, store, keys, catalog),
         first_start,
+        admin_token_file,
         _database: database,
     })
 }

@@ -109,6 +109,22 @@ impl Item {
         Ok(Folder::parse(if folder.is_empty() { "/" } else { folder }, Path::new(""))?.item(name))
     }
 
+    /// [`Self::put`] would replace an object, so this comes first for a name that a person chose.
+    pub async fn require_new(&self) -> anyhow::Result<()> {
+        if let Folder::Objects { store, prefix, .. } = &self.folder {
+            match store.head(&prefix.clone().join(self.name.as_str())).await {
+                // S3 says so of a missing object to someone who may not list.
+                Err(
+                    object_store::Error::NotFound { .. }
+                    | object_store::Error::PermissionDenied { .. },
+                ) => {}
+                Ok(_) => bail!("cannot write {self}: it exists already"),
+                Err(cause) => bail!("cannot write {self}: {cause}"),
+            }
+        }
+        Ok(())
+    }
+
     /// It appears whole or not at all. A file is never replaced. Returns the size.
     pub async fn put<E>(&self, pieces: impl Stream<Item = Result<Bytes, E>>) -> anyhow::Result<u64>
     where

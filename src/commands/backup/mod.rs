@@ -85,6 +85,7 @@ impl Backup {
 }
 
 async fn download(client: &Client, item: &Item) -> anyhow::Result<statekeep_api::Backup> {
+    item.require_new().await?;
     let download = client.download("backups/archive", &()).await?;
     let pieces = futures_util::stream::unfold(download, async |mut download| {
         download.next().await.transpose().map(|piece| (piece, download))

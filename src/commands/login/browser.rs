@@ -1,13 +1,14 @@
 //! The authorisation code flow with PKCE, returning to a loopback port (RFC 8252).
 
 use std::net::Ipv4Addr;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
 use axum::extract::Query;
 use axum::http::StatusCode;
+use statekeep_api::child;
 
 use statekeep_server::oauth::{Answer, Flow, Provider};
 use tokio::net::TcpListener;
@@ -52,7 +53,7 @@ fn listen(listener: TcpListener, flow: Flow) -> mpsc::UnboundedReceiver<Answer> 
 
 fn open(page: &str) {
     let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-    let mut command = Command::new(variable("BROWSER").unwrap_or_else(|| usual.into()));
+    let mut command = child::command(variable("BROWSER").unwrap_or_else(|| usual.into()));
     command.arg(page).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     // The address is on the screen in any case.
     let _ = command.spawn();

@@ -10,6 +10,8 @@ use crate::output::{self, Format, Output, columns};
 pub struct Combined {
     pub plans: Vec<Review>,
     pub unplanned: Vec<Unplanned>,
+    /// About the choice of roots.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize)]

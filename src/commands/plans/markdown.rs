@@ -88,6 +88,11 @@ pub fn render_all(combined: &Combined) -> String {
     let roots = section("Roots", combined.rows().into_iter().map(line).collect(), MOST_BYTES / 4);
     let mut text =
         if roots.is_empty() { format!("{}\n", Combined::NONE) } else { roots.trim_start().into() };
+    text += &section(
+        "Warnings",
+        combined.warnings.iter().map(|it| prose(it)).collect(),
+        MOST_BYTES / 16,
+    );
     let (next, count) = (
         combined.next_step().map(|next| format!("\nNext: `{next}`\n")).unwrap_or_default(),
         combined.with_changes().count(),

@@ -10,10 +10,11 @@ use statekeep_formats::plan::notes::Notes;
 
 use super::combined::{Combined, Unplanned};
 use super::review;
-use super::roots::{Changes, Many, Roots};
+use super::roots::{Many, Roots, affect_unit};
 use super::steps::{Arguments, Steps};
-use crate::checkout::{Checkout, normal, tree};
-use crate::commands::run::{Session, announce, say};
+use crate::checkout::changes::Changes;
+use crate::checkout::{Checkout, tree};
+use crate::commands::run::{NEEDS_PLAN, Session, announce, say};
 use crate::locate::Which;
 use crate::output::{Output, count, note, one_line};
 
@@ -57,20 +58,22 @@ impl Planning<'_> {
         let submit = session.within(async |session, status| {
             let client = session.client();
             let (checkout, unit) = (Checkout::here()?, steps.unit(session).await?);
+            if let Some(unit) = &unit
+                && !affect_unit(self.changes, self.target, self.arguments, unit)?
+            {
+                return Ok(None);
+            }
             tree::require_watched(self.target)?;
             let mut places = tree::places(self.target);
             places.extend(
                 self.arguments
-                    .var_files()
-                    .map(|file| normal(&checkout.root.join(file)))
+                    .places(&checkout.root)
+                    .into_iter()
                     .filter(|file| file.starts_with(&checkout.top)),
             );
             places.extend(unit.iter().flat_map(|unit| unit.places(&checkout)));
-            if !self.changes.touch(&places) {
-                return Ok(None);
-            }
             // The plan itself is what lifts that one.
-            if let Some(hold) = status.holds.iter().find(|hold| hold.kind != "needs-plan") {
+            if let Some(hold) = status.holds.iter().find(|hold| hold.kind != NEEDS_PLAN) {
                 bail!("{}", hold.message);
             }
             announce(&client, &status).await;
@@ -78,6 +81,12 @@ impl Planning<'_> {
             if let Some(unit) = unit {
                 notes.inputs_from = unit.inputs_from(session, &steps.terraform).await?;
             }
+            steps.init(session).await?;
+            let code = steps.code(session).await?;
+            // Only the client knows where a computed source leads.
+            let own = checkout.own_places(self.target, &code);
+            notes.scripts = checkout.scripts(&code, &own)?;
+            places.extend(own);
             let file = self.plan(&steps, session, &checkout, &mut notes).await?;
             if let Some(outside) =
                 places.iter().find(|place| checkout.is_git && !place.starts_with(&checkout.top))
@@ -124,7 +133,6 @@ impl Planning<'_> {
         checkout: &Checkout,
         notes: &mut Notes,
     ) -> anyhow::Result<Vec<u8>> {
-        steps.init(session).await?;
         let started = SystemTime::now();
         let (file, _) = steps.plan(session).await?;
         notes.attach = [self.attach, &self.target.attach].concat();
@@ -132,6 +140,7 @@ impl Planning<'_> {
         notes.attach.dedup();
         notes.attachments =
             checkout.collect(&notes.attach, if self.must_match { self.attach } else { &[] })?;
+        checkout.require_data(self.target, &notes.attachments)?;
         let left = checkout.unattached_since(started, &notes.attachments);
         if !left.is_empty() {
             let names: String = left
@@ -159,7 +168,7 @@ fn adds_outputs(review: &Review) -> bool {
 
 impl Plan {
     pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
-        if let Some(roots) = self.many.roots(self.which.environment())? {
+        if let Some(roots) = self.many.roots(self.which.environment(), &self.arguments)? {
             let combined = self.plan_each(roots).await?;
             combined.print(output)?;
             return Ok(ExitCode::from(combined.unplanned.iter().any(|it| it.failed) as u8));
@@ -173,9 +182,15 @@ impl Plan {
     }
 
     async fn plan_each(&self, mut roots: Roots) -> anyhow::Result<Combined> {
-        let (Self { attach, arguments, .. }, mut combined) = (self, Combined::default());
+        let Self { attach, arguments, .. } = self;
+        let mut combined = Combined { warnings: roots.warnings.clone(), ..Combined::default() };
         for target in &roots.targets.clone() {
-            roots.enter(target).await?;
+            if let Err(error) = roots.enter(target).await? {
+                note(format!("error: {error:#}"));
+                let (path, cause) = (target.path.clone(), format!("{error:#}"));
+                combined.unplanned.push(Unplanned { path, failed: true, cause });
+                continue;
+            }
             let planning =
                 Planning { target, arguments, attach, must_match: false, changes: &roots.changes };
             let error = match planning.submit().await {

@@ -1,13 +1,15 @@
 //! Choosing several roots of the project file, and going through them.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Context;
 use clap::Args;
 use statekeep_check::project::{FILE_NAME, Project, Target};
 
-use crate::checkout::{changed_since, tree};
+use super::steps::Arguments;
+use super::terragrunt::Unit;
+use crate::checkout::Checkout;
+use crate::checkout::changes::{Changes, Comparison};
 use crate::commands::run::{Stops, say};
 use crate::terraform::names_terragrunt;
 
@@ -25,24 +27,46 @@ pub struct Roots {
     /// Upstreams first.
     pub targets: Vec<Target>,
     pub changes: Changes,
+    /// What a person should know of the choice.
+    pub warnings: Vec<String>,
     stops: Stops,
 }
 
-/// The files that `--changed-since` has found; `None` if every root counts.
-#[derive(Default)]
-pub struct Changes(Option<Vec<PathBuf>>);
-
-impl Changes {
-    pub fn touch(&self, places: &BTreeSet<PathBuf>) -> bool {
-        self.0.as_ref().is_none_or(|files| {
-            files.iter().flat_map(|file| file.ancestors()).any(|it| places.contains(it))
-        })
+/// Whether the changes may affect a Terragrunt unit, which must be the current folder.
+pub fn affect_unit(
+    changes: &Changes,
+    target: &Target,
+    arguments: &Arguments,
+    unit: &Unit,
+) -> anyhow::Result<bool> {
+    let checkout = Checkout::here()?;
+    let source = unit.source(&checkout);
+    let places = unit
+        .places(&checkout)
+        .into_iter()
+        .chain(arguments.places(&target.folder))
+        .chain(source.clone());
+    if changes.touch(target, &places.collect()) {
+        return Ok(true);
     }
+    let unfollowed = source.iter().chain([&target.folder]).find_map(|it| changes.unfollowed(it));
+    Ok(unfollowed
+        .inspect(|file| say(format!("warning: {}", cannot_follow(target, file))))
+        .is_some())
+}
+
+fn cannot_follow(target: &Target, file: &Path) -> String {
+    let file = file.strip_prefix(&target.folder).unwrap_or(file).display();
+    format!("{} is taken, since {file} has a module source that cannot be followed.", target.path)
 }
 
 impl Many {
     /// `None` when the command is about one root.
-    pub fn roots(&self, environment: Option<&str>) -> anyhow::Result<Option<Roots>> {
+    pub fn roots(
+        &self,
+        environment: Option<&str>,
+        arguments: &Arguments,
+    ) -> anyhow::Result<Option<Roots>> {
         if !self.all && self.changed_since.is_none() {
             return Ok(None);
         }
@@ -50,12 +74,17 @@ impl Many {
         let project = project.with_context(|| {
             format!("several roots take a {FILE_NAME} that lists them; there is none here or above")
         })?;
-        let files = self
-            .changed_since
-            .as_ref()
-            .map(|base| changed_since(&project.file, base))
-            .transpose()?;
-        let changes = Changes(files.filter(|files| !files.contains(&project.file)));
+        let comparison =
+            self.changed_since.as_ref().map(|base| Changes::since(&project, base)).transpose()?;
+        let (changes, dropped) = comparison
+            .map(|Comparison { changes, dropped }| (changes, dropped))
+            .unwrap_or_default();
+        let orphaned = |Target { root, path, .. }: &Target| {
+            format!(
+                "{FILE_NAME} no longer lists the root {root} for {path}, so nothing will manage or destroy what that state tracks."
+            )
+        };
+        let mut warnings: Vec<String> = dropped.iter().map(orphaned).collect();
         let mut targets = project.targets(environment)?;
         if environment.is_some() {
             let all = project.targets(None)?;
@@ -64,18 +93,36 @@ impl Many {
             }
         }
         // Only Terragrunt knows a unit's module, so there it is asked later.
-        targets.retain(|target| names_terragrunt() || changes.touch(&tree::places(target)));
-        Ok(Some(Roots { targets, changes, stops: Stops::listen()? }))
+        targets.retain(|target| {
+            if names_terragrunt() && target.folder.exists()
+                || changes.touch(target, &arguments.places(&target.folder))
+            {
+                return true;
+            }
+            let unfollowed = changes.unfollowed(&target.folder);
+            unfollowed.inspect(|file| warnings.push(cannot_follow(target, file))).is_some()
+        });
+        warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
+        Ok(Some(Roots { targets, changes, warnings, stops: Stops::listen()? }))
     }
 }
 
 impl Roots {
-    /// Fails if this process was told to stop during an earlier root.
-    pub async fn enter(&mut self, target: &Target) -> anyhow::Result<()> {
+    /// The outer error says that this process was told to stop during an earlier root, and the
+    /// inner one that this root cannot be run.
+    pub async fn enter(&mut self, target: &Target) -> anyhow::Result<anyhow::Result<()>> {
         self.stops.require_none().await?;
-        say(format!("Root {}:", target.path));
-        std::env::set_current_dir(&target.folder).with_context(|| {
-            format!("cannot enter {}; correct {FILE_NAME}", target.folder.display())
-        })
+        let Target { root, path, folder, .. } = target;
+        say(format!("Root {path}:"));
+        // Git leaves a deleted root's folder where that has an ignored `.terraform`.
+        let is_code =
+            |entry: std::fs::DirEntry| !entry.file_name().to_string_lossy().starts_with('.');
+        if !folder.read_dir().into_iter().flatten().flatten().any(is_code) {
+            return Ok(Err(anyhow::anyhow!(
+                "the root {root} is gone, and {path} may still track its resources. Put it back and destroy them, or correct {FILE_NAME}"
+            )));
+        }
+        Ok(std::env::set_current_dir(folder)
+            .with_context(|| format!("cannot enter {}", folder.display())))
     }
 }

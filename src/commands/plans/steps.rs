@@ -1,6 +1,7 @@
 //! The client's commands that `plan`, `apply` and `drift` run in one root.
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
@@ -8,6 +9,7 @@ use statekeep_api::Product;
 use statekeep_check::project::Target;
 
 use super::terragrunt::Unit;
+use crate::checkout::code::{self, Code};
 use crate::commands::run::{Invocation, Session};
 use crate::connect::Connection;
 use crate::terraform::{Terraform, scratch_folder};
@@ -26,7 +28,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn var_files(&self) -> impl Iterator<Item = &str> {
+    /// The var-files among them, for the root in `folder`.
+    pub fn places(&self, folder: &Path) -> std::collections::BTreeSet<PathBuf> {
+        self.var_files().map(|file| crate::checkout::normal(&folder.join(file))).collect()
+    }
+
+    fn var_files(&self) -> impl Iterator<Item = &str> {
         self.rest.iter().enumerate().filter_map(|(index, word)| {
             match word.to_str()?.trim_start_matches('-').strip_prefix("var-file")? {
                 "" => self.rest.get(index + 1)?.to_str(),
@@ -92,16 +99,56 @@ impl Steps {
         }
     }
 
-    /// The lock file is read-only, so that what runs is what was committed.
     pub async fn init(&self, session: &mut Session) -> anyhow::Result<()> {
+        self.run_init(session, self.init_invocation()?).await
+    }
+
+    /// Downloads every module again, since a cache may come from the planner's job.
+    pub async fn init_afresh(&self, session: &mut Session) -> anyhow::Result<()> {
+        code::forget_downloads(&Path::new(".").canonicalize()?)?;
+        let mut invocation = self.init_invocation()?;
+        invocation.variables.extend(
+            self.terraform.is_terragrunt.then(|| ("TG_SOURCE_UPDATE".into(), "true".into())),
+        );
+        self.run_init(session, invocation).await
+    }
+
+    /// What the client works on, once it is initialised.
+    pub async fn code(&self, session: &mut Session) -> anyhow::Result<Code> {
+        let folder: PathBuf = match self.terraform.is_terragrunt {
+            true => Unit::working_folder(session, &self.terraform).await?,
+            false => ".".into(),
+        };
+        Code::read(folder.canonicalize()?)
+    }
+
+    /// The lock file is read-only, so that what runs is what was committed.
+    async fn run_init(&self, session: &mut Session, invocation: Invocation) -> anyhow::Result<()> {
         ensure!(
-            session.run(&self.init_invocation()?).await? == 0,
+            session.run(&invocation).await? == 0,
             "`init` failed; the client's error is above. The lock file is read-only here: if it lacks a provider, or has one \
              too many, run `statekeep run {} -- {} init` and commit .terraform.lock.hcl",
             self.target.path,
             self.terraform.program
         );
         Ok(())
+    }
+
+    /// The client's own JSON of a saved plan, for one that OpenTofu has encrypted.
+    pub async fn show(
+        &self,
+        session: &mut Session,
+        plan: &[u8],
+    ) -> anyhow::Result<serde_json::Value> {
+        let scratch = scratch_folder()?;
+        let file = scratch.path().join("tfplan");
+        std::fs::write(&file, plan)?;
+        let words =
+            [self.terraform.command(), vec!["show".into(), "-json".into(), file.into()]].concat();
+        let printed = session.capture(&Invocation::new(words)?).await?;
+        serde_json::from_slice(&printed)
+            .ok()
+            .context("`show -json` printed something other than the plan")
     }
 
     /// Returns the saved plan, of which no file is left, and whether the client counts it as a change.

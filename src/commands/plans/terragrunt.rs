@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 use statekeep_api::{ContentQuery, StatePath};
-use statekeep_check::modules::local_folders;
+use statekeep_check::modules::LocalCode;
 
 use crate::checkout::{Checkout, normal};
 use crate::commands::run::{Invocation, Session};
@@ -137,6 +137,22 @@ impl Unit {
         Ok(unit)
     }
 
+    /// Where Terragrunt runs the client: its copy of the unit and its module.
+    pub async fn working_folder(
+        session: &mut Session,
+        terraform: &Terraform,
+    ) -> anyhow::Result<PathBuf> {
+        let words = [&*terraform.program, "info", "print", "--non-interactive"].map(Into::into);
+        let printed = session.capture(&Invocation::new(words.into())?).await?;
+        let info: Value = serde_json::from_slice(&printed).unwrap_or_default();
+        let folder = info["working_dir"].as_str();
+        Ok(folder
+            .context(
+                "cannot read what `terragrunt info print` prints; use Terragrunt 1.0 or later",
+            )?
+            .into())
+    }
+
     /// The one state on this server that each address of each command names.
     fn path(&self, session: &Session) -> Option<StatePath> {
         let extras = self.terraform.as_ref()?.extra_arguments.as_ref()?;
@@ -154,15 +170,16 @@ impl Unit {
         address.strip_prefix(session.client().url())?.strip_prefix("/state/")?.parse().ok()
     }
 
+    /// Where its module is, if that is local.
+    pub fn source(&self, checkout: &Checkout) -> Option<PathBuf> {
+        Some(checkout.root.join(self.terraform.as_ref()?.source.as_ref()?))
+    }
+
     /// Its module if that is local, and the files that it includes or reads.
     pub fn places(&self, checkout: &Checkout) -> BTreeSet<PathBuf> {
-        let source = self.terraform.as_ref().and_then(|settings| settings.source.as_ref());
         let read = self.reading.iter().map(|file| normal(&checkout.root.join(file)));
-        source
-            .into_iter()
-            .flat_map(|source| local_folders(&checkout.root.join(source)))
-            .chain(read)
-            .collect()
+        let module = self.source(checkout).map(|source| LocalCode::of(&source).places());
+        module.into_iter().flatten().chain(read).collect()
     }
 
     /// The version of each state whose outputs it takes. Fails if a mock would stand in for one,

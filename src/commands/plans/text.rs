@@ -103,7 +103,11 @@ pub fn render(review: &Review) -> String {
         let head = format!("  {} {}", it.address, summary::difference(&it.action));
         [head].into_iter().chain(it.attributes.iter().filter_map(|it| attribute(it, false)))
     });
-    let sections: [(&str, Vec<String>); 8] = [
+    let inputs = content.inputs.iter().flat_map(|it| {
+        let head = format!("  {}", it.address);
+        [head].into_iter().chain(it.attributes.iter().filter_map(|it| attribute(it, true)))
+    });
+    let sections: [(&str, Vec<String>); 9] = [
         ("", cautions),
         ("Destroys and replacements", changes(true)),
         (
@@ -114,6 +118,7 @@ pub fn render(review: &Review) -> String {
                 .map(|it| format!("  {}: {} {}", it.kind, it.address, it.message))
                 .collect(),
         ),
+        (summary::INPUTS, inputs.collect()),
         (summary::DIFFERENCES, differences.collect()),
         (
             summary::MAY_EXIST,

@@ -1,8 +1,10 @@
 //! The variables that configure an empty `backend "http" {}`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use statekeep_api::SESSION_USER_PREFIX;
+use statekeep_api::child;
 use statekeep_check::project::FILE_NAME;
 
 use super::invocation::Invocation;
@@ -17,6 +19,31 @@ pub struct Credentials<'a> {
     pub token: &'a str,
     pub session: &'a str,
     pub ca_pem: Option<&'a str>,
+}
+
+/// What a child process gets on top of this one's variables, and those that it does not get.
+pub struct Environment {
+    pub set: Vec<(String, String)>,
+    pub withheld: Vec<OsString>,
+}
+
+impl Environment {
+    /// `own` is the caller's token, and `token` the child's.
+    pub fn new(mut set: Vec<(String, String)>, own: &str, token: &str) -> Self {
+        let mut withheld = child::copies(Some(own));
+        // A `cloud` or `remote` block reaches the same server by these.
+        let hosts = withheld.iter().filter_map(|name| name.to_str()).filter(|name| {
+            name.starts_with("TF_TOKEN_") && variable(name).is_some_and(|value| value == own)
+        });
+        set.extend(hosts.map(|name| (name.into(), token.into())));
+        withheld.retain(|name| !set.iter().any(|(set, _)| name == &**set));
+        Self { set, withheld }
+    }
+
+    pub fn apply_to(&self, command: &mut std::process::Command) {
+        self.withheld.iter().for_each(|name| _ = command.env_remove(name));
+        command.envs(self.set.iter().cloned());
+    }
 }
 
 /// An empty `address` hides any that this process was given.
@@ -39,6 +66,8 @@ pub fn variables(
         ("TF_HTTP_UNLOCK_METHOD", "UNLOCK"),
         ("TF_HTTP_USERNAME", &user),
         ("TF_HTTP_PASSWORD", token),
+        // For a `statekeep run` inside this one, which would otherwise look for a wider token.
+        ("STATEKEEP_TOKEN", token),
     ];
     settings.extend(RETRIES.into_iter().filter(|(name, _)| variable(name).is_none()));
     settings.extend(ca_pem.map(|pem| ("TF_HTTP_CLIENT_CA_CERTIFICATE_PEM", pem)));

@@ -71,6 +71,34 @@ impl Invocation {
         self.subcommand() == Some("init")
     }
 
+    /// Whether this is a client's own plan of the whole root, and `code` says that it succeeded. A
+    /// script's code says nothing of the plans inside it.
+    pub fn has_planned_all(&self, code: u8) -> bool {
+        const PARTIAL: [&str; 7] = [
+            "target",
+            "target-file",
+            "exclude",
+            "exclude-file",
+            "destroy",
+            "refresh-only",
+            "refresh",
+        ];
+        let name = Path::new(&self.program).file_name().unwrap_or_default().to_string_lossy();
+        let is_client = ["terraform", "tofu", "terragrunt"].iter().any(|it| name.starts_with(it));
+        let more = ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"].into_iter().filter_map(variable);
+        let words = [self.words.clone(), more.flat_map(|it| shlex::split(&it)).flatten().collect()]
+            .concat();
+        let has = |names: &[&str]| {
+            let mut flags =
+                words.iter().filter_map(|word| flag(word)).filter(|it| *it != "refresh=true");
+            flags.any(|it| names.contains(&it.split('=').next().unwrap_or(it)))
+        };
+        is_client
+            && self.subcommand() == Some("plan")
+            && !has(&PARTIAL)
+            && (code == 0 || code == 2 && has(&["detailed-exitcode"]))
+    }
+
     pub fn migrates_state(&self) -> bool {
         self.inits_with("migrate-state") || self.inits_with("force-copy")
     }
@@ -122,6 +150,23 @@ mod tests {
             ("tofu plan -out saved.plan", false),
         ] {
             assert_eq!(invocation(line).applies_saved_plan(), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn only_a_clients_whole_plan_that_succeeded_counts() {
+        for (line, code, expected) in [
+            ("tofu -chdir=net plan -out=x", 0, true),
+            ("terragrunt run --all -- plan", 0, true),
+            ("terraform plan -detailed-exitcode", 2, true),
+            ("terraform plan", 2, false),
+            ("terraform plan", 1, false),
+            ("terraform plan -target=a.b", 0, false),
+            ("terraform plan -refresh=false", 0, false),
+            ("terraform show plan", 0, false),
+            ("make plan", 0, false),
+        ] {
+            assert_eq!(invocation(line).has_planned_all(code), expected, "{line}");
         }
     }
 

@@ -23,6 +23,9 @@ use crate::locate::Which;
 use crate::near;
 use crate::output::{self, count};
 
+/// The hold that a successful plan lifts.
+pub const NEEDS_PLAN: &str = "needs-plan";
+
 /// Run Terraform or OpenTofu against a state, through an empty `backend "http" {}`
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -67,6 +70,11 @@ impl Run {
                 Leftovers::before(&invocation, before.as_ref().and_then(|it| it.version));
             let code = session.run(&invocation).await?;
             let after = session.watch.last_status().await;
+            let may_be_held =
+                after.as_ref().is_none_or(|it| it.holds.iter().any(|hold| hold.kind == NEEDS_PLAN));
+            if may_be_held && invocation.has_planned_all(code) {
+                session.watch.report_plan().await;
+            }
             before.inspect(|before| leftovers.report(&before.path, after.as_ref()));
             Ok(ExitCode::from(code))
         });

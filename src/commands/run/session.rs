@@ -1,12 +1,14 @@
 //! One or more commands, run under one credential and against one state at most.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, bail, ensure};
+use statekeep_api::child;
 use statekeep_api::{Client, Status};
 use statekeep_check::project::Target;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::environment::Environment;
 use super::invocation::Invocation;
 use super::watch::Watch;
 use super::{environment, guard, supervise};
@@ -16,6 +18,8 @@ pub struct Session {
     /// Without one, the commands get credentials and no address.
     target: Option<Target>,
     pub watch: Watch,
+    /// As it was found, before any exchange.
+    own_token: String,
     ca_pem: Option<String>,
     stops: Stops,
 }
@@ -51,6 +55,7 @@ impl Session {
         let watch = Watch::new(&connection, target.map(|target| target.path.clone()))?;
         Ok(Self {
             watch,
+            own_token: connection.client.token().into(),
             ca_pem: connection.ca_pem,
             target: target.cloned(),
             stops: Stops::listen()?,
@@ -113,41 +118,45 @@ impl Session {
         }
     }
 
-    fn variables(&self, invocation: &Invocation) -> anyhow::Result<Vec<(String, String)>> {
-        let Self { watch: Watch { client, session, .. }, ca_pem, target, .. } = self;
-        let credentials = environment::Credentials {
-            url: client.url(),
-            token: client.token(),
-            session,
-            ca_pem: ca_pem.as_deref(),
+    async fn environment(&mut self, invocation: &Invocation) -> anyhow::Result<Environment> {
+        let child = tokio::select! {
+            child = self.watch.child() => child?,
+            error = self.stops.next() => bail!(error),
         };
-        let var_files = target.as_ref().map_or(&[][..], |target| &target.var_files);
-        environment::variables(
-            &credentials,
-            &self.address(invocation).unwrap_or_default(),
-            invocation,
-            var_files,
-        )
+        let credentials = environment::Credentials {
+            url: child.url(),
+            token: child.token(),
+            session: &self.watch.session,
+            ca_pem: self.ca_pem.as_deref(),
+        };
+        let var_files = self.target.as_ref().map_or(&[][..], |target| &target.var_files);
+        let address = self.address(invocation).unwrap_or_default();
+        let set = environment::variables(&credentials, &address, invocation, var_files)?;
+        let environment = Environment::new(set, &self.own_token, child.token());
+        for name in &environment.withheld {
+            self.watch.say_once(format!(
+                "{} holds a statekeep credential, so the command does not get it.",
+                name.display()
+            ));
+        }
+        Ok(environment)
     }
 
     /// Returns the command's exit code.
     pub async fn run(&mut self, invocation: &Invocation) -> anyhow::Result<u8> {
         self.stops.require_none().await?;
-        let variables = self.variables(invocation)?;
+        let environment = self.environment(invocation).await?;
         tokio::select! {
-            code = supervise::run_to_end(invocation, variables) => code,
+            code = supervise::run_to_end(invocation, &environment) => code,
             never = self.watch.follow() => match never {},
         }
     }
 
     /// Returns what a command that changes nothing prints.
     pub async fn capture(&mut self, invocation: &Invocation) -> anyhow::Result<Vec<u8>> {
-        let mut command = Command::new(&invocation.program);
-        command
-            .args(&invocation.arguments)
-            .envs(self.variables(invocation)?)
-            .stdin(Stdio::null())
-            .stderr(Stdio::inherit());
+        let mut command = child::command(&invocation.program);
+        self.environment(invocation).await?.apply_to(&mut command);
+        command.args(&invocation.arguments).stdin(Stdio::null()).stderr(Stdio::inherit());
         let output = self
             .wait_for(async { Ok(tokio::task::spawn_blocking(move || command.output()).await??) })
             .await?;

@@ -16,9 +16,11 @@ use nix::sys::signal::Signal::{
 use nix::sys::signal::{kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp};
+use statekeep_api::child;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
+use super::environment::Environment;
 use super::invocation::Invocation;
 use super::processes::{clients_under, under_nohup};
 use super::say;
@@ -41,16 +43,15 @@ struct Job {
 }
 
 /// Returns the command's exit code, or 128 plus the signal that killed it.
-pub async fn run_to_end(
-    invocation: &Invocation,
-    variables: Vec<(String, String)>,
-) -> anyhow::Result<u8> {
+pub async fn run_to_end(invocation: &Invocation, environment: &Environment) -> anyhow::Result<u8> {
     let mut signals = listen()?;
     let terminal = Terminal::open();
     // So that a client outliving its wrapper can be reaped even where no init would.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
-    let child = command(invocation, terminal.is_some()).envs(variables).process_group(0).spawn();
+    let mut command = command(invocation, terminal.is_some());
+    environment.apply_to(&mut command);
+    let child = command.process_group(0).spawn();
     let child = child.with_context(|| {
         format!("cannot run {}; is it installed and on PATH?", invocation.program.display())
     })?;
@@ -93,7 +94,8 @@ fn command(
     let plain = |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
     let shielded =
         on_terminal && std::env::vars_os().all(|(name, _)| plain(name.as_encoded_bytes()));
-    let mut command = Command::new(if shielded { "/bin/sh".as_ref() } else { program.as_os_str() });
+    let mut command =
+        child::command(if shielded { "/bin/sh".as_ref() } else { program.as_os_str() });
     if shielded {
         command.args(["-c", "trap '' HUP; exec \"$@\"", "statekeep"]).arg(program);
     }

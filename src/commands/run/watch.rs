@@ -10,6 +10,7 @@ use statekeep_api::{
     Client, ClientError, Credential, EndedCredential, EventPage, Exchange, Heartbeat,
     HeartbeatReply, Purpose, SessionQuery, StatePath, Status,
 };
+use statekeep_api::{ConfirmedPlan, ReportPlan};
 use tokio::time::{sleep, timeout};
 
 use super::say;
@@ -23,12 +24,15 @@ const PATIENCE: Duration = Duration::from_secs(8);
 const START_WAIT: Duration = Duration::from_secs(15);
 
 pub struct Watch {
+    /// For this process's own requests.
     pub client: Client,
+    /// With what child processes get, which takes their locks and can outlast the caller's token.
+    child: Option<Client>,
     pub session: String,
     path: Option<StatePath>,
     is_exchangeable: bool,
-    /// With the credential that was made for this session.
-    exchanged: Option<Client>,
+    /// With the credentials that were made for this session, in that order.
+    exchanged: Vec<Client>,
     down: bool,
     said: HashSet<String>,
 }
@@ -41,7 +45,8 @@ impl Watch {
             session,
             path,
             is_exchangeable: connection.is_exchangeable(),
-            exchanged: None,
+            child: None,
+            exchanged: Vec::new(),
             down: false,
             said: HashSet::new(),
         })
@@ -74,13 +79,48 @@ impl Watch {
             }
         };
         if self.is_exchangeable {
-            let request = Exchange { purpose: Purpose::Run };
-            let credential: Credential =
-                self.patiently(self.client.post("credentials", &request)).await?;
-            self.client = self.client.with_token(&credential.token)?;
-            self.exchanged = Some(self.client.clone());
+            self.client = self.exchange(Purpose::Run).await?;
         }
         Ok(status)
+    }
+
+    async fn exchange(&mut self, purpose: Purpose) -> Result<Client, ClientError> {
+        let request = Exchange { purpose };
+        let credential: Credential =
+            self.patiently(self.client.post("credentials", &request)).await?;
+        let client = self.client.with_token(&credential.token)?;
+        self.exchanged.push(client.clone());
+        Ok(client)
+    }
+
+    /// The credential for child processes, made when the first one needs it.
+    pub async fn child(&mut self) -> Result<Client, ClientError> {
+        let started = Instant::now();
+        loop {
+            if let Some(child) = &self.child {
+                return Ok(child.clone());
+            }
+            match self.exchange(Purpose::Client).await {
+                Err(error) if error.is_outage() && started.elapsed() < START_WAIT => {
+                    self.note_outage(&error);
+                    sleep(POLL).await;
+                }
+                child => self.child = Some(child?),
+            }
+        }
+    }
+
+    /// From now on child processes get a run's credential, and the one that they had is ended.
+    pub async fn hand_over(&mut self, run: Client) {
+        if let Some(old) = self.child.replace(run) {
+            self.exchanged.retain(|client| client.token() != old.token());
+            self.end_credential(&old).await;
+        }
+    }
+
+    /// The one that can still follow a command whose caller's token has expired.
+    fn follower(&self) -> &Client {
+        self.child.as_ref().unwrap_or(&self.client)
     }
 
     pub async fn follow(&mut self) -> Infallible {
@@ -97,14 +137,36 @@ impl Watch {
     /// Returns whether it arrived. The next poll meets the same trouble, and reports it.
     async fn heartbeat(&self, last: bool) -> bool {
         let beat = Heartbeat { session: self.session.clone(), last };
-        self.patiently(self.client.post::<HeartbeatReply>("heartbeat", &beat)).await.is_ok()
+        let send = async |client: &Client| {
+            self.patiently(client.post::<HeartbeatReply>("heartbeat", &beat)).await.is_ok()
+        };
+        // Each credential is kept alive by its own heartbeats.
+        if self.is_exchangeable && self.child.is_some() && !last {
+            send(&self.client).await;
+        }
+        send(self.follower()).await
     }
 
     /// Whatever has copied the credential from the command's environment has nothing after this.
     pub async fn end(self) {
-        if let Some(client) = self.exchanged.as_ref().filter(|_| !self.down) {
-            // Unless it is ended here, it lapses within minutes.
-            let _ = self.patiently(client.post::<EndedCredential>("credentials/end", &())).await;
+        for client in self.exchanged.iter().rev().filter(|_| !self.down) {
+            self.end_credential(client).await;
+        }
+    }
+
+    async fn end_credential(&self, client: &Client) {
+        // Unless it is ended here, it lapses within minutes.
+        let _ = self.patiently(client.post::<EndedCredential>("credentials/end", &())).await;
+    }
+
+    /// Tells the server that the session's plans have succeeded, which lifts `needs-plan`.
+    pub async fn report_plan(&self) {
+        let request = ReportPlan { session: self.session.clone() };
+        match self.patiently(self.client.post("locks/report-plan", &request)).await {
+            Ok(ConfirmedPlan { lifted }) => lifted.iter().for_each(|path| {
+                say(format!("{path} takes applies again. Read the plan first: what it would create may exist."))
+            }),
+            Err(error) => say(format!("The plan could not be reported to the server: {error}")),
         }
     }
 
@@ -116,7 +178,7 @@ impl Watch {
             );
             return None;
         }
-        let status = self.patiently(status(&self.client, self.path.as_ref()?)).await.ok()?;
+        let status = self.patiently(status(self.follower(), self.path.as_ref()?)).await.ok()?;
         if let Some(lock) =
             status.lock.as_ref().filter(|lock| lock.session.as_ref() == Some(&self.session))
         {
@@ -131,17 +193,18 @@ impl Watch {
 
     async fn poll(&mut self) {
         let query = SessionQuery { session: self.session.clone() };
-        let events =
-            match self.patiently(self.client.list::<EventPage>("refusals", &query, None)).await {
-                Ok(events) => events,
-                Err(error) if error.is_outage() => return self.note_outage(&error),
-                Err(error) => {
-                    self.note_answer();
-                    return self.say_once(format!(
-                        "The server no longer accepts this run's token: {error}"
-                    ));
-                }
-            };
+        let events = match self
+            .patiently(self.follower().list::<EventPage>("refusals", &query, None))
+            .await
+        {
+            Ok(events) => events,
+            Err(error) if error.is_outage() => return self.note_outage(&error),
+            Err(error) => {
+                self.note_answer();
+                return self
+                    .say_once(format!("The server no longer accepts this run's token: {error}"));
+            }
+        };
         self.note_answer();
         for event in events {
             let detail =
@@ -182,7 +245,7 @@ impl Watch {
         }
     }
 
-    fn say_once(&mut self, text: String) {
+    pub fn say_once(&mut self, text: String) {
         if self.said.insert(text.clone()) {
             say(text);
         }

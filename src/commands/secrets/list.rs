@@ -83,9 +83,13 @@ impl List {
         show(&client, output, ("secrets", &GlobQuery { path: self.path }), self.limit, |secrets| {
             let with = |status| secrets.iter().filter(|secret| secret.status == status).count();
             format!(
-                "{}\n\n{} live, {} retired, {} purged.",
+                "{}\n\n{} live, {}{} retired, {} purged.",
                 table(secrets),
                 with("live"),
+                Some(with("quarantined"))
+                    .filter(|n| *n > 0)
+                    .map(|n| format!("{n} quarantined, "))
+                    .unwrap_or_default(),
                 with("retired"),
                 with("purged")
             )

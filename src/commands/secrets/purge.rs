@@ -1,7 +1,9 @@
 use clap::Args;
+use statekeep_api::Client;
 use statekeep_api::Purged;
 
 use super::{Choice, table, warn_unscanned};
+use crate::commands::state::status;
 use crate::connect;
 use crate::output::{Output, count, note};
 
@@ -32,6 +34,12 @@ impl Purge {
         let preview: Purged = client.post("secrets/purge", &request).await?;
         let (path, secrets) = (&preview.path, count(preview.secrets.len(), "secret"));
         warn_unscanned(&preview.unscanned);
+        if !preview.kept.is_empty() {
+            note(format!(
+                "Leaving {} that a quarantined write holds, which may be the only copy. Accept or discard it first; see `statekeep quarantine list {path}`.",
+                count(preview.kept.len(), "secret")
+            ));
+        }
         if preview.secrets.is_empty() {
             return output.result(&preview, || {
                 format!("{path} has no retired secret; nothing was changed.")
@@ -45,10 +53,10 @@ impl Purge {
             "Cut {secrets} out of the history of {path}? No restore will bring them back."
         ))?;
         // Just what was shown, whatever has been retired since.
-        (request.selection.retired, request.dry_run) = (false, false);
+        request.dry_run = false;
         request.selection.secrets =
             preview.secrets.iter().map(|secret| secret.id.clone()).collect();
-        let purged: Purged = client.post("secrets/purge", &request).await?;
+        let purged = purge_between_applies(&client, &request).await?;
         output.result(&purged, || {
             format!(
                 "Cut {secrets} out of {} of its versions and writes, and replaced its key.\n\
@@ -56,5 +64,26 @@ impl Purge {
                 purged.rewritten
             )
         })
+    }
+}
+
+/// Waits for an apply that is alive. The server's refusal says what to do about any other lock.
+async fn purge_between_applies(
+    client: &Client,
+    request: &statekeep_api::Purge,
+) -> anyhow::Result<Purged> {
+    let path = &request.selection.path;
+    let is_running =
+        async || anyhow::Ok(status(client, path).await?.lock.is_some_and(|lock| lock.alive));
+    loop {
+        match client.post("secrets/purge", request).await {
+            Err(error) if error.code() == Some("locked") && is_running().await? => {
+                note(format!("Waiting for the apply that is running on {path}."));
+                while is_running().await? {
+                    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                }
+            }
+            purged => return Ok(purged?),
+        }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::cell::OnceCell;
 use std::path::Path;
-use std::process::Command;
 
 use serde_json::Value;
+use statekeep_api::child;
 use statekeep_check::report::Severity;
 use statekeep_formats::lockfile;
 use tempfile::TempDir;
@@ -14,7 +14,7 @@ use crate::terraform::{Terraform, scratch_folder};
 
 pub fn fmt(terraform: &Terraform, folder: &Path) -> Result<Outcome, Missing> {
     let ran = run(
-        Command::new(&terraform.program).args(["fmt", "-check", "-recursive", "-no-color"]),
+        child::command(&terraform.program).args(["fmt", "-check", "-recursive", "-no-color"]),
         folder,
     )?;
     let finding = |file: &str| Finding {
@@ -76,7 +76,7 @@ impl<'a> Workspace<'a> {
 
     fn run(&self, terraform: &Terraform, words: &str) -> Result<Ran, Missing> {
         run(
-            Command::new(&terraform.program)
+            child::command(&terraform.program)
                 .args(words.split_whitespace())
                 .arg("-no-color")
                 .env("TF_DATA_DIR", self.data.path()),

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::process::Command;
 
 use serde_json::Value;
+use statekeep_api::child;
 use statekeep_check::report::Severity;
 
 use super::{Finding, Missing, Outcome, Step, run};
@@ -21,7 +21,7 @@ fn text(value: &Value) -> String {
 pub fn tflint(folder: &Path, top: &Path) -> Result<Outcome, Missing> {
     let top = statekeep_check::git::top(top).unwrap_or(top);
     let settings = statekeep_check::files::nearest_within(folder, top, ".tflint.hcl");
-    let mut command = Command::new("tflint");
+    let mut command = child::command("tflint");
     // Local modules get a run of their own, and remote ones are not in this folder.
     command.args(["--format=json", "--call-module-type=none"]);
     command.args(settings.map(|file| format!("--config={}", file.display())));
@@ -63,7 +63,7 @@ fn trivy(folder: &Path) -> Result<Outcome, Missing> {
         "--exit-code=0",
         ".",
     ];
-    let ran = run(Command::new("trivy").args(arguments).env_remove("TRIVY_QUIET"), folder)?;
+    let ran = run(child::command("trivy").args(arguments).env_remove("TRIVY_QUIET"), folder)?;
     let Some(report) =
         serde_json::from_str::<Value>(&ran.stdout).ok().filter(|_| ran.code == Some(0))
     else {
@@ -93,7 +93,7 @@ fn trivy(folder: &Path) -> Result<Outcome, Missing> {
 
 fn checkov(folder: &Path) -> Result<Outcome, Missing> {
     let ran = run(
-        Command::new("checkov").args([
+        child::command("checkov").args([
             "--directory=.",
             "--framework=terraform",
             "--output=json",

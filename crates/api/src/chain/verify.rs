@@ -13,7 +13,8 @@ const MAX_FLAWS: usize = 100;
 
 #[derive(Debug, Serialize)]
 pub struct Flaw {
-    /// `edited`, `dropped`, `reordered`, `repeated`, `checkpoint`, `unreadable`, `cut` or `rolled-back`.
+    /// `edited`, `dropped`, `reordered`, `repeated`, `checkpoint`, `unreadable`, `cut`,
+    /// `rolled-back` or `misfiled`.
     pub kind: &'static str,
     /// The first event concerned.
     pub seq: Option<i64>,
@@ -216,6 +217,11 @@ impl Verifier {
             self.flaw("edited", Some(first), message);
         }
         self.vouched = seq;
+    }
+
+    /// Adds what the server has found of the live log's columns, which no export has.
+    pub fn misfiled(&mut self, found: crate::ColumnCheck) {
+        self.flaw("misfiled", Some(found.seq), found.message);
     }
 
     fn flaw(&mut self, kind: &'static str, seq: Option<i64>, message: String) {

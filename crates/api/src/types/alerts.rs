@@ -43,6 +43,8 @@ pub enum AlertKind {
     BackupOverdue,
     RehearsalFailed,
     RehearsalOverdue,
+    Guessing,
+    JobSetAside,
     /// A notice, which only a receiver that asks for it gets.
     PlanWaiting,
     Test,

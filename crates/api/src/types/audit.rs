@@ -68,3 +68,10 @@ pub struct Damage {
     pub quarantine_id: Option<i64>,
     pub cause: String,
 }
+
+/// An event whose search columns in the database are not what the signed event says.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ColumnCheck {
+    pub seq: i64,
+    pub message: String,
+}

@@ -117,6 +117,8 @@ pub struct Revocation {
 pub enum Purpose {
     /// Short, and kept alive by heartbeats.
     Run,
+    /// The same, for a command's child processes. It reads, locks and writes states, and no more.
+    Client,
     /// A person's session.
     Login,
     /// The same, in a cookie.

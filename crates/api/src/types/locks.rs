@@ -78,3 +78,23 @@ pub struct HeartbeatReply {
     /// How many locks the session holds.
     pub locks: usize,
 }
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConfirmPlan {
+    pub path: StatePath,
+    pub reason: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReportPlan {
+    /// That of the `statekeep run` whose plans have all succeeded.
+    pub session: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ConfirmedPlan {
+    /// The paths that held `needs-plan`, and no longer do.
+    pub lifted: Vec<StatePath>,
+}

@@ -97,4 +97,5 @@ pages! {
     RemovalPage { removals: Removal }
     AlertPage { alerts: Alert }
     CheckPage { checks: StateCheck }
+    ColumnPage { events: ColumnCheck }
 }

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{AttributeChange, Change, Glob, Provenance, StatePath, Time};
+use crate::{AttributeChange, Change, Glob, Masked, Provenance, StatePath, Time};
 
 #[derive(Debug, Serialize, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
@@ -87,6 +87,8 @@ pub struct Plan {
     pub client_version: String,
     pub providers: Vec<Provider>,
     pub counts: Counts,
+    /// It covers the whole root, and is for neither a destroy nor a refresh alone.
+    pub full: bool,
     /// Null unless it was made in a Git checkout.
     pub checkout: Option<Checkout>,
     /// The globs that chose its attachments.
@@ -94,8 +96,12 @@ pub struct Plan {
     pub attachments: Vec<Attachment>,
     /// The paths whose outputs it has read. A change to one of those makes it stale.
     pub upstreams: Vec<Upstream>,
+    /// How many more there are, on which the caller has no role.
+    pub other_upstreams: u64,
     /// One of those has changed. For a plan that is applied, lists may learn this late.
     pub outdated: bool,
+    /// An apply is under way that may change one of them. Only `plans/status` looks.
+    pub upstream_running: bool,
     /// How many other states it has read, whose changes the server cannot see.
     pub untracked_reads: u64,
     /// Null while a maintenance window is open, or none applies.
@@ -239,6 +245,8 @@ pub struct Review {
     pub same_as: Option<EarlierPlan>,
     /// The other paths that read an output that it changes.
     pub readers: Vec<Downstream>,
+    /// How many more there are, on which the caller has no role.
+    pub other_readers: u64,
     /// Of its page in the console; null unless the server has a `public_url`.
     pub url: Option<String>,
 }
@@ -264,17 +272,22 @@ pub struct ReviewContent {
     pub risks: Vec<Risk>,
     /// How the state from which the apply starts differs from the stored one.
     pub differences: Vec<Change>,
+    /// The variables and data sources that have an `input` risk, with what the plan has for them.
+    pub inputs: Vec<Change>,
     /// What an unfinished apply was about to create, and the state does not have.
-    pub may_exist: Vec<String>,
+    #[schema(value_type = Vec<String>)]
+    pub may_exist: Vec<Masked>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct PlannedChange {
-    pub address: String,
+    #[schema(value_type = String)]
+    pub address: Masked,
     /// `delete`, `replace`, `forget`, `create`, `update`, `read`, `import` or `move`.
     pub action: String,
     pub cause: Option<String>,
-    pub moved_from: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub moved_from: Option<Masked>,
     pub imported: bool,
     /// The plan says that its provider may store other values, which then give only a warning.
     pub loosely_checked: bool,
@@ -283,11 +296,13 @@ pub struct PlannedChange {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Risk {
-    /// `open-port`, `provisioner`, `provider`, `identity`, `network`, `logging`, `key` or `secret`.
+    /// `open-port`, `provisioner`, `input`, `provider`, `identity`, `network`, `logging`, `key` or `secret`.
     pub kind: String,
-    pub address: String,
+    #[schema(value_type = String)]
+    pub address: Masked,
     /// It holds no value.
-    pub message: String,
+    #[schema(value_type = String)]
+    pub message: Masked,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Plan, Product, Provenance, StatePath, Time};
+use crate::{Masked, Plan, Product, Provenance, StatePath, Time};
 
 #[derive(
     Clone,
@@ -65,8 +65,10 @@ pub struct RunRecord {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Remark {
-    pub address: String,
-    pub message: String,
+    #[schema(value_type = String)]
+    pub address: Masked,
+    #[schema(value_type = String)]
+    pub message: Masked,
 }
 
 /// What the applier is about to run, which must be what was approved.

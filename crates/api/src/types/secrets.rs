@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use statekeep_seal::{PublicKey, SigningKey, sha256_hex};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Glob, StatePath, Time};
+use crate::{Glob, Masked, StatePath, Time};
 
 /// One value on one path, wherever and however it is encoded.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -10,7 +10,7 @@ pub struct Secret {
     /// The start of its keyed fingerprint; the same on every path.
     pub id: String,
     pub path: StatePath,
-    /// `live`, `retired`, `purged`, or `unknown` when the current version cannot be read.
+    /// `live`, `quarantined`, `retired`, `purged`, or `unknown` when the current version cannot be read.
     pub status: String,
     pub places: Vec<SecretPlace>,
     /// The versions that hold it, or did until a purge.
@@ -23,8 +23,10 @@ pub struct Secret {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct SecretPlace {
-    pub address: String,
-    pub attribute: String,
+    #[schema(value_type = String)]
+    pub address: Masked,
+    #[schema(value_type = String)]
+    pub attribute: Masked,
     pub rule: String,
     pub confidence: String,
     pub remedy: String,
@@ -116,6 +118,8 @@ pub struct Purged {
     pub path: StatePath,
     /// As they were before the purge.
     pub secrets: Vec<Secret>,
+    /// Those that a purge of the retired ones leaves, since a pending quarantined write holds them.
+    pub kept: Vec<Secret>,
     /// How many versions and quarantined writes it changed.
     pub rewritten: i64,
     pub unscanned: Vec<Unscanned>,
@@ -194,7 +198,8 @@ pub struct Diff {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Change {
-    pub address: String,
+    #[schema(value_type = String)]
+    pub address: Masked,
     /// `added`, `removed` or `changed`.
     pub action: String,
     pub attributes: Vec<AttributeChange>,
@@ -202,10 +207,13 @@ pub struct Change {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct AttributeChange {
-    pub path: String,
+    #[schema(value_type = String)]
+    pub path: Masked,
     /// As JSON, or `(masked)`, or a size in brackets; null where the attribute is not set.
-    pub before: Option<String>,
-    pub after: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub before: Option<Masked>,
+    #[schema(value_type = Option<String>)]
+    pub after: Option<Masked>,
 }
 
 /// Each condition that is given must hold. All but `type` match any part, whatever its case.
@@ -230,9 +238,11 @@ pub struct StateMatches {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Match {
     pub path: StatePath,
-    pub address: String,
+    #[schema(value_type = String)]
+    pub address: Masked,
     #[serde(rename = "type")]
     pub resource_type: String,
     /// Null when there is none, or it may be a secret.
-    pub id: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub id: Option<Masked>,
 }

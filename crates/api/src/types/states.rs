@@ -1,7 +1,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{BreakGlass, DriftCheck, DriftResult, Glob, Lock, Provenance, Run, StatePath, Time};
+use crate::{
+    BreakGlass, DriftCheck, DriftResult, Glob, Lock, Masked, Provenance, Run, StatePath, Time,
+};
 
 #[derive(Debug, Serialize, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
@@ -176,9 +178,11 @@ pub struct Preview {
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ForgottenObject {
-    pub address: String,
+    #[schema(value_type = String)]
+    pub address: Masked,
     /// Null when the object has none, or when it may be a secret.
-    pub id: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub id: Option<Masked>,
     /// Another object would be at this address; remove it from the state before importing.
     pub address_taken: bool,
     pub import_block: String,

@@ -46,7 +46,7 @@ async fn from_cli(settings: &Settings, web: &Web, resource: &str) -> Result<Stri
     if settings.first(&["use_cli", "ARM_USE_CLI"]).is_some_and(|it| it == "false") {
         return Err(none());
     }
-    let mut command = tokio::process::Command::new("az");
+    let mut command = tokio::process::Command::from(statekeep_api::child::command("az"));
     command
         .args([
             "account",

@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::Value;
 use sqlx::postgres::PgConnectOptions;
+use sqlx::postgres::PgSslMode;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection};
+use statekeep_api::web;
 
 use super::{Found, Lock, Revision, Source, locked, quoted, tombstone};
 use crate::{Fault, Layer, Network, Result, Settings};
@@ -17,10 +19,14 @@ pub struct Pg {
 }
 
 fn failed(cause: sqlx::Error) -> Fault {
-    Layer::Config.fault(
-        format!("PostgreSQL: {cause}"),
-        "Check the URL, and `--backend-config schema_name=NAME`",
-    )
+    let advice = match cause {
+        sqlx::Error::Tls(_) => web::DATABASE_TLS_ADVICE,
+        sqlx::Error::Io(ref cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
+            web::DATABASE_TLS_ADVICE
+        }
+        _ => "Check the URL, and `--backend-config schema_name=NAME`",
+    };
+    Layer::Config.fault(format!("PostgreSQL: {cause}"), advice)
 }
 
 impl Pg {
@@ -33,12 +39,13 @@ impl Pg {
         let schema = settings
             .first(&["schema_name", "PG_SCHEMA_NAME"])
             .unwrap_or("terraform_remote_state".into());
-        Ok(Self {
-            options: PgConnectOptions::from_str(url)
-                .map_err(malformed)?
-                .disable_statement_logging(),
-            schema,
-        })
+        let mut options =
+            PgConnectOptions::from_str(url).map_err(malformed)?.disable_statement_logging();
+        if web::database_needs_tls(url, options.get_socket().is_none().then(|| options.get_host()))
+        {
+            options = options.ssl_mode(PgSslMode::VerifyFull);
+        }
+        Ok(Self { options, schema })
     }
 
     fn table(&self) -> String {

@@ -138,9 +138,7 @@ impl Block {
     /// Each reference in it, with its line.
     pub fn traversals(&self) -> Vec<(usize, Vec<Step>)> {
         let own = self.attributes.iter().flat_map(|attribute| {
-            let mut found = Traversals(Vec::new());
-            found.visit_expr(&attribute.value);
-            found.0.into_iter().map(|steps| (attribute.line, steps))
+            attribute.traversals().into_iter().map(|steps| (attribute.line, steps))
         });
         own.chain(self.blocks.iter().flat_map(Self::traversals)).collect()
     }
@@ -294,6 +292,13 @@ impl Attribute {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Each reference in it.
+    pub fn traversals(&self) -> Vec<Vec<Step>> {
+        let mut found = Traversals(Vec::new());
+        found.visit_expr(&self.value);
+        found.0
     }
 
     /// Whether it is this keyword, in quotes or not.

@@ -16,6 +16,8 @@ pub struct Configuration {
     pub provisioners: Vec<Provisioner>,
     /// Those of the root that have no default, and so must be given again at the apply.
     pub ephemeral_variables: BTreeSet<String>,
+    /// The root's variables that set `sensitive`. A plan holds their values with no mark.
+    pub sensitive_variables: BTreeSet<String>,
     /// The root's.
     pub outputs: BTreeSet<String>,
     /// Those that set `sensitive`, and whether all their blocks set it to true.
@@ -23,6 +25,32 @@ pub struct Configuration {
     pub encrypts_state: bool,
     /// Files that could not be parsed, and so may hold anything.
     pub unread: Vec<String>,
+}
+
+/// An item of a client's `modules.json`, and of a plan's copy.
+#[derive(Default, serde::Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Module {
+    key: String,
+    pub source: String,
+    pub version: String,
+    /// What `path.module` gives; relative to the root unless `TF_DATA_DIR` is not.
+    pub dir: String,
+    #[serde(flatten)]
+    others: BTreeMap<String, serde::de::IgnoredAny>,
+}
+
+impl Module {
+    /// Empty if a client could read it otherwise: a key is repeated, or a field is in another case.
+    pub fn by_key(all: Vec<Self>) -> BTreeMap<String, Self> {
+        let is_respelt = |name: &String| {
+            !name.is_ascii() || ["key", "source", "version", "dir"].contains(&&*name.to_lowercase())
+        };
+        let count = all.len();
+        let plain = all.into_iter().filter(|it| !it.others.keys().any(is_respelt));
+        let modules: BTreeMap<_, _> = plain.map(|it| (it.key.clone(), it)).collect();
+        if modules.len() == count { modules } else { BTreeMap::new() }
+    }
 }
 
 pub struct Provisioner {
@@ -44,14 +72,10 @@ impl Plan {
         })
     }
 
-    /// Each module's folder, relative to the root.
-    pub fn module_folders(&self) -> BTreeMap<String, String> {
-        let listed = self
-            .files
-            .get(MODULES)
-            .and_then(|text| serde_json::from_slice::<Vec<Value>>(text).ok());
-        let pair = |it: Value| Some((it["Key"].as_str()?.into(), it["Dir"].as_str()?.into()));
-        listed.into_iter().flatten().filter_map(pair).collect()
+    /// Its modules by their keys, which are the names of the calls with dots.
+    pub fn modules(&self) -> BTreeMap<String, Module> {
+        let listed = self.files.get(MODULES).and_then(|text| serde_json::from_slice(text).ok());
+        Module::by_key(listed.unwrap_or_default())
     }
 
     /// Whether a value may come out otherwise in another folder or under another user.
@@ -93,7 +117,9 @@ impl Configuration {
         // Most files have none of these, and the parser is the slow part.
         let has_any =
             ["provisioner", "ephemeral", "encryption"].iter().any(|word| text.contains(word));
-        if !(has_any || prefix.is_empty() && text.contains("output")) {
+        if !(has_any
+            || prefix.is_empty() && (text.contains("output") || text.contains("sensitive")))
+        {
             return Some(());
         }
         let is = |block: &Block, name, word| block.peek(name).is_some_and(|it| it.is_word(word));
@@ -102,6 +128,10 @@ impl Configuration {
             let is_needed = is(block, "ephemeral", "true") && block.peek("default").is_none();
             if block.kind == "variable" && prefix.is_empty() && is_needed {
                 self.ephemeral_variables.insert(name.clone());
+            }
+            let is_sensitive = block.peek("sensitive").is_some_and(|it| !it.is_word("false"));
+            if block.kind == "variable" && prefix.is_empty() && is_sensitive {
+                self.sensitive_variables.insert(name.clone());
             }
             if block.kind == "output" && prefix.is_empty() {
                 self.outputs.insert(name.clone());
@@ -140,6 +170,10 @@ impl Configuration {
                 );
             }
         }
+        let variables = named(&file, "variable").flat_map(|(_, all)| members(all));
+        let sensitive =
+            variables.filter(|(_, body)| prefix.is_empty() && named(body, "sensitive").count() > 0);
+        self.sensitive_variables.extend(sensitive.map(|(name, _)| name.into()));
         let mut owners: Vec<_> =
             named(&file, "removed").map(|(_, body)| (String::new(), body)).collect();
         for (kind, resources) in named(&file, "resource").flat_map(|(_, kinds)| members(kinds)) {

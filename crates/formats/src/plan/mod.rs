@@ -5,6 +5,7 @@ mod change;
 pub mod config;
 pub mod drift;
 mod entries;
+pub mod inputs;
 pub mod notes;
 pub mod reads;
 pub mod wire;
@@ -142,6 +143,16 @@ impl Plan {
             2 => "refresh-only",
             _ => "normal",
         }
+    }
+
+    /// Whether it covers the whole root, and is for neither a destroy nor a refresh alone.
+    pub fn is_full(&self) -> bool {
+        !self.is_partial() && self.mode() == "normal"
+    }
+
+    /// Whether the client stopped at an error, and saved what it had so far.
+    pub fn has_errored(&self) -> bool {
+        self.message.errored
     }
 
     /// How many provider actions it invokes. They leave no trace in a state.

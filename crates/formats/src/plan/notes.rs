@@ -21,6 +21,9 @@ pub struct Notes {
     /// The URL by which the planner knows the server.
     pub server: Option<String>,
     pub tree: Option<Tree>,
+    /// The SHA-256 of each script and template that no tree covers: those of downloaded modules,
+    /// and outside Git those of the root and its local modules.
+    pub scripts: BTreeMap<String, String>,
     /// The globs that chose the attachments.
     pub attach: Vec<String>,
     pub attachments: Vec<Attachment>,

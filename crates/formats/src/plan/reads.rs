@@ -14,7 +14,7 @@ const DATA_SOURCE: &str = "terraform_remote_state";
 pub type Names = Option<BTreeSet<String>>;
 
 pub struct RemoteRead {
-    /// It may hold a password.
+    /// It may hold a password, and is empty for a backend that has none.
     pub url: String,
     /// The outputs that the code uses.
     pub names: Names,
@@ -91,7 +91,14 @@ impl Plan {
         found
     }
 
-    pub fn remote_reads(&self, refreshed: &Snapshot) -> Result<Vec<RemoteRead>, NotAPlan> {
+    pub fn remote_reads(&self) -> Result<Vec<RemoteRead>, NotAPlan> {
+        let has = |text: &[u8]| memchr::memmem::find(text, DATA_SOURCE.as_bytes()).is_some();
+        if !has(self.refreshed.as_bytes())
+            && !self.configuration_files().any(|(.., code)| has(code))
+        {
+            return Ok(Vec::new());
+        }
+        let refreshed = self.refreshed_state()?;
         let deferred: HashSet<_> =
             self.changes().filter(|it| it.does_something()).map(|it| it.key).collect();
         let (references, mut reads) = (self.references_by_module(), Vec::new());
@@ -108,7 +115,10 @@ impl Plan {
                 Some(Value::Map(members)) => members.clone(),
                 _ => BTreeMap::new(),
             };
-            let Some(Value::Text(url)) = members("config").remove("address") else { continue };
+            let url = match members("config").remove("address") {
+                Some(Value::Text(url)) => url,
+                _ => String::new(),
+            };
             let names = references.get(&*module_calls(module).join(".")).and_then(|all| {
                 let uses = all.as_ref()?.iter().filter_map(|steps| reference(steps));
                 uses.filter(|(source, _)| source.is_none_or(|it| it == name))

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::{NotAState, legacy};
 use crate::address::{self, Address, InstanceKey};
+use crate::entry::MOST_NAME_GROWTH;
 use crate::entry::{Body, Entry, Kind, Marks};
 use crate::pulumi;
 use crate::tree::Node;
@@ -82,6 +83,14 @@ pub fn entries(text: &str) -> Result<Vec<Entry<'_>>, NotAState> {
         None => return Err(NotAState::Missing("version")),
         Some(1..=4) => {}
         Some(other) => return Err(NotAState::Format(other)),
+    }
+    let names = document.resources.iter().flatten().map(|it| {
+        let name =
+            it.module.as_ref().map_or(0, String::len) + it.resource_type.len() + it.name.len();
+        name.saturating_mul(it.instances.as_ref().map_or(0, Vec::len))
+    });
+    if names.fold(0, usize::saturating_add) > text.len() * MOST_NAME_GROWTH {
+        return Err(NotAState::LongNames);
     }
     let mut entries = Vec::new();
     for mut resource in document.resources.into_iter().flatten() {

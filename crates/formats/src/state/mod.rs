@@ -21,6 +21,10 @@ pub use wiring::{Wiring, wiring};
 pub enum NotAState {
     #[error("it is empty")]
     Empty,
+    #[error(
+        "its names and keys are so long, and used so often, that they spell out to over 64 times its size"
+    )]
+    LongNames,
     #[error("it is not a JSON object")]
     NotAnObject,
     #[error("its JSON is cut short at line {line}, column {column}")]

@@ -59,6 +59,9 @@ impl<'n> Walk<'_, 'n> {
             _ => {
                 for (key, value) in node.members() {
                     self.path.push(Step::Key(key));
+                    if super::may_be_credential(key) {
+                        (self.visit)(&self.path, key, Context::BARE);
+                    }
                     self.node(value, self.with_catalog(key, context.of_member(node, key, value)));
                     self.path.pop();
                 }

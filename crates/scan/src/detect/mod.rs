@@ -90,6 +90,9 @@ impl Inspection {
                 }
             }
             _ => node.members().iter().for_each(|(key, value)| {
+                if may_be_credential(key) {
+                    self.text(key, Context::BARE, depth);
+                }
                 self.tree(value, context.of_member(node, key, value), depth)
             }),
         }
@@ -188,6 +191,11 @@ impl Inspection {
             self.text(&plain, Context::BARE, depth + 1);
         }
     }
+}
+
+/// Whether a map's key is worth looking into. Most are a provider's names.
+fn may_be_credential(key: &str) -> bool {
+    key.len() >= 20 && !key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
 }
 
 /// In an argument list, the context of what follows `--password`.

@@ -103,6 +103,10 @@ impl KeyProvider for FileKey {
         self.0.display().to_string()
     }
 
+    fn file(&self) -> Option<PathBuf> {
+        Some(self.0.clone())
+    }
+
     async fn wrap(&self, plain: &[u8]) -> Result<(String, Vec<u8>), Refusal> {
         let key = load(&self.0).map_err(unavailable)?;
         Ok((format!("{KIND}:{}", name(&key)), key.wrap(plain, CONTEXT).map_err(unavailable)?))

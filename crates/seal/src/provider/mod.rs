@@ -28,6 +28,11 @@ pub trait KeyProvider: Send + Sync {
     /// Where the key is, for messages.
     fn place(&self) -> String;
 
+    /// The file that holds the key, or the secret that gives the use of it.
+    fn file(&self) -> Option<std::path::PathBuf> {
+        None
+    }
+
     /// Returns the id of the key used, down to its version, and the ciphertext.
     async fn wrap(&self, plain: &[u8]) -> Result<(String, Vec<u8>), Refusal>;
 

@@ -14,6 +14,8 @@ use crate::store::{Single, Transaction, sql};
 
 const DENIALS: i64 = 5;
 const DENIALS_WITHIN: Duration = Duration::from_secs(600);
+/// Wrong values in a day, from one principal.
+const GUESSES: i64 = 20;
 /// A loss is sudden when it is this many resources, and half of them.
 const LOSS: i64 = 3;
 /// An apply saves every 20 seconds at most, so an hour is this many versions.
@@ -111,7 +113,28 @@ fn of_success(app: &App, event: &Event) -> Option<NewAlert> {
             ),
         ),
         "policy.install" => {
-            alert(Kind::PolicyChange, format!("policy {} is in force", number(event, "number")?))
+            let mut message = format!("policy {} is in force", number(event, "number")?);
+            if let Some(weakened) = event.details.get("weakened").and_then(Value::as_array) {
+                let weakened: Vec<&str> = weakened.iter().filter_map(Value::as_str).collect();
+                message += &format!(", and is weaker: {}", weakened.join("; "));
+            }
+            alert(Kind::PolicyChange, message)
+        }
+        "job.set-aside" => {
+            let outcome = match text(event, "wait") {
+                Some(wait) => format!("it is tried again in {wait}"),
+                None => "that content is marked as not scanned".into(),
+            };
+            alert(
+                Kind::JobSetAside,
+                format!("the server kept dying during the job `{}`; {outcome}", detail("job")),
+            )
+        }
+        "secrets.find" if number(event, "misses") >= Some(GUESSES) => {
+            let message = format!(
+                "{actor} has tried {GUESSES} or more values with `secrets find` in a day that are no secrets"
+            );
+            alert(Kind::Guessing, message).once_in(HOUR, &event.principal)
         }
         "token.create" => {
             let maker = if actor == SERVER { "a start with --new-admin-token" } else { actor };

@@ -120,11 +120,11 @@ impl NewAlert {
             return Ok(false);
         }
         let query = sql(
-            "SELECT EXISTS (SELECT 1 FROM alerts WHERE kind = $1 AND topic = $2 AND raised_at > $3) AS value",
+            "SELECT EXISTS (SELECT 1 FROM alerts WHERE kind = $1 AND topic = $2 AND raised_at BETWEEN $3 AND $4) AS value",
         );
         let query =
             query.bind(self.kind.to_string()).bind(&self.topic).bind(Time::now().minus(self.quiet));
-        query.one(db).await.map(|Single(found)| found)
+        query.bind(Time::horizon()).one(db).await.map(|Single(found)| found)
     }
 
     /// The transaction must hold [`WATCHED`].

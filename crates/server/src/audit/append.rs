@@ -1,9 +1,9 @@
 //! Adding events to the chain.
 
-use serde_json::Value;
-use statekeep_api::{StatePath, Time, chain};
+use statekeep_api::{Time, chain};
 
 use super::NewEvent;
+use super::columns::Columns;
 use crate::app::App;
 use crate::error::Result;
 use crate::store::{Connection, change, columns, from_row, insert_all, sql};
@@ -35,18 +35,29 @@ pub async fn append(db: &mut Connection, events: Vec<NewEvent>) -> Result<()> {
         (event.seq, event.time, event.prev) = (head.seq + 1, time, head.hash);
         let body = serde_json::to_string(&event)?;
         head = ChainHead { seq: event.seq, hash: chain::hash(&body) };
-        let detail = |key: &str| event.details.get(key).and_then(Value::as_str);
+        let Columns {
+            seq,
+            time,
+            action,
+            outcome,
+            actor,
+            principal,
+            session,
+            path,
+            version,
+            digest,
+        } = Columns::of(event);
         let row = columns! {
-            seq: event.seq,
+            seq: seq,
             time: time,
-            action: &event.action,
-            outcome: &event.outcome,
-            actor: &event.actor,
-            principal: &event.principal,
-            session: detail("session"),
-            path: event.path.as_ref().map(StatePath::as_str),
-            version: event.version,
-            digest: detail("digest"),
+            action: action,
+            outcome: outcome,
+            actor: actor,
+            principal: principal,
+            session: &session,
+            path: &path,
+            version: version,
+            digest: &digest,
             body: body,
             hash: &head.hash,
         };

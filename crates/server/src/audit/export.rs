@@ -81,6 +81,12 @@ pub(super) async fn check_after(app: &App, seq: i64) -> Result<chain::Report> {
     while let Some(piece) = pieces.try_next().await? {
         piece.lines().for_each(|line| verifier.line(line));
     }
+    let mut after = Some(if seq == 0 { i64::MIN } else { seq });
+    while let Some(seq) = after {
+        let page = super::columns::differing(app, seq).await?;
+        page.events.into_iter().for_each(|found| verifier.misfiled(found));
+        after = page.next.and_then(|next| next.parse().ok());
+    }
     Ok(verifier.finish())
 }
 

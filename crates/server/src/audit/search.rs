@@ -13,7 +13,8 @@ use crate::paging::{self, Listed};
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::store::{Connection, FromRow, Row, Sql, sql};
 
-const SERVER_ACTIONS: [&str; 15] = [
+const SERVER_ACTIONS: [&str; 16] = [
+    "job.set-aside",
     "key.activate",
     "key.retire",
     "backup.restore",
@@ -136,10 +137,23 @@ pub async fn list(
         let query = |before: Option<&str>| {
             Ok(select(&filter, narrowing.apply(events()), paging::number(before)?))
         };
-        paging::page(&app.store, paging, query, keep).await
+        let mut page: EventPage = paging::page(&app.store, paging, query, keep).await?;
+        page.events.iter_mut().for_each(|event| count_other_paths(event, actor));
+        Ok(page)
     };
     let named = glob.and_then(Glob::exact);
     perform(app, actor, Operation::ListEvents, Scope::of_list(named.as_ref()), page).await
+}
+
+/// A break-glass names the upstreams that it opens, on which the viewer need have no role.
+fn count_other_paths(event: &mut Event, viewer: &Actor) {
+    let Some(grants) = event.details.get_mut("upstreams").and_then(|it| it.as_array_mut()) else {
+        return;
+    };
+    let path_of = |grant: &serde_json::Value| grant.as_str()?.split_once(':')?.1.parse().ok();
+    let others =
+        grants.extract_if(.., |it| !path_of(it).is_some_and(|it| viewer.has_role_on(&it))).count();
+    event.details.extend((others > 0).then(|| ("other_upstreams".into(), others.into())));
 }
 
 /// The caller's own refusals in one session, oldest first. Terraform shows only their status.

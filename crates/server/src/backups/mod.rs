@@ -81,7 +81,10 @@ async fn remember(tx: &mut Transaction, backup: &Backup) -> Result<Backup> {
 
 /// Those known to have been stored whole, newest first.
 pub(crate) async fn kept(db: &mut Connection) -> Result<Vec<Backup>> {
-    sql("SELECT * FROM backups WHERE location IS NOT NULL ORDER BY created_at DESC").all(db).await
+    // By their place in the audit log, which a wrong clock cannot change.
+    sql("SELECT * FROM backups WHERE location IS NOT NULL ORDER BY audit_seq DESC, created_at DESC")
+        .all(db)
+        .await
 }
 
 /// Those that may be under way still, or stored with no word of it.

@@ -10,6 +10,7 @@ use super::create::{storage_failed, store_as};
 use super::{SUBJECT, event, kept, rehearse};
 use crate::app::App;
 use crate::audit::{self, NewEvent};
+use crate::clock::Reading;
 use crate::error::{Error, Result};
 use crate::policy::{Operation, duration};
 use crate::storage::Folder;
@@ -50,7 +51,7 @@ impl Schedule {
     }
 
     /// Of backups that are newest first. The newest stays, and so does the newest that is proven.
-    fn expired<'a>(&self, backups: &'a [Backup]) -> Vec<&'a Backup> {
+    fn expired<'a>(&self, clock: &Reading, backups: &'a [Backup]) -> Vec<&'a Backup> {
         let proven = backups
             .iter()
             .position(|backup| backup.verified_at.is_some() && !backup.failed_rehearsal);
@@ -59,7 +60,7 @@ impl Schedule {
                 || Some(index) == proven
                 || self.keep.is_none() && self.keep_for.is_none()
                 || self.keep.is_some_and(|keep| (index as u64) < keep)
-                || self.keep_for.is_some_and(|time| backup.created_at.age() < time)
+                || self.keep_for.is_some_and(|time| !clock.is_older(backup.created_at, time))
         };
         backups
             .iter()
@@ -78,17 +79,22 @@ impl Duty {
         }
     }
 
+    /// `query` leaves out times after `$1`, which a clock that was ahead has written.
     async fn latest(app: &App, query: &'static str) -> Result<Option<Time>> {
-        sql(query).one(&mut app.store.read().await?).await.map(|Single(time)| time)
+        sql(query)
+            .bind(Time::horizon())
+            .one(&mut app.store.read().await?)
+            .await
+            .map(|Single(time)| time)
     }
 
     pub async fn last_success(self, app: &App) -> Result<Option<Time>> {
         let query = match self {
             Self::Backup => {
-                "SELECT max(created_at) AS value FROM backups WHERE location IS NOT NULL"
+                "SELECT max(created_at) AS value FROM backups WHERE location IS NOT NULL AND created_at < $1"
             }
             Self::Rehearsal => {
-                "SELECT max(verified_at) AS value FROM backups WHERE NOT failed_rehearsal"
+                "SELECT max(verified_at) AS value FROM backups WHERE NOT failed_rehearsal AND verified_at < $1"
             }
         };
         Self::latest(app, query).await
@@ -97,7 +103,7 @@ impl Duty {
     /// Twice its interval has passed since its `last` success.
     pub fn is_overdue(self, app: &App, last: Option<Time>) -> bool {
         self.interval(app).is_some_and(|interval| {
-            last.unwrap_or(app.started_at).age() > interval.saturating_mul(2)
+            last.map_or(app.started.elapsed(), Time::age) > interval.saturating_mul(2)
         })
     }
 
@@ -106,15 +112,19 @@ impl Duty {
         let Some(interval) = self.interval(app).filter(|_| app.duties.backups.to.is_some()) else {
             return Ok(false);
         };
-        let taken =
-            Self::latest(app, "SELECT max(created_at) AS value FROM backups WHERE managed").await?;
+        let taken = Self::latest(
+            app,
+            "SELECT max(created_at) AS value FROM backups WHERE managed AND created_at < $1",
+        )
+        .await?;
         let last = match self {
             Self::Backup => taken,
             Self::Rehearsal if taken.is_none() => return Ok(false),
-            Self::Rehearsal => {
-                Self::latest(app, "SELECT max(verified_at) AS value FROM backups WHERE managed")
-                    .await?
-            }
+            Self::Rehearsal => Self::latest(
+                app,
+                "SELECT max(verified_at) AS value FROM backups WHERE managed AND verified_at < $1",
+            )
+            .await?,
         };
         Ok(last.is_none_or(|last| last.age() >= interval))
     }
@@ -159,7 +169,8 @@ pub(super) async fn remove_old(app: &App) -> Result<()> {
     let item = |backup: &Backup| folder.find(backup.location.as_ref().filter(|_| backup.managed)?);
     let mut backups = kept(&mut app.store.read().await?).await?;
     backups.retain(|backup| item(backup).is_some());
-    for backup in app.duties.backups.expired(&backups) {
+    let clock = app.clock.read(&app.store).await?;
+    for backup in app.duties.backups.expired(&clock, &backups) {
         let (Some(item), id) = (item(backup), backup.id.clone()) else { continue };
         item.remove().await.map_err(storage_failed)?;
         change!(app.store, SUBJECT, [], |tx| {

@@ -62,6 +62,10 @@ impl Listener {
         Ok(Self { url: format!("{scheme}://{}", socket.local_addr()?), socket, tls })
     }
 
+    pub fn is_loopback(&self) -> bool {
+        self.socket.local_addr().is_ok_and(|address| address.ip().to_canonical().is_loopback())
+    }
+
     pub fn url(&self) -> &str {
         &self.url
     }

@@ -75,7 +75,7 @@ pub(super) async fn of_principal(
     let recent: Vec<BreakGlass> = query.all(&mut app.store.read().await?).await?;
     let mut emergencies = Vec::new();
     for access in recent {
-        let is_open = access.expires_at > Time::now();
+        let is_open = access.expires_at > Time::now() && !access.started_at.is_ahead();
         let unfinished =
             if is_open { None } else { Unfinished::of_break_glass(app, &access.id).await? };
         if operates(Scope::Path(&access.path)) && (is_open || unfinished.is_some()) {

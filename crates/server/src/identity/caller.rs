@@ -25,6 +25,8 @@ pub struct Caller {
     pub provenance: Provenance,
     pub expires_at: Option<Time>,
     pub lapse: Option<Lapse>,
+    /// Set for a credential that was made of a token or of an issuer's.
+    pub purpose: Option<Purpose>,
     /// Set for a run's credential.
     pub mandate: Option<Mandate>,
     pub source: Option<IpAddr>,
@@ -35,7 +37,7 @@ pub struct Caller {
 /// What a caller's rights rest on.
 pub enum Basis {
     Token { grants: Vec<Grant>, networks: Vec<Network> },
-    Claims { issuer: String, claims: Claims, exchanged_for: Option<Purpose> },
+    Claims { issuer: String, claims: Claims },
 }
 
 /// A secret that is out of date, and is accepted only so that its run's work is not lost.
@@ -52,21 +54,30 @@ pub struct Known {
     pub expires_at: Option<Time>,
     /// Why it is out of date, if it is.
     pub lapse: Option<String>,
+    pub purpose: Option<Purpose>,
     pub mandate: Option<Mandate>,
 }
 
 impl Basis {
+    /// The issuer and claims as a credential keeps them; both empty for a token.
+    pub(super) fn stored(&self) -> serde_json::Result<(String, String)> {
+        Ok(match self {
+            Self::Claims { issuer, claims } => (issuer.clone(), serde_json::to_string(claims)?),
+            Self::Token { .. } => Default::default(),
+        })
+    }
+
     pub(super) fn grants(&self, policy: &Policy, source: Option<IpAddr>) -> Vec<Grant> {
         match self {
             Self::Token { grants, networks } if Network::admit(networks, source) => grants.clone(),
             Self::Token { .. } => Vec::new(),
-            Self::Claims { issuer, claims, .. } => policy.grants_for(issuer, claims, source),
+            Self::Claims { issuer, claims } => policy.grants_for(issuer, claims, source),
         }
     }
 
     pub(super) fn provenance(&self, policy: &Policy, name: &String) -> Provenance {
         match self {
-            Self::Claims { issuer, claims, .. } => oidc::provenance(policy, issuer, claims),
+            Self::Claims { issuer, claims } => oidc::provenance(policy, issuer, claims),
             Self::Token { .. } => {
                 let owner = policy.persons.iter().find(|person| person.tokens.contains(name));
                 let person = owner.map(|person| person.name.clone());
@@ -84,12 +95,20 @@ impl Caller {
     /// Why it does not have the grants that are `wanted`, where something about it is the cause.
     pub fn unmet(&self, policy: &Policy, wanted: impl Fn(&[Grant]) -> bool) -> Vec<String> {
         match &self.basis {
-            Basis::Claims { issuer, claims, .. } => {
-                policy.unmet(issuer, claims, self.source, wanted)
-            }
+            Basis::Claims { issuer, claims } => policy.unmet(issuer, claims, self.source, wanted),
             Basis::Token { .. } if self.grants.is_empty() => vec![wrong_network(self.source)],
             Basis::Token { .. } => Vec::new(),
         }
+    }
+
+    /// Whether it is, or may be, the same human as another caller. It errs towards yes.
+    pub fn is_same(&self, principal: &str, person: &Option<String>) -> bool {
+        let persons = self.provenance.person.as_ref().zip(person.as_ref());
+        self.principal == principal || persons.is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+    }
+
+    pub fn has_role_on(&self, path: &StatePath) -> bool {
+        self.grants.iter().any(|grant| grant.paths.matches(path))
     }
 
     pub fn is_token(&self) -> bool {
@@ -98,7 +117,7 @@ impl Caller {
 
     /// Whether its right to approve on `path` comes from a `delegated` grant.
     pub fn is_delegated(&self, policy: &Policy, path: &StatePath) -> bool {
-        let Basis::Claims { issuer, claims, .. } = &self.basis else { return false };
+        let Basis::Claims { issuer, claims } = &self.basis else { return false };
         let delegated =
             policy.grants.iter().filter(|grant| grant.delegated && grant.issuer == *issuer);
         let mut applying = delegated.filter(|grant| grant.applies(claims, self.source));
@@ -107,7 +126,7 @@ impl Caller {
 
     /// Whether it has only a signature to show, as anyone may have from a shared issuer.
     pub fn is_stranger(&self, policy: &Policy) -> bool {
-        let Basis::Claims { issuer, claims, .. } = &self.basis else { return false };
+        let Basis::Claims { issuer, claims } = &self.basis else { return false };
         !policy.grants.iter().any(|it| it.issuer == *issuer && it.failing(claims).next().is_none())
     }
 

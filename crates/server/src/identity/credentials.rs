@@ -1,5 +1,5 @@
-//! Logins and run credentials. Each keeps an issuer's verified claims for longer than the issuer's
-//! own token lasts, and meets the grants that are in force at each request.
+//! Logins and run credentials. Each stands for a token, or keeps an issuer's verified claims for
+//! longer than the issuer's own token lasts, and meets the grants in force at each request.
 
 use std::time::Duration;
 
@@ -19,6 +19,10 @@ use crate::store::{Single, change, columns, from_row, insert, sql};
 
 /// How long a run's credential outlives its last heartbeat.
 const RUN_LEASE: Duration = Duration::from_secs(15 * 60);
+/// How long one that stands for a token can be kept alive.
+const TOKEN_RUN: Duration = Duration::from_secs(7 * 24 * 3600);
+/// A login, a run, its client, and a few commands within commands.
+const LONGEST_CHAIN: usize = 8;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 const MAX_PRINCIPAL: usize = 2000;
 
@@ -28,27 +32,62 @@ struct Stored {
     issuer: String,
     claims: String,
     expires_at: Time,
+    renewable_until: Time,
     revoked_at: Option<Time>,
+    parent: Option<String>,
 }
 
-from_row!(Stored { principal, purpose, issuer, claims, expires_at, revoked_at });
+from_row!(Stored {
+    principal,
+    purpose,
+    issuer,
+    claims,
+    expires_at,
+    renewable_until,
+    revoked_at,
+    parent
+});
+
+async fn find(app: &App, hash: &str) -> Result<Option<Stored>> {
+    let query = sql("SELECT * FROM credentials WHERE hash = $1").bind(hash);
+    query.optional(&mut app.store.read().await?).await
+}
+
+/// Whether this credential, or one that it was made with, was ended or can no longer be renewed.
+pub async fn has_ended(app: &App, mut hash: Option<String>) -> Result<bool> {
+    for _ in 0..LONGEST_CHAIN {
+        let Some(next) = hash else { return Ok(false) };
+        match find(app, &next).await? {
+            Some(it) if it.revoked_at.is_none() && it.renewable_until > Time::now() => {
+                hash = it.parent
+            }
+            _ => break,
+        }
+    }
+    Ok(true)
+}
 
 pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<Known>> {
-    let query = sql("SELECT * FROM credentials WHERE hash = $1").bind(hash);
-    let Some(stored) = query.optional::<Stored>(&mut app.store.read().await?).await? else {
-        return Ok(None);
-    };
+    let Some(stored) = find(app, hash).await? else { return Ok(None) };
     let again = "log in again, or start the job anew";
     if let Some(time) = stored.revoked_at {
         return Err(unauthenticated(format!("the credential was ended at {time}; {again}")));
     }
-    let lapse = (stored.expires_at <= Time::now())
-        .then(|| format!("the credential expired at {}; {again}", stored.expires_at));
+    let lapse = if stored.expires_at <= Time::now() {
+        Some(format!("the credential expired at {}; {again}", stored.expires_at))
+    } else {
+        let has_ended = has_ended(app, stored.parent).await?;
+        has_ended.then(|| {
+            format!("the login or run that the credential was made for has ended; {again}")
+        })
+    };
+    let purpose = Some(stored.purpose.parse().map_err(Error::fault)?);
     if stored.issuer.is_empty() {
         let token = tokens::of_principal(app, &stored.principal).await?;
         return Ok(token.map(|token| Known {
             expires_at: Some(stored.expires_at),
             lapse: token.lapse.clone().or(lapse),
+            purpose,
             ..token
         }));
     }
@@ -58,7 +97,7 @@ pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<O
         unauthenticated(format!("the credential's issuer is no longer configured; {again}"))
     })?;
 
-    oidc::known(issuer, claims, stored.purpose.parse().ok(), stored.expires_at, lapse).map(Some)
+    oidc::known(issuer, claims, purpose, stored.expires_at, lapse).map(Some)
 }
 
 pub fn login_issuers(app: &App) -> LoginIssuers {
@@ -93,34 +132,57 @@ pub(super) async fn require_unspent(
     if is_spent { Err(replayed()) } else { Ok(()) }
 }
 
+/// Each step is to a narrower credential, which ends no later than the one before.
+fn may_become(actor: &Actor, purpose: Purpose) -> bool {
+    match (actor.purpose, purpose) {
+        (None, Purpose::Login | Purpose::Browser) => !actor.is_token(),
+        (None | Some(Purpose::Login), Purpose::Run) => true,
+        (held, Purpose::Client) => held != Some(Purpose::Browser),
+        _ => false,
+    }
+}
+
 pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Credential> {
     perform(app, actor, Operation::Exchange, Scope::Anywhere, async {
-        let policy = app.policy.get();
-        // Were a credential exchanged for the next, it would never end.
-        let ((Basis::Claims { issuer, claims, exchanged_for: exchanged @ None }, _)
-| (Basis::Claims { issuer, claims, exchanged_for: exchanged @ Some(Purpose::Login) }, Purpose::Run)) = (&actor.basis, purpose) else {
-            let message = "only an issuer's own token, or a login for a run, can be exchanged; use this one as it is";
+        if !may_become(actor, purpose) {
+            let message = "this token cannot be exchanged for that purpose; use it as it is";
             return Err(Error::invalid("not_exchangeable", message));
-        };
-        let issuer =
-            policy.issuer(issuer).ok_or_else(|| Error::unavailable("the policy changed"))?;
-        if purpose != Purpose::Run && issuer.client_id.is_none() {
-            let message =
-                format!("issuer {} has no `client_id`, so it is not for logins", issuer.name);
-            return Err(Error::invalid("not_for_login", message));
         }
-        let (now, token) = (Time::now(), format!("{TOKEN_PREFIX}{}", random_hex::<32>()?));
-        let life = if purpose == Purpose::Run { RUN_LEASE } else { Duration::MAX };
-        let renewable_until = exchanged.and(actor.expires_at).unwrap_or(now.plus(issuer.session));
-        let expires_at = now.plus(life).min(renewable_until);
-        let token_id = token_id(issuer, claims, &actor.credential).filter(|_| exchanged.is_none());
+        let (policy, now) = (app.policy.get(), Time::now());
+        let is_leased = matches!(purpose, Purpose::Run | Purpose::Client);
+        let (session, token_id) = match &actor.basis {
+            Basis::Token { .. } => (now.plus(TOKEN_RUN), None),
+            Basis::Claims { issuer, claims } => {
+                let issuer = policy
+                    .issuer(issuer)
+                    .ok_or_else(|| Error::unavailable("the policy changed"))?;
+                if !is_leased && issuer.client_id.is_none() {
+                    let message = format!(
+                        "issuer {} has no `client_id`, so it is not for logins",
+                        issuer.name
+                    );
+                    return Err(Error::invalid("not_for_login", message));
+                }
+                (now.plus(issuer.session), token_id(issuer, claims, &actor.credential))
+            }
+        };
+        let parent = actor.purpose.map(|_| actor.credential.as_str());
+        let renewable_until = match parent {
+            Some(parent) => find(app, parent).await?.map_or(now, |it| it.renewable_until),
+            None => session,
+        };
+        let expires_at =
+            if is_leased { now.plus(RUN_LEASE).min(renewable_until) } else { renewable_until };
+        let token = format!("{TOKEN_PREFIX}{}", random_hex::<32>()?);
+        let (issuer, claims) = actor.basis.stored()?;
         let row = columns! {
             hash: sha256_hex(token.as_bytes()),
             principal: &actor.principal,
             purpose: purpose.to_string(),
-            issuer: &issuer.name,
-            claims: serde_json::to_string(claims)?,
-            token_id: &token_id,
+            issuer: issuer,
+            claims: claims,
+            token_id: &token_id.filter(|_| parent.is_none()),
+            parent: parent,
             created_at: now,
             expires_at: expires_at,
             renewable_until: renewable_until,
@@ -142,8 +204,7 @@ pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Cred
 /// Extends a run's credential, once a third of its lease has gone.
 pub async fn renew(app: &App, actor: &Actor) -> Result<()> {
     let is_due = actor.expires_at.is_some_and(|time| time.remaining() < RUN_LEASE * 2 / 3);
-    let is_credential =
-        matches!(actor.basis, Basis::Claims { exchanged_for: Some(Purpose::Run), .. });
+    let is_credential = matches!(actor.purpose, Some(Purpose::Run | Purpose::Client));
     if !is_due || !is_credential || actor.lapse.is_some() {
         return Ok(());
     }

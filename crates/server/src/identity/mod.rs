@@ -4,6 +4,7 @@ pub mod access;
 pub mod break_glass;
 mod caller;
 pub mod credentials;
+mod local;
 pub mod oidc;
 pub mod sessions;
 mod throttle;
@@ -18,6 +19,7 @@ use statekeep_seal::sha256_hex;
 
 use self::caller::Lapse;
 pub use self::caller::{Actor, Basis, Caller, Known};
+pub use self::local::LocalToken;
 pub use self::throttle::Throttle;
 pub use self::unfinished::Unfinished;
 use crate::app::App;
@@ -39,7 +41,7 @@ async fn identify(app: &App, policy: &Policy, secret: &str, hash: &str) -> Resul
     if !secret.starts_with(TOKEN_PREFIX) {
         return oidc::identify(app, policy, secret, hash).await;
     }
-    if let Some(known) = tokens::identify(app, hash).await? {
+    if let Some(known) = tokens::identify(app, LocalToken::resolve(app, hash)).await? {
         return Ok(known);
     }
     if let Some(known) = credentials::identify(app, policy, hash).await? {
@@ -54,7 +56,7 @@ async fn identify(app: &App, policy: &Policy, secret: &str, hash: &str) -> Resul
 pub async fn authenticate(app: &App, presented: Presented) -> Result<Actor> {
     let Presented { secret, source, session } = presented;
     let (policy, hash) = (app.policy.get(), sha256_hex(secret.as_bytes()));
-    let Known { name, principal, basis, expires_at, lapse, mandate } =
+    let Known { name, principal, basis, expires_at, lapse, purpose, mandate } =
         identify(app, &policy, &secret, &hash).await?;
     let lapse = match lapse {
         None => None,
@@ -63,7 +65,11 @@ pub async fn authenticate(app: &App, presented: Presented) -> Result<Actor> {
             None => return Err(unauthenticated(message)),
         },
     };
-    let grants = basis.grants(&policy, source);
+    let mut grants = basis.grants(&policy, source);
+    // It may be sent to a port that another program has taken, and must not mint what outlasts it.
+    if purpose == Some(statekeep_api::Purpose::Run) && matches!(basis, Basis::Token { .. }) {
+        grants.retain(|grant| grant.role != statekeep_api::Role::Admin);
+    }
     Ok(Arc::new(Caller {
         emergencies: match mandate {
             Some(_) => Vec::new(),
@@ -80,6 +86,7 @@ pub async fn authenticate(app: &App, presented: Presented) -> Result<Actor> {
         grants,
         expires_at,
         lapse,
+        purpose,
         mandate,
         source,
         session,

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use statekeep_api::{Credential, Purpose, TOKEN_PREFIX, Time};
 use statekeep_seal::{random_hex, sha256_hex};
 
-use super::{Actor, Basis, credentials};
+use super::{Actor, credentials};
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Result};
@@ -38,11 +38,11 @@ async fn derive(
     [expires_at, end]: [Time; 2],
 ) -> Result<()> {
     perform(app, actor, Operation::Exchange, Scope::Anywhere, async {
-        let (issuer, claims) = match &actor.basis {
-            _ if actor.mandate.is_some() => return Err(Error::invalid("not_exchangeable", "a run's credential cannot sign in; use a token")),
-            Basis::Claims { issuer, claims, .. } => (issuer.clone(), serde_json::to_string(claims)?),
-            Basis::Token { .. } => Default::default(),
-        };
+        if matches!(actor.purpose, Some(Purpose::Run | Purpose::Client)) {
+            let message = "a run's credential cannot sign in; use a token";
+            return Err(Error::invalid("not_exchangeable", message));
+        }
+        let (issuer, claims) = actor.basis.stored()?;
         let row = columns! {
             hash: hash, principal: &actor.principal, purpose: purpose.to_string(), issuer: issuer, claims: claims,
             created_at: Time::now(), expires_at: expires_at, renewable_until: end,

@@ -13,8 +13,15 @@ const LONGEST_DELAY: Duration = Duration::from_millis(500);
 const MEMORY: Duration = Duration::from_secs(60);
 const MOST_ADDRESSES: usize = 10_000;
 
+/// Refusals of callers with no grant that go in the audit log, from all addresses together.
+const STRANGERS_IN_A_MINUTE: u32 = 60;
+
 #[derive(Default)]
-pub struct Throttle(Mutex<HashMap<Option<IpAddr>, (u32, Instant)>>);
+pub struct Throttle {
+    failures: Mutex<HashMap<Option<IpAddr>, (u32, Instant)>>,
+    /// How many have been recorded, since when.
+    strangers: Mutex<Option<(u32, Instant)>>,
+}
 
 /// One IPv6 host has a whole /64.
 fn host(address: IpAddr) -> IpAddr {
@@ -34,8 +41,20 @@ impl Throttle {
         !delay.is_zero()
     }
 
+    /// Counts the refusal of a caller with no grant, and returns whether it is to be recorded.
+    pub async fn admit_stranger(&self, source: Option<IpAddr>) -> bool {
+        if self.slow_down(source).await {
+            return false;
+        }
+        let mut strangers = self.strangers.lock().unwrap_or_else(PoisonError::into_inner);
+        strangers.take_if(|(_, since)| since.elapsed() > MEMORY);
+        let (count, _) = strangers.get_or_insert((0, Instant::now()));
+        *count = count.saturating_add(1);
+        *count <= STRANGERS_IN_A_MINUTE
+    }
+
     fn count(&self, source: Option<IpAddr>, now: Instant) -> Duration {
-        let mut failures = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
         if failures.len() >= MOST_ADDRESSES {
             failures.clear();
         }

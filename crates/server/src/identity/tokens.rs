@@ -59,18 +59,19 @@ async fn known(app: &App, query: Sql) -> Result<Option<Known>> {
         basis: Basis::Token { grants, networks },
         expires_at,
         lapse,
+        purpose: None,
         mandate: None,
     }))
 }
 
-/// A token's rights, whether or not it has expired.
-pub async fn basis_of(app: &App, principal: &str) -> Result<Basis> {
+/// A token's rights and its expiry, whether or not that has passed.
+pub async fn basis_of(app: &App, principal: &str) -> Result<(Basis, Option<Time>)> {
     let query = sql("SELECT * FROM tokens WHERE principal = $1").bind(principal);
     let Token { name, grants, networks, expires_at, revoked_at, .. } =
         query.one(&mut app.store.read().await?).await?;
     match revoked_at.filter(|time| Some(*time) != expires_at) {
         Some(time) => Err(revoked(&name, time)),
-        None => Ok(Basis::Token { grants, networks }),
+        None => Ok((Basis::Token { grants, networks }, expires_at)),
     }
 }
 

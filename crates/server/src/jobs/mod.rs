@@ -1,13 +1,14 @@
 //! Durable background work. A job is leased to one server at a time and runs at least once, so
 //! its work must be safe to repeat.
 
+mod deaths;
 mod run;
 
 use std::time::Duration;
 
 use statekeep_api::Time;
 
-pub(crate) use self::run::{schedule, work};
+pub(crate) use self::run::{Worker, schedule};
 use crate::error::{Error, Result};
 use crate::store::{
     Connection, Single, Sql, Store, Transaction, change, columns, from_row, insert, sql,
@@ -34,9 +35,12 @@ pub struct Job {
     pub subject: String,
     pub attempts: i64,
     run_at: Time,
+    /// The attempts in a row that never ended, this one included.
+    deaths: i64,
+    last_error: Option<String>,
 }
 
-from_row!(Job { kind, subject, attempts, run_at });
+from_row!(Job { kind, subject, attempts, run_at, deaths, last_error });
 
 /// Commits with the change that calls for it, whose subject it must share. A job that is queued
 /// already is moved to the new time; one that is running will run again.
@@ -46,14 +50,15 @@ pub async fn enqueue(
     subject: &str,
     wait: Duration,
 ) -> Result<()> {
-    let moved = "ON CONFLICT (kind, subject) DO UPDATE SET run_at = excluded.run_at";
+    let moved = "ON CONFLICT (kind, subject) DO UPDATE SET run_at = excluded.run_at, scheduled_at = excluded.scheduled_at";
     new_job(kind, subject, wait).push(moved).execute(tx).await.map(drop)
 }
 
 fn new_job(kind: &str, subject: &str, wait: Duration) -> Sql {
+    let now = Time::now();
     insert(
         "jobs",
-        columns! { kind: kind, subject: subject, run_at: Time::now().plus(wait), attempts: 0 },
+        columns! { kind: kind, subject: subject, scheduled_at: now, run_at: now.plus(wait), attempts: 0 },
     )
 }
 
@@ -67,12 +72,16 @@ async fn claim_outside(
     lease: Duration,
     busy_lanes: impl Iterator<Item = &String>,
 ) -> Result<Option<Job>> {
-    let due = busy_lanes
-        .fold(sql("SELECT * FROM jobs WHERE run_at <= $1").bind(Time::now()), |due, lane| {
-            due.with("AND ? NOT IN (kind, kind || '/' || subject)", Some(lane))
-        });
+    // A job that was scheduled while the clock was ahead would otherwise wait for that date.
+    let due = sql("SELECT * FROM jobs WHERE (run_at <= $1 OR scheduled_at > $2)");
+    let due = busy_lanes.fold(due.bind(Time::now()).bind(Time::horizon()), |due, lane| {
+        due.with("AND ? NOT IN (kind, kind || '/' || subject)", Some(lane))
+    });
     match due.push("ORDER BY run_at LIMIT 1").optional::<Job>(&mut store.read().await?).await? {
-        Some(job) => extend(store, &Job { attempts: job.attempts + 1, ..job }, lease).await,
+        Some(job) => {
+            let claimed = Job { attempts: job.attempts + 1, deaths: job.deaths + 1, ..job };
+            extend(store, &claimed, lease).await
+        }
         None => Ok(None),
     }
 }
@@ -80,8 +89,8 @@ async fn claim_outside(
 /// `None` if another server has it now.
 async fn extend(store: &Store, job: &Job, lease: Duration) -> Result<Option<Job>> {
     let leased = Job { run_at: Time::now().plus(lease), ..job.clone() };
-    let update =
-        sql("UPDATE jobs SET run_at = $1, attempts = $2").bind(leased.run_at).bind(leased.attempts);
+    let update = sql("UPDATE jobs SET run_at = $1, scheduled_at = $2, attempts = $3, deaths = $4, last_error = $5")
+        .bind(leased.run_at).bind(Time::now()).bind(leased.attempts).bind(leased.deaths).bind(&leased.last_error);
     Ok(apply(store, job.clone(), update).await?.then_some(leased))
 }
 
@@ -89,16 +98,19 @@ async fn extend(store: &Store, job: &Job, lease: Duration) -> Result<Option<Job>
 pub async fn settle(store: &Store, job: Job, outcome: Result<Option<Duration>>) -> Result<()> {
     let (wait, attempts, error) = match outcome {
         Ok(Some(wait)) => (wait, 0, None),
-        Ok(None) => return apply(store, job, sql("DELETE FROM jobs")).await.map(drop),
+        Ok(None) if apply(store, job.clone(), sql("DELETE FROM jobs")).await? => return Ok(()),
+        // It was queued again meanwhile.
+        Ok(None) => return deaths::forgive(store, &job).await,
         Err(error) => {
             let seconds = (1 << job.attempts.clamp(0, 12)).min(LONGEST_BACKOFF_SECONDS);
             (Duration::from_secs(seconds), job.attempts, Some(error.to_string()))
         }
     };
-    let update = sql("UPDATE jobs SET run_at = $1, attempts = $2, last_error = $3");
-    apply(store, job, update.bind(Time::now().plus(wait)).bind(attempts).bind(&error))
-        .await
-        .map(drop)
+    let settled = Job { attempts, deaths: 0, last_error: error, ..job };
+    match extend(store, &settled, wait).await? {
+        Some(_) => Ok(()),
+        None => deaths::forgive(store, &settled).await,
+    }
 }
 
 /// Changes the job's row only if no other server has leased it since it was read.
@@ -134,7 +146,7 @@ pub(crate) async fn retry_failing(store: &Store) -> Result<()> {
     let failing: Vec<Job> = sql("SELECT * FROM jobs WHERE last_error IS NOT NULL")
         .all(&mut store.read().await?)
         .await?;
-    for job in failing {
+    for job in failing.into_iter().filter(|job| !deaths::is_set_aside(job)) {
         extend(store, &Job { attempts: 0, ..job }, Duration::ZERO).await?;
     }
     Ok(())

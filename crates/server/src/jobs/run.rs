@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::deaths;
 use super::*;
 use crate::app::App;
 use crate::backups::{self, Duty};
@@ -26,26 +27,48 @@ fn lane(job: &Job) -> String {
     }
 }
 
-/// A job that is dropped at shutdown runs again when its lease ends.
-pub(crate) async fn work(app: &App) {
-    let (mut running, mut lanes) = (JoinSet::new(), HashMap::new());
-    loop {
-        // An outage is logged by the other background work.
-        if let Ok(Some(job)) = claim_outside(&app.store, LEASE, lanes.values()).await {
-            let lane = lane(&job);
-            lanes.insert(running.spawn(run_leased(app.clone(), job)).id(), lane);
-            continue;
-        }
-        tokio::select! {
-            Some(ended) = running.join_next_with_id() => {
-                lanes.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+/// The jobs that this server is running.
+#[derive(Default)]
+pub(crate) struct Worker {
+    tasks: JoinSet<()>,
+    running: HashMap<tokio::task::Id, Job>,
+}
+
+impl Worker {
+    pub async fn work(&mut self, app: &App) {
+        loop {
+            let lanes: Vec<String> = self.running.values().map(lane).collect();
+            // An outage is logged by the other background work.
+            if let Ok(Some(job)) = claim_outside(&app.store, LEASE, lanes.iter()).await {
+                let task = self.tasks.spawn(run_leased(app.clone(), job.clone()));
+                self.running.insert(task.id(), job);
+                continue;
             }
-            () = tokio::time::sleep(TICK) => {}
+            tokio::select! {
+                Some(ended) = self.tasks.join_next_with_id() => {
+                    self.running.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                }
+                () = tokio::time::sleep(TICK) => {}
+            }
         }
+    }
+
+    /// A job that is cut short here runs again when its lease ends.
+    pub async fn stop(mut self, app: &App) -> Result<()> {
+        self.tasks.shutdown().await;
+        for job in self.running.values() {
+            deaths::forgive(&app.store, job).await?;
+        }
+        Ok(())
     }
 }
 
 async fn run_leased(app: App, job: Job) {
+    let job = match deaths::admit(&app, job, LEASE).await {
+        Ok(Some(job)) => job,
+        Ok(None) => return,
+        Err(error) => return tracing::error!(%error, "a job could not be set aside"),
+    };
     let (done, mut leased) = (CancellationToken::new(), job.clone());
     let work = async {
         let _done = done.clone().drop_guard();

@@ -168,7 +168,7 @@ impl<'a> Place<'a> {
         Ok(stored.map(|plan| Self { state, shelf: Shelf::Plan, number: plan.number }).collect())
     }
 
-    pub(super) async fn quarantined(db: &mut Connection, state: &'a State) -> Result<Vec<Self>> {
+    pub async fn quarantined(db: &mut Connection, state: &'a State) -> Result<Vec<Self>> {
         let pending = sql(
             "SELECT id AS value FROM quarantine WHERE path = $1 AND status = 'pending' ORDER BY id",
         );

@@ -39,7 +39,7 @@ async fn close(
     }
 }
 
-fn is_plan(lock: &Lock) -> bool {
+pub(super) fn is_plan(lock: &Lock) -> bool {
     Intent::of(&lock.operation) == Intent::Read && lock.written_at.is_none()
 }
 
@@ -63,16 +63,7 @@ pub async fn release(app: &App, actor: &Actor, path: &StatePath, id: String) -> 
             if !is_own(&lock, &actor, &id) {
                 return Err(in_the_way(lock));
             }
-            let satisfied = is_plan(&lock) && holds::lift(tx, &path, holds::NEEDS_PLAN).await?;
-            let event = NewEvent::new(&actor, Operation::Unlock);
-            close(
-                &app,
-                tx,
-                &lock,
-                None,
-                event.with("lifted", satisfied.then_some(holds::NEEDS_PLAN)),
-            )
-            .await
+            close(&app, tx, &lock, None, NewEvent::new(&actor, Operation::Unlock)).await
         })
         .await
     })
@@ -114,8 +105,12 @@ async fn force(
     }
     let broken =
         format!("the apply lock of {holder} was broken, so the state may lack what that apply did");
-    let message =
-        format!("{path} needs a plan before the next apply: {broken}. Run a plan and read it");
+    let message = format!(
+        "{path} needs a plan before the next apply: {broken}. Run a whole plan through `statekeep run` or `statekeep plan`, and read it. \
+         After a plan without them, run `statekeep lock confirm-plan {path} --reason …`"
+    );
+    // No plan from before this break may count for it.
+    holds::lift(tx, path, holds::NEEDS_PLAN).await?;
     holds::place(tx, actor, path, holds::NEEDS_PLAN, message).await?;
     plans::void(tx, path, &broken).await
 }

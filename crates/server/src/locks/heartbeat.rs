@@ -23,7 +23,8 @@ pub async fn heartbeat(app: &App, actor: &Actor, beat: Heartbeat) -> Result<Hear
         let query = query.bind(&actor.principal).bind(tidy(&beat.session));
         let locks: Vec<Lock> = query.all(&mut app.store.read().await?).await?;
         let is_due = |lock: &&Lock| {
-            beat.last || lock.heartbeat_at.is_none_or(|time| time.age() >= RESOLUTION)
+            beat.last
+                || lock.heartbeat_at.is_none_or(|time| time.age() >= RESOLUTION || time.is_ahead())
         };
         for lock in locks.iter().filter(is_due) {
             let update = sql("UPDATE locks SET heartbeat_at = $1 WHERE path = $2 AND id = $3");

@@ -3,6 +3,7 @@
 mod acquire;
 mod end;
 mod heartbeat;
+pub mod planned;
 
 use statekeep_api::{ALIVE_FOR, GlobQuery, Lock, LockPage, Paging, StatePath, Time};
 
@@ -37,7 +38,9 @@ impl FromRow for Lock {
                 .flatten()
                 .fold(acquired_at, Time::max),
             alive: is_held
-                && Option::is_some_and(heartbeat_at, |time: Time| time.age() < ALIVE_FOR),
+                && Option::is_some_and(heartbeat_at, |time: Time| {
+                    time.age() < ALIVE_FOR && !time.is_ahead()
+                }),
             acquired_at,
             heartbeat_at,
             written_at,

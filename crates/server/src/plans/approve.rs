@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use statekeep_api::{Decide, Plan, PlanStatus, Time};
 
-use super::{Record, discard, is_same, require, require_open};
+use super::{Record, discard, require, require_open};
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Kind, Result};
@@ -19,7 +19,7 @@ fn require_eligible(policy: &Policy, actor: &Actor, plan: &Plan) -> Result<()> {
     let is_delegated = actor.is_delegated(policy, &plan.path);
     // Behind a gate, the person in a job's token started it and need not be who let it through.
     let is_also = |principal: &str, person: &Option<String>| {
-        is_same(actor, principal, if is_delegated { &None } else { person })
+        actor.is_same(principal, if is_delegated { &None } else { person })
     };
     let mut valid = plan.approvals.iter().filter(|it| it.valid && it.principal != actor.principal);
     let (code, message) = if is_also(&plan.principal, &plan.provenance.person) {
@@ -91,7 +91,7 @@ pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -
         change!(app.store, path, [app, actor, path], |tx| {
             State::lock(tx, &path).await?;
             let record = Record::load(tx, &id).await?;
-            let plan = record.describe(&app, tx).await?;
+            let plan = record.describe_to(&app, tx, &actor).await?;
             let mut own = plan.approvals.iter().filter(|it| it.principal == actor.principal);
             if own.any(|it| {
                 if rejected { it.rejected } else { it.valid && plan.status != PlanStatus::Expired }
@@ -135,7 +135,7 @@ pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -
             let event = NewEvent::new(&actor, operation).path(&path).with("plan_id", id.as_str());
             let event = event.with("base_version", plan.base_version).with("delegated", delegated);
             tx.record(event.with("reason", comment));
-            Record::load(tx, &id).await?.describe(&app, tx).await
+            Record::load(tx, &id).await?.describe_to(&app, tx, &actor).await
         })
         .await
     })

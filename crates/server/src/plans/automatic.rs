@@ -25,15 +25,16 @@ pub fn deeds(plan: &Plan) -> Vec<Deed> {
     resources.chain(plan.output_changes().flat_map(|change| of("output", &change))).collect()
 }
 
-/// Whether the review has anything that asks for a person, whatever the rules say.
+/// Whether nothing about the plan asks for a person, whatever the rules say. What the planner
+/// leaves out counts against it: a tree, a commit, or where an upstream's values came from.
 pub fn is_plain(review: &ReviewContent, facts: &Facts) -> bool {
-    review.mode == "normal"
-        && !review.partial
+    facts.full
         && review.risks.is_empty()
         && review.differences.is_empty()
         && review.may_exist.is_empty()
         && facts.attachments.is_empty()
-        && !facts.checkout.as_ref().is_some_and(|checkout| checkout.dirty)
+        && facts.untracked_reads == 0
+        && facts.checkout.as_ref().is_some_and(|it| !it.dirty && it.commit.is_some())
 }
 
 /// Approves the plan if the rules cover its deeds.

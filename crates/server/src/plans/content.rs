@@ -40,7 +40,7 @@ pub async fn download(app: &App, actor: &Actor, id: &str) -> Result<Bytes> {
     let record = require(app, actor, Operation::ApplyUnprotected, id).await?;
     perform(app, actor, apply_operation(app, &record.path), Scope::Path(&record.path), async {
         let mut db = app.store.read().await?;
-        let plan = record.describe(app, &mut db).await?;
+        let plan = record.describe_to(app, &mut db, actor).await?;
         require_ready(app, &mut db, actor, &plan).await?;
         drop(db);
         let content = open(app, &record).await?;
@@ -72,7 +72,9 @@ pub(super) async fn close(
         record.set_status(tx, status, note.map(String::from)).await?;
         let event =
             NewEvent::by_server("plan.void").path(&record.path).with("plan_id", record.id.as_str());
-        tx.record(event.with("status", status.to_string()).with("reason", note));
+        // Whoever may read this path's events need have no role on its upstream.
+        let reason = note.map(super::reads::without_upstream);
+        tx.record(event.with("status", status.to_string()).with("reason", reason));
     }
     discard(tx, record).await
 }

@@ -1,14 +1,13 @@
 //! A state edit: a plan whose file is an instruction, and which the server carries out itself.
 
 use bytes::Bytes;
+use statekeep_api::Masked;
 use statekeep_api::{
     AttributeChange, Counts, Edit, EditState, Plan, PlannedChange, Product, ReviewContent, Risk,
 };
 use statekeep_formats::diff::RawChange;
 use statekeep_formats::state::surgery::{Effect, Surgery, Unfit};
 use statekeep_formats::state::{self, NotAState};
-use statekeep_scan::Scanner;
-use statekeep_scan::mask::Masker;
 use statekeep_seal::sha256_hex;
 
 use super::record::Facts;
@@ -18,7 +17,7 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
 use crate::policy::{Operation, Rules, Scope, perform};
-use crate::secrets::known::Known;
+use crate::secrets::Masking;
 use crate::states::State;
 use crate::states::masked::shown;
 
@@ -52,12 +51,12 @@ pub fn operate(rules: &Rules, stored: &[u8], edit: &Edit) -> Result<(Vec<u8>, Ve
 }
 
 fn review(
-    scanner: &Scanner,
+    masking: &Masking,
     stored: &[u8],
     effects: Vec<Effect>,
 ) -> Result<(ReviewContent, Counts), NotAState> {
     let entries = state::entries(str::from_utf8(stored).unwrap_or_default())?;
-    let masker = Masker::new(scanner, &[&entries]).for_review(entries.iter());
+    let masker = masking.masker(&[&entries]).for_review();
     let by_address: std::collections::HashMap<&str, _> =
         entries.iter().map(|entry| (&*entry.address, entry)).collect();
     let (mut review, mut counts) =
@@ -91,15 +90,17 @@ fn review(
             }
             Effect::Reassigned(key, [before, after]) => {
                 counts.update += 1;
+                let message = masker.name(&format!("takes the place of {before}"));
+                let (before, after) = (masker.name(&before), masker.name(&after));
                 if !review.risks.iter().any(|risk| risk.address == after) {
                     review.risks.push(Risk {
                         kind: "provider".into(),
                         address: after.clone(),
-                        message: format!("takes the place of {before}"),
+                        message,
                     });
                 }
                 let attributes = vec![AttributeChange {
-                    path: "(provider)".into(),
+                    path: Masked::fixed("(provider)"),
                     before: Some(before),
                     after: Some(after),
                 }];
@@ -118,17 +119,11 @@ pub async fn submit(app: &App, actor: &Actor, request: EditState) -> Result<Plan
         if stored.is_empty() {
             return Err(State::absent(&path));
         }
-        crate::secrets::scan_pending(app, &path).await?;
-        let (file, known, shared) =
-            (Bytes::from(serde_json::to_vec(&request)?), Known::on(app, &path).await?, app.clone());
+        let file = Bytes::from(serde_json::to_vec(&request)?);
+        let masking = Masking::of(app, &path).await?;
         let describe = move || {
             let (_, effects) = operate(&rules, &stored, &request.edit)?;
-            review(
-                &Scanner { known: Some(&known), ..Scanner::new(&shared.catalog) },
-                &stored,
-                effects,
-            )
-            .map_err(unfit)
+            review(&masking, &stored, effects).map_err(unfit)
         };
         let (review, counts) = tokio::task::spawn_blocking(describe).await??;
         let reading = Reading {
@@ -139,7 +134,7 @@ pub async fn submit(app: &App, actor: &Actor, request: EditState) -> Result<Plan
                 counts,
             ),
             essence: app.keys.fingerprints.fingerprint(&file),
-            details: Details { review, unwritten: Default::default() },
+            details: Details { review, unwritten: Default::default(), marked: Vec::new() },
             deeds: Vec::new(),
         };
         submit::store(app, actor, (&path, base_version), file, reading, Default::default()).await

@@ -25,7 +25,11 @@ impl Listed for Record {
 pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Plan> {
     let record = require(app, actor, Operation::ListPlans, id).await?;
     perform(app, actor, Operation::ListPlans, Scope::Path(&record.path), async {
-        record.describe(app, &mut app.store.read().await?).await
+        let mut db = app.store.read().await?;
+        let mut plan = record.describe_to(app, &mut db, actor).await?;
+        plan.upstream_running = plan.status.is_open()
+            && super::reads::running_upstream(app, &mut db, id).await?.is_some();
+        Ok(plan)
     })
     .await
 }
@@ -71,7 +75,7 @@ pub async fn open_or_all(
             PlanStatus::Pending => super::reads::refresh(app, record).await?,
             _ => record,
         };
-        plans.push(record.describe(app, &mut app.store.read().await?).await?);
+        plans.push(record.describe_to(app, &mut app.store.read().await?, actor).await?);
     }
     plans.retain(|plan| filter.all || plan.status.is_open());
     Ok(PlanPage { plans, next })

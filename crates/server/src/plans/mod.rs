@@ -27,12 +27,6 @@ pub fn apply_operation(app: &App, path: &StatePath) -> Operation {
     if app.policy.get().protects(path) { Operation::Apply } else { Operation::ApplyUnprotected }
 }
 
-/// Whether two callers are, or may be, one human. It errs towards yes.
-fn is_same(actor: &Actor, principal: &str, person: &Option<String>) -> bool {
-    let persons = actor.provenance.person.as_ref().zip(person.as_ref());
-    actor.principal == principal || persons.is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
-}
-
 fn require_allowed_providers(rules: &Rules, providers: &[statekeep_api::Provider]) -> Result<()> {
     let Some(provider) = providers.iter().find(|provider| !rules.allows(provider)) else {
         return Ok(());
@@ -83,8 +77,8 @@ pub async fn require_ready(
     reads::require_compared(db, id).await?;
     let valid = || plan.approvals.iter().filter(|approval| approval.valid);
     if rules.distinct_applier
-        && (is_same(actor, &plan.principal, &plan.provenance.person)
-            || valid().any(|it| is_same(actor, &it.principal, &it.provenance.person)))
+        && (actor.is_same(&plan.principal, &plan.provenance.person)
+            || valid().any(|it| actor.is_same(&it.principal, &it.provenance.person)))
     {
         let message = format!(
             "{path} needs an applier who has neither planned nor approved; have someone else apply {id}"
@@ -117,5 +111,5 @@ pub async fn require_ready(
             message,
         ));
     }
-    Ok(())
+    reads::require_upstreams_at_rest(app, db, actor, id).await
 }

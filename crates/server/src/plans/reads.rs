@@ -14,10 +14,26 @@ use super::{Record, content};
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
+use crate::locks;
 use crate::policy::{Operation, Scope, allows};
+use crate::secrets::sources::Readable;
+use crate::states::holds::Intent;
 use crate::states::upstreams::upstream;
 use crate::states::{State, read, versions};
+use crate::store::Single;
 use crate::store::{Connection, Transaction, change, columns, from_row, insert, sql};
+
+pub(super) const UNNAMED: &str = "another stack";
+const CHANGED: &str = "an output that it read from ";
+
+/// Why a plan is stale.
+pub(super) fn changed(upstream: &str) -> String {
+    format!("{CHANGED}{upstream} has changed")
+}
+
+pub(super) fn without_upstream(note: &str) -> String {
+    if note.starts_with(CHANGED) { changed(UNNAMED) } else { note.into() }
+}
 
 pub struct Read {
     upstream: StatePath,
@@ -36,6 +52,23 @@ pub struct Claims {
     pub inputs_from: BTreeMap<String, i64>,
     /// A partial plan keeps old values in the data sources that it does not visit.
     pub are_all_fresh: bool,
+}
+
+impl Claims {
+    /// What the planner may read of the upstreams that it names.
+    pub fn readable(&self, actor: &Actor, own: &StatePath) -> Readable {
+        let in_code = self.remote.iter().filter_map(|it| Some(upstream(&it.url)?.0));
+        let named = in_code.chain(self.inputs_from.keys().flat_map(|path| path.parse()));
+        let mut readable = Readable::default();
+        for path in named.filter(|path| path != own) {
+            if allows(actor, Operation::ReadSensitiveOutputs, Scope::Path(&path)) {
+                readable.secrets.insert(path);
+            } else if allows(actor, Operation::ReadOutputs, Scope::Path(&path)) {
+                readable.open_outputs.insert(path);
+            }
+        }
+        readable
+    }
 }
 
 #[derive(Default)]
@@ -63,7 +96,7 @@ fn unreadable(actor: &Actor, path: &StatePath) -> Error {
         "the plan reads the outputs of {path}, which {} may not; grant it the role outputs there",
         actor.name
     );
-    Error::new(Kind::Denied, "denied", message)
+    Error::new(Kind::Denied, "denied", message).kept_from_logs()
 }
 
 impl Reads {
@@ -130,7 +163,7 @@ impl Reads {
                     let message = format!(
                         "the plan is stale: the outputs that it read from {path} are not the current ones. Plan again"
                     );
-                    return Err(Error::conflict("stale", message));
+                    return Err(Error::conflict("stale", message).kept_from_logs());
                 } else {
                     reads.untracked += 1;
                 }
@@ -171,13 +204,60 @@ async fn behind(db: &mut Connection, plan_id: &str) -> Result<Vec<(Read, i64)>> 
 /// Fails, so that the caller tries again, if an upstream has moved on since [`refresh`].
 pub async fn require_compared(db: &mut Connection, plan_id: &str) -> Result<()> {
     match behind(db, plan_id).await?.pop() {
-        Some((read, _)) => Err(Error::new(
+        Some(_) => Err(Error::new(
             Kind::Unavailable,
             "unavailable",
-            format!("{} was written just now; try again", read.upstream),
+            "a stack that the plan has read was written just now; try again",
         )),
         None => Ok(()),
     }
+}
+
+pub async fn require_upstreams_at_rest(
+    app: &App,
+    db: &mut Connection,
+    actor: &Actor,
+    plan_id: &str,
+) -> Result<()> {
+    let Some(path) = running_upstream(app, db, plan_id).await? else { return Ok(()) };
+    let upstream = if actor.has_role_on(&path) { path.as_str() } else { UNNAMED };
+    let message = format!(
+        "an apply of {upstream} is under way, and may change an output that plan {plan_id} has read. \
+         `statekeep apply {plan_id} --wait` waits for that"
+    );
+    Err(Error::conflict("upstream_running", message).kept_from_logs())
+}
+
+/// An upstream whose apply is under way and will, or may, change an output that the plan has read.
+pub async fn running_upstream(
+    app: &App,
+    db: &mut Connection,
+    plan_id: &str,
+) -> Result<Option<StatePath>> {
+    for Upstream { path, outputs } in Record::load(db, plan_id).await?.facts(app)?.upstreams {
+        let lock = locks::held(db, &path).await?;
+        let Some(lock) = lock.filter(|lock| Intent::of(&lock.operation) != Intent::Read) else {
+            continue;
+        };
+        // An apply with no plan may change any of them.
+        let changing = match &lock.provenance.run_id {
+            Some(run) => {
+                let plan = sql("SELECT plan_id AS value FROM runs WHERE id = $1").bind(run);
+                let Single::<String>(plan) = plan.one(db).await?;
+                Record::load(db, &plan).await?.facts(app)?.changed_outputs
+            }
+            None => None,
+        };
+        let is_affected = match (&changing, &outputs) {
+            (Some(changing), Some(read)) => !changing.is_disjoint(read),
+            (Some(changing), None) => !changing.is_empty(),
+            (None, _) => true,
+        };
+        if is_affected {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
 }
 
 /// The plan as it stands once its upstreams have been looked at.
@@ -219,7 +299,7 @@ pub async fn refresh(app: &App, mut record: Record) -> Result<Record> {
             }
             sql("UPDATE plans SET outdated = TRUE WHERE id = $1").bind(&id).execute(tx).await?;
             if record.status == PlanStatus::Pending {
-                let cause = format!("an output that it read from {upstream} has changed");
+                let cause = changed(upstream.as_str());
                 content::close(tx, &record, PlanStatus::Stale, Some(&cause)).await?;
             }
             Record::load(tx, &id).await

@@ -1,5 +1,7 @@
 //! A plan's row, and the plan as callers see it.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use statekeep_api::{
     Approval, Attachment, Checkout, Counts, Plan, PlanStatus, Product, Provenance, Provider,
@@ -85,23 +87,37 @@ pub struct Facts {
     pub attachments: Vec<Attachment>,
     pub upstreams: Vec<Upstream>,
     pub untracked_reads: u64,
+    /// The rest is missing from a plan of the first release, and then takes its strictest value.
+    #[serde(default)]
+    pub full: bool,
+    /// `None` stands for all.
+    #[serde(default)]
+    pub changed_outputs: Option<BTreeSet<String>>,
+    /// A fingerprint of each value that reaches a provider's settings or a provisioner, by its name.
+    #[serde(default)]
+    pub inputs: BTreeMap<String, String>,
+    /// The upstreams whose secrets the planner could read.
+    #[serde(default)]
+    pub secret_sources: Vec<StatePath>,
 }
 
 impl Facts {
     pub fn new(sha256: String, client: Product, client_version: String, counts: Counts) -> Self {
-        let (providers, checkout, attach, attachments, upstreams, untracked_reads) =
-            Default::default();
         Self {
             sha256,
             client,
             client_version,
-            providers,
             counts,
-            checkout,
-            attach,
-            attachments,
-            upstreams,
-            untracked_reads,
+            providers: Vec::new(),
+            checkout: None,
+            attach: Vec::new(),
+            attachments: Vec::new(),
+            upstreams: Vec::new(),
+            untracked_reads: 0,
+            full: false,
+            changed_outputs: None,
+            inputs: BTreeMap::new(),
+            secret_sources: Vec::new(),
         }
     }
 }
@@ -149,6 +165,23 @@ impl Record {
         app.keys.unseal(&self.facts, &format!("plan-facts/{}", self.id))
     }
 
+    /// As a caller may see it: other paths are named only where it has a role.
+    pub async fn describe_to(
+        &self,
+        app: &App,
+        db: &mut Connection,
+        viewer: &Actor,
+    ) -> Result<Plan> {
+        let mut plan = self.describe(app, db).await?;
+        for hidden in plan.upstreams.extract_if(.., |it| !viewer.has_role_on(&it.path)) {
+            plan.other_upstreams += 1;
+            if plan.note == Some(super::reads::changed(hidden.path.as_str())) {
+                plan.note = Some(super::reads::changed(super::reads::UNNAMED));
+            }
+        }
+        Ok(plan)
+    }
+
     /// With the approvals held against the policy, the time and revocations as they are now.
     pub async fn describe(&self, app: &App, db: &mut Connection) -> Result<Plan> {
         let rules = app.policy.get().rules(&self.path);
@@ -162,6 +195,7 @@ impl Record {
         let is_linked = |it: &Approval| it.provenance.person_linked && !it.delegated;
         for approval in &mut approvals {
             approval.valid &= self.status == PlanStatus::Pending
+                && !approval.created_at.is_ahead()
                 && match approval.automatic {
                     true => approval.principal == rules.automatic_principal()?,
                     false => !rules.require_person || is_linked(approval) || approval.delegated,
@@ -189,6 +223,8 @@ impl Record {
             attachments,
             upstreams,
             untracked_reads,
+            full,
+            ..
         } = self.facts(app)?;
         let Self {
             id,
@@ -207,6 +243,9 @@ impl Record {
                 && approvals.iter().filter(|it| !it.rejected).all(is_linked),
             required_approvals: rules.approvals,
             outdated: self.outdated,
+            full,
+            other_upstreams: 0,
+            upstream_running: false,
             id,
             path,
             status,

@@ -10,7 +10,6 @@ use statekeep_formats::conformance::{Expectation, Refusal};
 use statekeep_formats::plan;
 use statekeep_formats::plan::notes::{self, Notes};
 use statekeep_formats::state::Snapshot;
-use statekeep_scan::Scanner;
 use statekeep_seal::{Shelf, random_hex, sha256_hex};
 
 use super::reads::{self, Claims, Reads};
@@ -21,15 +20,16 @@ use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
+use crate::jobs;
 use crate::keys::content::{Place, Sealed, Upload};
+use crate::locks;
 use crate::policy::{Deed, Operation, Rules, Scope, perform};
-use crate::secrets::known::Known;
+use crate::secrets::Masking;
 use crate::states::holds::{self, Intent, Pass};
 use crate::states::links::{self, SeenIn};
 use crate::states::{State, head, versions};
 use crate::store::{Single, change, columns, insert, sql};
 use crate::text::tidy;
-use crate::{jobs, secrets};
 
 /// A plan holds its state twice, and each changing object twice more.
 const INFLATED_STATES: u64 = 5;
@@ -38,7 +38,7 @@ pub(super) struct Reading {
     pub facts: Facts,
     pub essence: String,
     pub details: Details,
-    /// For `auto_approve` rules; empty if the plan needs a person whatever they say.
+    /// For `auto_approve` rules.
     pub deeds: Vec<Deed>,
 }
 
@@ -51,14 +51,35 @@ pub fn read_plan(app: &App, file: &[u8]) -> Result<plan::Plan, plan::NotAPlan> {
     plan::Plan::read_within(file, app.max_state_size.saturating_mul(INFLATED_STATES))
 }
 
+/// Reads the file, and what it says of its upstreams.
+fn unpack(app: &App, file: &[u8]) -> Result<(plan::Plan, Notes, Claims), plan::NotAPlan> {
+    let (plan, notes) = (read_plan(app, file)?, Notes::read(file)?);
+    let claims = Claims {
+        server: notes.server.clone(),
+        remote: plan.remote_reads()?,
+        inputs_from: notes.inputs_from.clone(),
+        are_all_fresh: plan.is_full(),
+    };
+    Ok((plan, notes, claims))
+}
+
+/// What the server knows beside the plan.
+struct Context {
+    /// Empty for a path with no state.
+    stored: Bytes,
+    masking: Masking,
+    /// Hidden values that upstreams' open outputs have handed on.
+    handed_on: Vec<String>,
+    history: History,
+}
+
 fn read(
     app: &App,
     client: Product,
     file: &[u8],
-    stored: &[u8],
-    known: &Known,
-    history: &History,
-) -> Result<(Reading, Claims)> {
+    (plan, notes): (plan::Plan, Notes),
+    Context { stored, masking, handed_on, history }: &Context,
+) -> Result<Reading> {
     let snapshot = if stored.is_empty() { Ok(Snapshot::default()) } else { Snapshot::read(stored) };
     let snapshot = snapshot.map_err(|cause| {
         Error::conflict(
@@ -66,7 +87,7 @@ fn read(
             format!("no plan can be checked against the stored state: {cause}"),
         )
     })?;
-    let plan = read_plan(app, file).map_err(|cause| refused(cause.into()))?;
+
     let expectation = Expectation::new(&plan, snapshot).map_err(|cause| refused(cause.into()))?;
     expectation.admit().map_err(refused)?;
     let configuration = plan.configuration();
@@ -82,7 +103,7 @@ fn read(
             hashes: it.hashes.into_iter().collect(),
         })
         .collect();
-    let scanner = Scanner { known: Some(known), ..Scanner::new(&app.catalog) };
+
     let sources = review::Sources {
         plan: &plan,
         configuration: &configuration,
@@ -90,12 +111,17 @@ fn read(
         stored,
         providers: &providers,
         history,
+        masking,
+        handed_on,
+        fingerprints: &app.keys.fingerprints,
     };
-    let (review, counts) =
-        review::derive(&scanner, &sources).map_err(|cause| refused(cause.into()))?;
-    let notes = Notes::read(file).map_err(|cause| refused(cause.into()))?;
+    let review::Derived { review, counts, changed_outputs, inputs, marked } =
+        review::derive(&sources).map_err(|cause| refused(cause.into()))?;
     let facts = Facts {
         providers,
+        full: plan.is_full(),
+        changed_outputs: Some(changed_outputs),
+        inputs,
         checkout: notes.tree.as_ref().map(checkout),
         attach: notes.attach,
         attachments: notes.attachments.iter().map(attachment).collect(),
@@ -106,26 +132,15 @@ fn read(
         facts.checkout.iter().filter(|_| !configuration.provisioners.is_empty()).map(|it| &it.tree);
     let extras =
         tree.chain(facts.attachments.iter().map(|it| &it.sha256)).flat_map(|hash| hash.bytes());
-    let essence: Vec<u8> = plan.essence(&configuration).into_iter().chain(extras).collect();
-    let claims = Claims {
-        server: notes.server,
-        remote: plan
-            .remote_reads(expectation.refreshed())
-            .map_err(|cause| refused(cause.into()))?,
-        inputs_from: notes.inputs_from,
-        are_all_fresh: !plan.is_partial() && plan.mode() == "normal",
-    };
-    let reading = Reading {
-        deeds: if automatic::is_plain(&review, &facts) {
-            automatic::deeds(&plan)
-        } else {
-            Vec::new()
-        },
+    let inputs = facts.inputs.values().flat_map(|fingerprint| fingerprint.bytes());
+    let essence: Vec<u8> =
+        plan.essence(&configuration).into_iter().chain(extras).chain(inputs).collect();
+    Ok(Reading {
+        deeds: automatic::deeds(&plan),
         essence: app.keys.fingerprints.fingerprint(&essence),
-        details: Details { review, unwritten: expectation.judge_unwritten() },
+        details: Details { review, unwritten: expectation.judge_unwritten(), marked },
         facts,
-    };
-    Ok((reading, claims))
+    })
 }
 
 fn checkout(tree: &notes::Tree) -> Checkout {
@@ -182,11 +197,21 @@ pub async fn submit(
         }
         let file = upload.await?.checked().await?;
         let (base_version, stored) = base(app, &path).await?;
-        secrets::scan_pending(app, &path).await?;
-        let (known, history) = (Known::on(app, &path).await?, History::of(app, &path).await?);
         let (shared, content) = (app.clone(), file.clone());
-        let reading = move || read(&shared, client, &content, &stored, &known, &history);
-        let (reading, claims) = tokio::task::spawn_blocking(reading).await??;
+        let unpacked = tokio::task::spawn_blocking(move || unpack(&shared, &content)).await?;
+        let (plan, notes, claims) = unpacked.map_err(|cause| refused(cause.into()))?;
+        let readable = claims.readable(actor, &path);
+        let secret_sources = Vec::from_iter(readable.secrets.iter().cloned());
+        let context = Context {
+            stored,
+            masking: Masking::with_upstreams(app, &path, &secret_sources).await?,
+            handed_on: readable.in_open_outputs(app).await?,
+            history: History::of(app, &path).await?,
+        };
+        let (shared, content) = (app.clone(), file.clone());
+        let reading = move || read(&shared, client, &content, (plan, notes), &context);
+        let mut reading = tokio::task::spawn_blocking(reading).await??;
+        reading.facts.secret_sources = secret_sources;
         require_allowed_providers(&rules, &reading.facts.providers)?;
         let reads = Reads::admit(app, actor, &path, claims).await?;
         store(app, actor, (&path, base_version), file, reading, reads).await
@@ -205,6 +230,7 @@ pub(super) async fn store(
     let (id, rules, sealed) =
         (random_hex::<8>()?, app.policy.get().rules(path), Sealed::plan(file).await?);
     let facts = Facts { upstreams: reads.upstreams(), untracked_reads: reads.untracked, ..facts };
+    let deeds = if automatic::is_plain(&details.review, &facts) { deeds } else { Vec::new() };
     let (outline, expires_at) =
         (review::without_values(details.review.clone()), rules.expiry(rules.plan_ttl));
     let mut row = columns! {
@@ -225,6 +251,10 @@ pub(super) async fn store(
     };
     let record = change!(app.store, path, [app, actor, path], |tx| {
         let state = State::lock_or_create(&app, tx, &path).await?;
+        if facts.full {
+            let event = NewEvent::new(&actor, Operation::ReportPlan).with("plan_id", id.as_str());
+            locks::planned::lift(tx, &path, event).await?;
+        }
         holds::check(&app, tx, &path, Intent::Apply, Pass::Approved).await??;
         head::require_unmoved(&state, Some(base_version))?;
         let next = sql("SELECT coalesce(max(number), 0) + 1 AS value FROM plans WHERE path = $1");
@@ -261,5 +291,5 @@ pub(super) async fn store(
         Record::load(tx, &id).await
     });
     let record = reads::refresh(app, record.await?).await?;
-    record.describe(app, &mut app.store.read().await?).await
+    record.describe_to(app, &mut app.store.read().await?, actor).await
 }

@@ -1,5 +1,6 @@
 //! The one authorisation function, and the wrapper through which every operation passes it.
 
+use statekeep_api::Purpose;
 use statekeep_api::{Grant, Role, StatePath};
 
 use super::Operation;
@@ -51,7 +52,38 @@ fn is_in_time(actor: &Actor, operation: Operation, scope: Scope) -> bool {
     actor.lapse.as_ref().is_none_or(|lapse| lapse.unfinished.permits(operation, scope))
 }
 
+/// A provider or a script can copy a child process's credential, so that does what clients do.
+fn fits_purpose(actor: &Actor, operation: Operation) -> bool {
+    use Operation::*;
+    actor.purpose != Some(Purpose::Client)
+        || matches!(
+            operation,
+            ReadCurrent
+                | FindNoState
+                | ReadOutputs
+                | ReadSensitiveOutputs
+                | LockForPlan
+                | LockForChange
+                | Write
+                | ForceWrite
+                | DeliverLate
+                | Unlock
+                | BreakLock
+                | FindWorkspace
+                | SaveWorkspace
+                | Status
+                | ListStates
+                | Introspect
+                | FollowRun
+                | Exchange
+                | EndCredential
+        )
+}
+
 pub fn allows(actor: &Actor, operation: Operation, scope: Scope) -> bool {
+    if !fits_purpose(actor, operation) {
+        return false;
+    }
     if let Some(mandate) = &actor.mandate {
         return is_in_time(actor, operation, scope) && mandate.permits(actor, operation, scope);
     }
@@ -71,10 +103,15 @@ pub async fn perform<T>(
 ) -> Result<T> {
     let result = match allows(actor, operation, scope) {
         true => work.await,
-        false => Err(denial(app, actor, operation, scope).await),
+        false => Err(denial(app, actor, operation, scope)),
     };
     let unrecorded = |error: &&Error| !error.audited && !error.is_database_outage();
     if let Some(error) = result.as_ref().err().filter(unrecorded) {
+        // Anyone can get a token from a shared issuer, and must not be able to fill the log with it.
+        if actor.is_stranger(&app.policy.get()) && !app.throttle.admit_stranger(actor.source).await
+        {
+            return result;
+        }
         let mut event = NewEvent::new(actor, operation).refused(error);
         if let Some(path) = scope.path() {
             event = event.path(path);
@@ -86,7 +123,7 @@ pub async fn perform<T>(
     result
 }
 
-async fn denial(app: &App, actor: &Actor, operation: Operation, scope: Scope<'_>) -> Error {
+fn denial(app: &App, actor: &Actor, operation: Operation, scope: Scope<'_>) -> Error {
     if let Some(lapse) = actor.lapse.as_ref().filter(|_| !is_in_time(actor, operation, scope)) {
         return unauthenticated(&lapse.message);
     }
@@ -95,6 +132,13 @@ async fn denial(app: &App, actor: &Actor, operation: Operation, scope: Scope<'_>
         let message = format!(
             "the credential of run {} may not {}: it is for one apply, and for reading what its applier may",
             mandate.run_id, rule.deed
+        );
+        return Error::new(Kind::Denied, "denied", message);
+    }
+    if !fits_purpose(actor, operation) {
+        let message = format!(
+            "the credential that `statekeep run` gives a command may not {}: it is for Terraform and OpenTofu. Run this outside it",
+            rule.deed
         );
         return Error::new(Kind::Denied, "denied", message);
     }
@@ -115,7 +159,5 @@ async fn denial(app: &App, actor: &Actor, operation: Operation, scope: Scope<'_>
         "{} may not {}: that takes {takes}{cause}. `statekeep whoami` shows its grants",
         actor.name, rule.deed
     );
-    // Anyone can get a token from a shared issuer, and must not be able to fill the log with it.
-    let floods = actor.is_stranger(&app.policy.get()) && app.throttle.slow_down(actor.source).await;
-    Error { audited: floods, ..Error::new(Kind::Denied, "denied", message) }
+    Error::new(Kind::Denied, "denied", message)
 }

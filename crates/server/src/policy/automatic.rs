@@ -41,6 +41,13 @@ impl AutoApprove {
         block.finish().map(|()| rule)
     }
 
+    /// Whether it approves all that `other` does.
+    pub fn includes(&self, other: &Self) -> bool {
+        other.max_changes <= self.max_changes
+            && other.types.iter().all(|kind| self.types.contains(kind))
+            && other.actions.iter().all(|action| self.actions.contains(action))
+    }
+
     pub fn covers(&self, deeds: &[Deed]) -> bool {
         (1..=self.max_changes).contains(&(deeds.len() as u64))
             && deeds

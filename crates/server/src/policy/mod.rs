@@ -12,8 +12,10 @@ mod person;
 mod protect;
 mod read;
 mod retention;
+mod samples;
 mod stored;
 mod warnings;
+mod weakening;
 mod window;
 
 use std::net::IpAddr;

@@ -13,6 +13,7 @@ use super::Policy;
 use super::automatic::{AutoApprove, Deed};
 use super::claims::fits;
 use super::read::duration;
+use super::weakening::{longer, setting};
 use super::window::{self, Window};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -112,6 +113,17 @@ impl Allowed {
                 .all(|(pattern, part)| fits(pattern, part))
     }
 
+    /// Whether it admits all that `other` does. A `*` of `other` fits only a `*` here.
+    fn includes(&self, other: &Self) -> bool {
+        let covers = |own: &[String], theirs: &[String], fits: fn(&str, &str) -> bool| {
+            own.is_empty()
+                || !theirs.is_empty() && theirs.iter().all(|it| own.iter().any(|own| fits(own, it)))
+        };
+        self.names(&other.source)
+            && covers(&self.versions, &other.versions, fits)
+            && covers(&self.hashes, &other.hashes, str::eq)
+    }
+
     /// A client runs a package that has any hash of its lock file, so each must be pinned.
     fn admits(&self, Provider { source, version, hashes }: &Provider) -> bool {
         let is_pinned = !hashes.is_empty() && hashes.iter().all(|hash| self.hashes.contains(hash));
@@ -172,6 +184,43 @@ impl Rules {
             windows: [self.windows, other.windows].concat(),
             automatic: [self.automatic, other.automatic].concat(),
         }
+    }
+
+    /// Each setting that is laxer here than in `old`, in words.
+    pub(super) fn weaker_than(&self, old: &Self) -> Vec<String> {
+        /// Each list must let a thing through, so one new list as strict as each old one is enough.
+        fn is_as_strict<T>(new: &[Vec<T>], old: &[Vec<T>], includes: fn(&T, &T) -> bool) -> bool {
+            let is_part = |new: &Vec<T>, old: &Vec<T>| {
+                new.iter().all(|it| old.iter().any(|old| includes(old, it)))
+            };
+            old.iter().all(|old| new.iter().any(|new| is_part(new, old)))
+        }
+        let lost = |name, old: bool, new: bool| setting(name, old && !new, [old, new]);
+        let unless = |is_kept: bool, words: &str| (!is_kept).then(|| words.to_owned());
+        let delays = [old.delete_delay, self.delete_delay];
+        let found = [
+            setting("approvals", self.approvals < old.approvals, [old.approvals, self.approvals]),
+            setting("on_violation", old.freezes && !self.freezes, ["freeze", "report"]),
+            setting("token_approvers", self.token_approvers && !old.token_approvers, [false, true]),
+            lost("require_person", old.require_person, self.require_person),
+            lost("distinct_applier", old.distinct_applier, self.distinct_applier),
+            longer("approval_ttl", old.approval_ttl, self.approval_ttl),
+            longer("plan_ttl", old.plan_ttl, self.plan_ttl),
+            setting("delete_delay", delays[1] < delays[0], delays.map(humantime::format_duration)),
+            unless(
+                is_as_strict(&self.allow_lists, &old.allow_lists, Allowed::includes),
+                "`providers` allows more",
+            ),
+            unless(
+                window::is_within(&self.windows, &old.windows),
+                "applies may start outside the old `window`",
+            ),
+            unless(
+                is_as_strict(&self.automatic, &old.automatic, AutoApprove::includes),
+                "`auto_approve` approves more",
+            ),
+        ];
+        found.into_iter().flatten().collect()
     }
 
     /// The window that is open or opens next. `None` if there are no windows; one that never comes

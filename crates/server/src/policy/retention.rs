@@ -11,7 +11,7 @@ use super::{Policy, duration};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Retention {
-    paths: Glob,
+    pub paths: Glob,
     keep: Keep,
 }
 

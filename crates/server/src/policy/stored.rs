@@ -7,6 +7,7 @@ use statekeep_api::Time;
 
 use super::Policy;
 use crate::audit::NewEvent;
+use crate::error::Error;
 use crate::error::Result;
 use crate::store::{Connection, Store, Transaction, columns, from_row, insert, sql};
 
@@ -21,17 +22,30 @@ async fn latest(db: &mut Connection) -> Result<Option<Installed>> {
     sql("SELECT * FROM policies ORDER BY number DESC LIMIT 1").optional(db).await
 }
 
-/// Does nothing when the same policy is in force.
-pub async fn install(tx: &mut Transaction, policy: &Policy) -> Result<()> {
+/// Does nothing when the same policy is in force, and refuses a weaker one unless `may_weaken`.
+pub async fn install(tx: &mut Transaction, policy: &Policy, may_weaken: bool) -> Result<()> {
     let (latest, document) = (latest(tx).await?, serde_json::to_string(policy)?);
     if latest.as_ref().is_some_and(|latest| latest.document == document) {
         return Ok(());
+    }
+    let weakened = match latest.as_ref().map(|latest| serde_json::from_str(&latest.document)) {
+        None => Vec::new(),
+        Some(Ok(old)) => policy.weaker_than(&old),
+        Some(Err(_)) => vec!["the policy in force cannot be read, so it may be stricter".into()],
+    };
+    if !weakened.is_empty() && !may_weaken {
+        let message = format!(
+            "this start would weaken the policy in force:\n  {}\nCheck that --config names the current file. If the change is meant, start once with --weaken-policy",
+            weakened.join("\n  ")
+        );
+        return Err(Error::conflict("weaker_policy", message));
     }
     let number = latest.map_or(1, |latest| latest.number + 1);
     let row = columns! { number: number, document: document, installed_at: Time::now() };
     insert("policies", row).execute(tx).await?;
     let policy = serde_json::to_value(policy)?;
-    tx.record(NewEvent::by_server("policy.install").with("number", number).with("policy", policy));
+    let event = NewEvent::by_server("policy.install").with("number", number).with("policy", policy);
+    tx.record(event.with("weakened", Some(weakened).filter(|all| !all.is_empty())));
     Ok(())
 }
 

@@ -12,6 +12,7 @@ use statekeep_formats::hcl::{Attribute, Block, Error};
 const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 /// Windows repeat weekly, so the next one has closed by then.
 const HORIZON_DAYS: i64 = 15;
+const WEEK: std::time::Duration = std::time::Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -84,6 +85,27 @@ pub fn openings(lists: &[Vec<Window>], now: Time) -> Vec<Range<Time>> {
     let mut spans: Vec<_> = shared.into_iter().flatten().filter(|span| span.end > now).collect();
     spans.sort_by_key(|span| span.start);
     spans
+}
+
+/// Whether `new` is never open while `old` is closed. With no lists, a path is always open.
+pub fn is_within(new: &[Vec<Window>], old: &[Vec<Window>]) -> bool {
+    if old.is_empty() || new.is_empty() {
+        return old.is_empty();
+    }
+    // Week by week for a year, since time zones shift against each other.
+    (0..53).map(|weeks| Time::now().plus(WEEK * weeks)).all(|start| {
+        let allowed = openings(old, start);
+        let is_allowed = |span: Range<Time>| {
+            let reach = |reached: Time, it: &Range<Time>| {
+                if it.contains(&reached) { it.end } else { reached }
+            };
+            allowed.iter().fold(span.start.max(start), reach) >= span.end
+        };
+        openings(new, start)
+            .into_iter()
+            .filter(|span| span.start < start.plus(WEEK))
+            .all(is_allowed)
+    })
 }
 
 #[cfg(test)]

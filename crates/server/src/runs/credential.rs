@@ -52,6 +52,8 @@ struct Stored {
     lock_by: Time,
     started_at: Option<Time>,
     ended_at: Option<Time>,
+    parent: Option<String>,
+    session_ends_at: Option<Time>,
 }
 
 from_row!(Stored {
@@ -65,35 +67,53 @@ from_row!(Stored {
     created_at,
     lock_by,
     started_at,
-    ended_at
+    ended_at,
+    parent,
+    session_ends_at
 });
 
-/// The redeemer's own expiry does not count, but its revocation, grants and networks do.
+/// The redeemer's revocation, grants and networks count. Once its token or session has ended, the
+/// run can only finish under the lock that it has.
 pub async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<Known>> {
-    let query = sql("SELECT id, plan_id, path, applier, principal, issuer, claims, created_at, lock_by, started_at, ended_at
+    let query = sql("SELECT id, plan_id, path, applier, principal, issuer, claims, created_at, lock_by, started_at, ended_at,
+                            parent, session_ends_at
                      FROM runs WHERE credential = $1");
     let Some(run) = query.bind(hash).optional::<Stored>(&mut app.store.read().await?).await? else {
         return Ok(None);
     };
-    let basis = match run.issuer.zip(run.claims) {
+    let (basis, ends_at) = match run.issuer.zip(run.claims) {
         None => tokens::basis_of(app, &run.principal).await?,
         Some((issuer, claims)) => {
             credentials::require_unrevoked(app, &run.principal, Some(run.created_at)).await?;
             policy
                 .issuer(&issuer)
                 .ok_or_else(|| unauthenticated("the run's issuer is no longer configured"))?;
-            Basis::Claims { issuer, claims: serde_json::from_str(&claims)?, exchanged_for: None }
+            (Basis::Claims { issuer, claims: serde_json::from_str(&claims)? }, run.session_ends_at)
         }
     };
     let is_over = run.ended_at.is_some() || run.started_at.is_none() && run.lock_by <= Time::now();
+    let lapse = if is_over {
+        Some(format!(
+            "run {} is over, and its credential was for that one apply; plan again",
+            run.id
+        ))
+    } else if ends_at.is_some_and(|time| time <= Time::now())
+        || credentials::has_ended(app, run.parent).await?
+    {
+        Some(format!(
+            "the token or session that started run {} has ended, so it can only finish its own path",
+            run.id
+        ))
+    } else {
+        None
+    };
     Ok(Some(Known {
         name: run.applier,
         principal: run.principal,
         basis,
         expires_at: None,
-        lapse: is_over.then(|| {
-            format!("run {} is over, and its credential was for that one apply; plan again", run.id)
-        }),
+        purpose: None,
+        lapse,
         mandate: Some(Mandate { run_id: run.id, plan_id: run.plan_id, path: run.path }),
     }))
 }
@@ -104,7 +124,7 @@ pub async fn redeem(app: &App, actor: &Actor, request: Redeem) -> Result<RunCred
     let (path, operation) = (&record.path, plans::apply_operation(app, &record.path));
     perform(app, actor, operation, Scope::Path(path), async {
         let mut db = app.store.read().await?;
-        let plan = record.describe(app, &mut db).await?;
+        let plan = record.describe_to(app, &mut db, actor).await?;
         plans::require_ready(app, &mut db, actor, &plan).await?;
         drop(db);
         let problem = if record.is_edit {
@@ -140,7 +160,7 @@ pub async fn register(
 ) -> Result<(Mandate, String)> {
     let (run_id, token) = (random_hex::<8>()?, format!("{TOKEN_PREFIX}{}", random_hex::<32>()?));
     let (issuer, claims) = match &actor.basis {
-        Basis::Claims { issuer, claims, .. } => {
+        Basis::Claims { issuer, claims } => {
             (Some(issuer.clone()), Some(serde_json::to_string(claims)?))
         }
         Basis::Token { .. } => (None, None),
@@ -155,6 +175,9 @@ pub async fn register(
         provenance: &actor.provenance,
         issuer: &issuer,
         claims: &claims,
+        // A credential's own end moves with its heartbeats, so it is looked up each time.
+        parent: actor.purpose.map(|_| actor.credential.as_str()),
+        session_ends_at: actor.expires_at.filter(|_| actor.purpose.is_none()),
         created_at: Time::now(),
         lock_by: Time::now().plus(TIME_TO_LOCK),
         base_version: plan.base_version,

@@ -12,6 +12,7 @@ use crate::identity::Actor;
 use crate::plans::review::Details;
 use crate::plans::{self, Record};
 use crate::policy::{Operation, Scope, granted, perform};
+use crate::secrets::{masking, sources};
 use crate::states::State;
 use crate::states::holds::Intent;
 use crate::store::{Transaction, change, sql};
@@ -25,7 +26,7 @@ pub async fn require_startable(
     state: &State,
     intent: Intent,
 ) -> Result<()> {
-    let plan = Record::load(tx, &mandate.plan_id).await?.describe(app, tx).await?;
+    let plan = Record::load(tx, &mandate.plan_id).await?.describe_to(app, tx, actor).await?;
     let may_apply =
         granted(&actor.grants, plans::apply_operation(app, &state.path), Scope::Path(&state.path));
     let refusal = match plans::require_ready(app, tx, actor, &plan).await {
@@ -97,6 +98,9 @@ pub async fn start(
         .await?
         .ok_or_else(|| Error::fault("an open plan has no details"))?;
     set_report(app, tx, run_id, &details.unwritten).await?;
+    // Only now, or a plan that nobody approves could have values hidden from every later review.
+    masking::remember(app, tx, path, details.marked).await?;
+    sources::add(tx, path, &record.facts(app)?.secret_sources).await?;
     let approvers: Vec<String> = approvals.into_iter().map(|approval| approval.approver).collect();
     let event =
         NewEvent::new(actor, Operation::StartRun).path(path).with("plan_id", plan_id.as_str());
@@ -180,7 +184,7 @@ pub async fn finish(app: &App, actor: &Actor, exit_code: u8) -> Result<FinishedR
             find(tx, &run_id).await
         });
         match run.await? {
-            Some(run) => Ok(FinishedRun { run: Some(list::record(app, run).await?) }),
+            Some(run) => Ok(FinishedRun { run: Some(list::record(app, actor, run).await?) }),
             None => Ok(FinishedRun { run: None }),
         }
     })

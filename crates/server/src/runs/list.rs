@@ -2,8 +2,6 @@
 
 use statekeep_api::{GlobQuery, Paging, Remark, Run, RunPage, RunRecord, StatePath};
 use statekeep_formats::conformance::{self, Judgement};
-use statekeep_scan::Scanner;
-use statekeep_scan::mask::Masker;
 
 use super::{find, report, select};
 use crate::app::App;
@@ -12,7 +10,7 @@ use crate::identity::Actor;
 use crate::paging::{self, Listed, OnPath};
 use crate::plans::Record;
 use crate::policy::{Operation, Scope, perform};
-use crate::secrets::{self, known::Known};
+use crate::secrets::Masking;
 use crate::store::{Single, sql};
 use crate::text::tidy;
 
@@ -43,14 +41,15 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<RunRecord> {
     perform(app, actor, Operation::ListRuns, Scope::of_list(path.as_ref()), async {
         let absent =
             || Error::not_found(format!("there is no run {}; see `statekeep runs list`", tidy(id)));
-        record(app, run.ok_or_else(absent)?).await
+        record(app, actor, run.ok_or_else(absent)?).await
     })
     .await
 }
 
-pub async fn record(app: &App, run: Run) -> Result<RunRecord> {
+pub async fn record(app: &App, viewer: &Actor, run: Run) -> Result<RunRecord> {
     let mut db = app.store.read().await?;
-    let mut plan = Record::load(&mut db, &run.plan_id).await?.describe(app, &mut db).await?;
+    let mut plan =
+        Record::load(&mut db, &run.plan_id).await?.describe_to(app, &mut db, viewer).await?;
     plan.approvals.retain(|approval| approval.used_by.as_ref() == Some(&run.id));
     let Judgement { violations, warnings, pending, unmoved } =
         report(app, &mut db, &run.id).await?;
@@ -59,11 +58,11 @@ pub async fn record(app: &App, run: Run) -> Result<RunRecord> {
     let quarantined = query.bind(&run.path).bind(&run.id).all(&mut db).await?;
     drop(db);
     // An instance's key can be a secret, and one that the plan did not have.
-    if !violations.is_empty() {
-        secrets::scan_pending(app, &run.path).await?;
-    }
-    let known = Known::on(app, &run.path).await?;
-    let masker = Masker::new(&Scanner { known: Some(&known), ..Scanner::new(&app.catalog) }, &[]);
+    let masking = match violations.is_empty() {
+        true => Masking::as_scanned(app, &run.path).await?,
+        false => Masking::of(app, &run.path).await?,
+    };
+    let masker = masking.masker(&[]);
     let shown = |remarks: Vec<conformance::Remark>| {
         let one = |it: conformance::Remark| Remark {
             address: masker.name(&it.address),

@@ -36,7 +36,7 @@ pub async fn set_hold(
                 holds::lift(tx, &path, holds::EVICTING).await?;
             }
             tx.record(NewEvent::new(&actor, Operation::Evict).path(&path).with("hold", hold));
-            overview::describe(&app, tx, &path).await
+            overview::describe(&app, tx, &actor, &path).await
         })
         .await
     })

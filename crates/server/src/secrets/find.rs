@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use statekeep_api::{FoundSecrets, StatePath};
 use statekeep_scan::Scanner;
 
+use super::guesses;
 use super::inventory::Inventory;
 use super::scan_pending;
 use crate::app::App;
@@ -49,14 +50,18 @@ pub async fn find(app: &App, actor: &Actor, value: String) -> Result<FoundSecret
                 ),
             ));
         }
+        let charge = guesses::charge(app, actor, wanted.len()).await?;
         let pending = sql("SELECT subject AS value FROM jobs WHERE kind = $1").bind(jobs::SCAN);
         for path in permitted(app, actor, operation, pending).await? {
             scan_pending(app, &path).await?;
         }
-        let (mut paths, mut secrets) = (BTreeSet::new(), Vec::new());
+        let (mut paths, mut secrets, mut right) = (BTreeSet::new(), Vec::new(), 0);
         for fingerprint in &wanted {
-            paths.extend(permitted(app, actor, operation, paths_holding(fingerprint)).await?);
+            let holders = permitted(app, actor, operation, paths_holding(fingerprint)).await?;
+            right += usize::from(!holders.is_empty());
+            paths.extend(holders);
         }
+        let misses = charge.settle(app, actor, right).await?;
         for path in paths {
             secrets.extend(
                 Inventory::take(app, &path)
@@ -68,7 +73,11 @@ pub async fn find(app: &App, actor: &Actor, value: String) -> Result<FoundSecret
         let unscanned = permitted(app, actor, operation, incomplete).await?.len() as i64;
         let found: Vec<String> =
             secrets.iter().map(|secret| format!("{}:{}", secret.path, secret.id)).collect();
-        audit::record(app, NewEvent::new(actor, operation).with("found", found)).await?;
+        audit::record(
+            app,
+            NewEvent::new(actor, operation).with("found", found).with("misses", misses),
+        )
+        .await?;
         Ok(FoundSecrets { secrets, unscanned })
     })
     .await

@@ -7,12 +7,15 @@ use statekeep_api::{
     Unscanned,
 };
 use statekeep_formats::entry::Entry;
+use statekeep_scan::Finding;
+use statekeep_scan::mask::Masker;
 use statekeep_scan::search_json;
 use statekeep_seal::Shelf;
 
+use super::Masking;
 use super::known::{Known, id_of};
+use super::read;
 use super::report::{Reach, Report, Sighting, unscanned};
-use super::{read, scan_pending};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Actor;
@@ -23,6 +26,8 @@ use crate::states::State;
 
 pub const LIVE: &str = "live";
 pub const PURGED: &str = "purged";
+/// Not live, but in a refused write that may yet become the current version.
+pub const QUARANTINED: &str = "quarantined";
 pub const RETIRED: &str = "retired";
 const UNKNOWN: &str = "unknown";
 
@@ -33,10 +38,15 @@ pub struct Inventory {
     pub unscanned: Vec<Unscanned>,
 }
 
+/// A finding, and the versions and writes in which it was made.
+type Sighted = (Finding, Vec<(Shelf, i64)>);
+
 pub struct Gathered {
     pub secret: Secret,
     /// Where it was seen, and until when it was there.
     pub seen: Vec<(Shelf, i64, Reach, Option<Time>)>,
+    /// By address and attribute, as each scan masked them.
+    places: BTreeMap<(String, String), Sighted>,
 }
 
 impl Inventory {
@@ -44,12 +54,14 @@ impl Inventory {
     pub async fn take(app: &App, path: &StatePath) -> Result<Self> {
         // Read before the scan, so that its head has been scanned.
         let state = State::require(&mut app.store.read().await?, path).await?;
-        scan_pending(app, path).await?;
+        let masking = Masking::of(app, path).await?;
         let places = Place::all(&mut app.store.read().await?, &state).await?;
         let stored: HashSet<(Shelf, i64)> =
             places.iter().map(|place| (place.shelf, place.number)).collect();
         let (mut secrets, mut gaps, mut head_is_read) = (BTreeMap::new(), Vec::new(), true);
-        for report in Report::all(app, path).await? {
+        let reports = Report::all(app, path).await?;
+        let masker = masking.masker(&[]);
+        for report in reports {
             let (shelf, number, report) = report?;
             let is_head = (shelf, Some(number)) == (Shelf::Version, state.head);
             head_is_read &= !is_head || report.unread.is_empty() || !report.sightings.is_empty();
@@ -60,18 +72,24 @@ impl Inventory {
                     .unread
                     .into_iter()
                     .filter(|_| is_stored)
-                    .map(|cause| unscanned(place, cause)),
+                    .map(|cause| unscanned(place, masker.name(&cause).to_string())),
             );
             for (fingerprint, sighting) in report.sightings {
                 let id = id_of(&fingerprint).to_owned();
                 let gathered: &mut Gathered =
                     secrets.entry(fingerprint).or_insert_with(|| Gathered::new(id, path));
                 if is_stored && sighting.purged_at.is_none() && gathered.secret.status != LIVE {
-                    gathered.secret.status = if is_head { LIVE } else { RETIRED }.into();
+                    gathered.secret.status = match shelf {
+                        _ if is_head => LIVE,
+                        Shelf::Quarantined => QUARANTINED,
+                        _ => RETIRED,
+                    }
+                    .into();
                 }
                 gathered.add(shelf, number, sighting);
             }
         }
+        secrets.values_mut().for_each(|gathered| gathered.show_places(&masker));
         for Gathered { secret, .. } in
             secrets.values_mut().filter(|it| !head_is_read && it.secret.status == RETIRED)
         {
@@ -80,43 +98,62 @@ impl Inventory {
         Ok(Self { state, secrets, unscanned: gaps })
     }
 
-    /// The fingerprints in the current version, by its scan and by a fresh search: a secret may
-    /// have become known since.
-    pub async fn live(&self, app: &App) -> Result<BTreeSet<String>> {
-        let Some(number) = self.state.versions().next_back() else { return Ok(BTreeSet::new()) };
+    /// The path's secrets that a fresh search finds there, since some may have become known after
+    /// its scan. The inner error says why it cannot be read.
+    async fn search(
+        &self,
+        app: &App,
+        place: Place<'_>,
+    ) -> Result<Result<BTreeSet<String>, String>> {
         let known = Known::on(app, &self.state.path).await?;
         let search = move |text: &str, _: &[Entry]| {
             let mut found = BTreeSet::new();
             search_json(text, &known, &mut |secret| found.extend(known.recognise(secret)));
             found
         };
+        read(app, place, search).await
+    }
+
+    fn with_status(&self, status: &str) -> impl Iterator<Item = String> {
+        let found = self.secrets.iter().filter(move |(_, it)| it.secret.status == status);
+        found.map(|(fingerprint, _)| fingerprint.clone())
+    }
+
+    /// The fingerprints in pending quarantined writes. A purge alters none that it cannot read.
+    pub async fn quarantined(&self, app: &App) -> Result<BTreeSet<String>> {
+        let mut found: BTreeSet<String> = self.with_status(QUARANTINED).collect();
+        let writes = Place::quarantined(&mut app.store.read().await?, &self.state).await?;
+        for place in writes {
+            found.extend(self.search(app, place).await?.unwrap_or_default());
+        }
+        Ok(found)
+    }
+
+    /// The fingerprints in the current version.
+    pub async fn live(&self, app: &App) -> Result<BTreeSet<String>> {
+        let Some(number) = self.state.versions().next_back() else { return Ok(BTreeSet::new()) };
         let place = Place { state: &self.state, shelf: Shelf::Version, number };
-        let mut live = read(app, place, search).await?.map_err(|cause| {
+        let mut live = self.search(app, place).await?.map_err(|cause| {
             let message = format!("the current version of {} cannot be read, so no secret is known to have left it: {cause}", self.state.path);
             Error::conflict("unreadable", message)
         })?;
-        live.extend(
-            self.secrets
-                .iter()
-                .filter(|(_, it)| it.secret.status == LIVE)
-                .map(|(fingerprint, _)| fingerprint.clone()),
-        );
+        live.extend(self.with_status(LIVE));
         Ok(live)
     }
 
-    /// The fingerprints that a request names.
+    /// The fingerprints that a request names. With ids, `retired` narrows those.
     pub fn select(
         &self,
         selection: &Selection,
         live: &BTreeSet<String>,
     ) -> Result<BTreeSet<String>> {
-        if selection.retired != selection.secrets.is_empty() {
+        if !selection.retired && selection.secrets.is_empty() {
             return Err(Error::invalid(
                 "bad_selection",
-                "choose either the retired secrets, or some by id",
+                "choose the retired secrets, or some by id",
             ));
         }
-        if selection.retired {
+        if selection.secrets.is_empty() {
             return Ok(self
                 .secrets
                 .keys()
@@ -166,35 +203,34 @@ impl Gathered {
             quarantined,
             readers: None,
         };
-        Self { secret, seen: Vec::new() }
+        Self { secret, seen: Vec::new(), places: BTreeMap::new() }
     }
 
     fn add(&mut self, shelf: Shelf, number: i64, sighting: Sighting) {
-        let note = |versions: &mut Vec<i64>, quarantined: &mut Vec<i64>| {
-            if shelf == Shelf::Version { versions } else { quarantined }.push(number);
-        };
-        let Secret { places, versions, quarantined, .. } = &mut self.secret;
-        note(versions, quarantined);
+        let Secret { versions, quarantined, .. } = &mut self.secret;
+        if shelf == Shelf::Version { versions } else { quarantined }.push(number);
         self.seen.push((shelf, number, sighting.reach, sighting.purged_at));
-        let mut by_place: BTreeMap<_, _> = places
-            .drain(..)
-            .map(|place| ((place.address.clone(), place.attribute.clone()), place))
-            .collect();
         for found in sighting.places {
-            let place = by_place
-                .entry((found.address.clone(), found.attribute.clone()))
-                .or_insert_with(|| SecretPlace {
-                    address: found.address,
-                    attribute: found.attribute,
-                    rule: found.rule.to_string(),
-                    confidence: found.confidence.to_string(),
-                    remedy: found.remedy.to_string(),
-                    versions: Vec::new(),
-                    quarantined: Vec::new(),
-                });
-            note(&mut place.versions, &mut place.quarantined);
+            let key = (found.address.clone(), found.attribute.clone());
+            self.places.entry(key).or_insert((found, Vec::new())).1.push((shelf, number));
         }
-        *places = by_place.into_values().collect();
+    }
+
+    /// A key in an address may have turned out to be a secret since its scan.
+    fn show_places(&mut self, masker: &Masker) {
+        let show = |(found, seen): Sighted| {
+            let on = |shelf| seen.iter().filter(|it| it.0 == shelf).map(|it| it.1).collect();
+            SecretPlace {
+                address: masker.name(&found.address),
+                attribute: masker.path(&found.attribute),
+                rule: found.rule.to_string(),
+                confidence: found.confidence.to_string(),
+                remedy: found.remedy.to_string(),
+                versions: on(Shelf::Version),
+                quarantined: on(Shelf::Quarantined),
+            }
+        };
+        self.secret.places = std::mem::take(&mut self.places).into_values().map(show).collect();
     }
 }
 

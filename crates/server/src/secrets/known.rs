@@ -18,10 +18,22 @@ pub fn id_of(fingerprint: &str) -> &str {
     fingerprint.get(..ID_LENGTH).unwrap_or(fingerprint)
 }
 
-#[derive(Serialize, Deserialize)]
-struct Needle {
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Needle {
     tag: u16,
     length: usize,
+}
+
+impl Needle {
+    /// `None` for a value that is too short to have a tag.
+    pub fn of(app: &App, value: &str) -> Option<Self> {
+        let tag = app.keys.fingerprints.tag(*value.as_bytes().first_chunk()?);
+        Some(Self { tag, length: value.len() })
+    }
+
+    pub fn seal(app: &App, needle: Option<Self>, fingerprint: &str) -> Result<Vec<u8>> {
+        Ok(app.keys.fingerprints.seal(&serde_json::to_vec(&needle)?, &context(fingerprint))?)
+    }
 }
 
 struct Row {
@@ -33,7 +45,7 @@ from_row!(Row { fingerprint, needle });
 
 pub struct Known {
     app: App,
-    fingerprints: HashSet<String>,
+    pub(super) fingerprints: HashSet<String>,
     has_tag: Vec<bool>,
     lengths: HashMap<u16, BTreeSet<usize>>,
 }
@@ -49,11 +61,9 @@ pub(super) fn remember(
     fingerprint: &str,
     secret: &str,
 ) -> Result<Sql> {
-    let key = &app.keys.fingerprints;
     // A plain word is recognised where the detector finds it, but not looked for elsewhere.
-    let start = secret.as_bytes().first_chunk().filter(|_| is_distinctive(secret));
-    let needle = start.map(|start| Needle { tag: key.tag(*start), length: secret.len() });
-    let sealed = key.seal(&serde_json::to_vec(&needle)?, &context(fingerprint))?;
+    let needle = Needle::of(app, secret).filter(|_| is_distinctive(secret));
+    let sealed = Needle::seal(app, needle, fingerprint)?;
     Ok(insert("secrets", columns! { path: path, fingerprint: fingerprint, needle: sealed })
         .push("ON CONFLICT DO NOTHING"))
 }
@@ -84,22 +94,35 @@ impl Known {
         let query = sql("SELECT * FROM secrets WHERE path = $1")
             .bind(path)
             .with("AND purged_at >= ?", purged_since);
-        let rows: Vec<Row> = query.all(&mut app.store.read().await?).await?;
+        let mut known = Self::empty(app);
+        known.add(path, query, keep).await.map(|()| known)
+    }
+
+    pub(super) fn empty(app: &App) -> Self {
         let (fingerprints, lengths) = Default::default();
-        let mut known =
-            Self { app: app.clone(), fingerprints, has_tag: vec![false; 1 << 16], lengths };
+        Self { app: app.clone(), fingerprints, has_tag: vec![false; 1 << 16], lengths }
+    }
+
+    /// Adds the path's rows that `query` gives, each a fingerprint with its needle.
+    pub(super) async fn add(
+        &mut self,
+        path: &StatePath,
+        query: Sql,
+        keep: impl Fn(&String) -> bool,
+    ) -> Result<()> {
+        let rows: Vec<Row> = query.all(&mut self.app.store.read().await?).await?;
         for Row { fingerprint, needle } in rows.into_iter().filter(|row| keep(&row.fingerprint)) {
-            let needle = app.keys.fingerprints.unseal(&needle, &context(&fingerprint));
+            let needle = self.app.keys.fingerprints.unseal(&needle, &context(&fingerprint));
             let needle = needle.map_err(|cause| {
                 Error::damaged(format!("the record of a secret of {path}"), cause)
             })?;
             if let Some(Needle { tag, length }) = serde_json::from_slice(&needle)? {
-                known.has_tag[usize::from(tag)] = true;
-                known.lengths.entry(tag).or_default().insert(length);
+                self.has_tag[usize::from(tag)] = true;
+                self.lengths.entry(tag).or_default().insert(length);
             }
-            known.fingerprints.insert(fingerprint);
+            self.fingerprints.insert(fingerprint);
         }
-        Ok(known)
+        Ok(())
     }
 
     pub(super) fn count(&self) -> usize {

@@ -4,12 +4,16 @@
 pub mod eviction;
 pub mod exposure;
 pub mod find;
+mod guesses;
 pub mod inventory;
 pub mod known;
+pub mod masking;
 pub mod prove;
 pub mod purge;
 mod report;
 mod scan;
+pub mod sources;
 pub mod tally;
 
-pub use scan::{read, scan_pending, scan_soon};
+pub use masking::Masking;
+pub use scan::{read, scan_pending, scan_soon, skip_next_scan};

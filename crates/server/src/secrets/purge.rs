@@ -23,6 +23,8 @@ use crate::identity::Actor;
 use crate::keys::content::{Place, Sealed};
 use crate::keys::replace::replace_state_key;
 use crate::policy::{Operation, Scope, perform};
+use crate::states::holds::Intent;
+use crate::states::quarantine;
 use crate::states::{State, check_reason, head};
 use crate::store::{Connection, Single, Transaction, change, columns, insert, sql};
 use crate::{jobs, locks, plans};
@@ -35,9 +37,16 @@ pub async fn purge(
     let path = &selection.path;
     perform(app, actor, Operation::Purge, Scope::Path(path), async {
         check_reason(&reason)?;
+        let writes = quarantine::last_id(&mut app.store.read().await?, path).await?;
         let inventory = Inventory::take(app, path).await?;
         let live = inventory.live(app).await?;
-        let doomed = inventory.select(&selection, &live)?;
+        let mut doomed = inventory.select(&selection, &live)?;
+        // A refused write may hold the only copy of a secret that is in use.
+        let mut kept = BTreeSet::new();
+        if selection.retired {
+            kept = &inventory.quarantined(app).await? & &doomed;
+            doomed = &doomed - &kept;
+        }
         if let Some(fingerprint) = doomed.intersection(&live).next() {
             let message = format!(
                 "secret {} is still in the current version of {path}; evict or rotate it first",
@@ -49,18 +58,20 @@ pub async fn purge(
         let mut rewritten = 0;
         if !dry_run && !doomed.is_empty() {
             let _alone = app.purging.lock().await;
-            begin(app, actor, &inventory.state, doomed, reason).await?;
+            begin(app, actor, (&inventory.state, writes), doomed, reason).await?;
             rewritten = finish(app, path).await?;
         }
-        Ok(Purged { path: path.clone(), secrets, rewritten, unscanned: inventory.unscanned })
+        let kept = inventory.describe(|fingerprint, _| kept.contains(fingerprint));
+        Ok(Purged { path: path.clone(), secrets, kept, rewritten, unscanned: inventory.unscanned })
     })
     .await
 }
 
+/// `seen` and `last_write` are the state and its latest quarantined write when `doomed` was chosen.
 async fn begin(
     app: &App,
     actor: &Actor,
-    seen: &State,
+    (seen, last_write): (&State, i64),
     doomed: BTreeSet<String>,
     reason: String,
 ) -> Result<()> {
@@ -68,6 +79,14 @@ async fn begin(
     change!(app.store, path, [actor, path], |tx| {
         // A newer version might hold one of the secrets again.
         head::require_unmoved(&lock(tx, &path).await?, Some(seen_head))?;
+        if quarantine::last_id(tx, &path).await? != last_write {
+            let message = format!("a write to {path} was quarantined meanwhile; nothing was changed, so look and try again");
+            return Err(Error::conflict("moved", message));
+        }
+        // So might the next write of an apply that is under way.
+        if locks::held(tx, &path).await?.is_some_and(|lock| Intent::of(&lock.operation) != Intent::Read) {
+            locks::require_none(tx, &path).await?;
+        }
         // A plan holds the state and its variables, so none is kept.
         plans::void(tx, &path, "secrets were purged from the path").await?;
         if !plans::stored(tx, &path).await?.is_empty() {
@@ -116,7 +135,10 @@ async fn finish(app: &App, path: &StatePath) -> Result<i64> {
     let Some(since) = started(&mut db, path).await? else { return Ok(0) };
     let latest = latest_mark(&mut db, path).await?;
     let state = State::require(&mut db, path).await?;
-    let places = Place::all(&mut db, &state).await?;
+    let mut places = Place::all(&mut db, &state).await?;
+    // Nobody has chosen to cut anything out of a write that was refused after the purge began.
+    let later = quarantine::received_after(&mut db, path, latest.unwrap_or(since)).await?;
+    places.retain(|place| place.shelf != Shelf::Quarantined || !later.contains(&place.number));
     drop(db);
     let (doomed, mut rewritten) = (Arc::new(Known::being_purged(app, path, since).await?), 0);
     for place in places

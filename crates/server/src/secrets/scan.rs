@@ -11,7 +11,9 @@ use statekeep_scan::{Scanner, Series};
 use statekeep_seal::Shelf;
 
 use super::known::{Known, remember};
+use super::masking::{self, MarkedValue, Masking};
 use super::report::{Reach, Report};
+use super::sources::{self, Readable};
 use super::tally;
 use crate::app::App;
 use crate::audit::NewEvent;
@@ -35,7 +37,9 @@ async fn pending<'s>(db: &mut Connection, state: &'s State) -> Result<Vec<Place<
     let last =
         sql("SELECT coalesce(max(number), 0) AS value FROM scans WHERE path = $1 AND shelf = $2");
     let Single::<i64>(last) = last.bind(&state.path).bind(Shelf::Version.name()).one(db).await?;
-    let versions = (last + 1).max(state.first_version)..=state.head.unwrap_or(0);
+    let head = state.head.unwrap_or(0);
+    let next = if state.needs_rescan { head.min(last + 1) } else { last + 1 };
+    let versions = next.max(state.first_version)..=head;
     let writes = sql("SELECT id AS value FROM quarantine q WHERE path = $1 AND status = 'pending'
         AND NOT EXISTS (SELECT 1 FROM scans WHERE path = $1 AND shelf = $2 AND number = q.id) ORDER BY id");
     let writes = writes.bind(&state.path).bind(Shelf::Quarantined.name()).all(db).await?;
@@ -52,8 +56,11 @@ struct Scanned {
     report: Report,
     /// They record the secrets that are new.
     statements: Vec<Sql>,
+    marked: Vec<MarkedValue>,
     /// `None` if it could not be read.
     upstreams: Option<BTreeSet<StatePath>>,
+    /// The upstreams whose secrets its author could read.
+    sources: BTreeSet<StatePath>,
 }
 
 /// Oldest first, so that each scan knows the secrets of those before it.
@@ -62,43 +69,74 @@ pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
     let Some(state) = State::find(&mut db, path).await? else { return Ok(()) };
     let places = pending(&mut db, &state).await?;
     drop(db);
+    if places.is_empty() {
+        return Ok(());
+    }
     let (mut series, mut expected) = (Series::default(), 0);
+    let masking = std::sync::Arc::new(Masking::as_scanned(app, path).await?);
+    let mut open_outputs = BTreeSet::new();
     for place in places {
         let known = Known::on(app, path).await?;
         // Another scan has found a secret, of which the series has seen no copies.
         let mut carried =
             Some(take(&mut series)).filter(|_| known.count() == expected).unwrap_or_default();
         expected = known.count();
-        let (shared, owned_path) = (app.clone(), path.clone());
+        let (shared, owned_path, hidden) = (app.clone(), path.clone(), masking.clone());
         let look = move |text: &str, entries: &[Entry]| {
-            (scan(&shared, &owned_path, &known, &mut carried, text, entries), carried)
+            (scan(&shared, &owned_path, (&known, &hidden), &mut carried, text, entries), carried)
         };
-        let scanned = match read(app, place, look).await? {
+        let mut scanned = match read(app, place, look).await? {
             Ok((scanned, carried)) => {
                 series = carried;
                 scanned?
             }
-            Err(cause) => Scanned {
-                report: Report { unread: vec![cause], ..Report::default() },
-                ..Scanned::default()
-            },
+            Err(cause) => Scanned::unread(cause),
         };
         expected += scanned.statements.len();
+        let named = scanned.upstreams.clone().unwrap_or_default();
+        let mut readable = Readable::by_author(app, place, &named).await?;
+        readable.open_outputs.retain(|upstream| open_outputs.insert(upstream.clone()));
+        let handed_on = readable.in_open_outputs(app).await?;
+        scanned.marked.extend(masking.unremembered(handed_on.iter().map(String::as_str)));
+        scanned.sources = readable.secrets;
         store(app, place, scanned).await?;
     }
     Ok(())
 }
 
+/// Marks what would be scanned next as not scanned, since trying has killed the server.
+pub async fn skip_next_scan(app: &App, path: &StatePath) -> Result<()> {
+    let Some(state) = State::find(&mut app.store.read().await?, path).await? else { return Ok(()) };
+    let places = pending(&mut app.store.read().await?, &state).await?;
+    let Some(place) = places.into_iter().next() else { return Ok(()) };
+    store(app, place, Scanned::unread("the server died each time that it was scanned".into())).await
+}
+
+impl Scanned {
+    fn unread(cause: String) -> Self {
+        Self { report: Report { unread: vec![cause], ..Report::default() }, ..Self::default() }
+    }
+}
+
 async fn store(
     app: &App,
     place: Place<'_>,
-    Scanned { report, statements, upstreams }: Scanned,
+    Scanned { report, statements, marked, upstreams, sources }: Scanned,
 ) -> Result<()> {
     let (path, record) =
         (&place.state.path, report.insert(app, place)?.push("ON CONFLICT DO NOTHING"));
     let (version, quarantine_id) = place.numbers();
-    change!(app.store, path, [path], |tx| {
+    let ends_rescan = place.state.needs_rescan && version == place.state.head;
+    change!(app.store, path, [app, path], |tx| {
         State::lock(tx, &path).await?;
+        masking::remember(&app, tx, &path, marked).await?;
+        sources::add(tx, &path, &sources).await?;
+        if ends_rescan {
+            sql("UPDATE states SET needs_rescan = FALSE WHERE path = $1")
+                .bind(&path)
+                .execute(tx)
+                .await?;
+        }
         let mut new = 0;
         for statement in statements {
             new += statement.execute(tx).await?;
@@ -162,7 +200,7 @@ pub async fn read<T: Send + 'static>(
 fn scan(
     app: &App,
     path: &StatePath,
-    known: &Known,
+    (known, masking): (&Known, &Masking),
     series: &mut Series,
     text: &str,
     all: &[Entry],
@@ -185,5 +223,7 @@ fn scan(
     }
     report.unread =
         scan.unread.iter().map(|unread| format!("{}: {}", unread.address, unread.cause)).collect();
-    Ok(Scanned { report, statements, upstreams: Some(upstreams_in(text, all)) })
+    let marked = masking.unremembered(masking.masker_after(&entries, &scan).marked_values());
+    let upstreams = Some(upstreams_in(text, all));
+    Ok(Scanned { report, statements, marked, upstreams, sources: BTreeSet::new() })
 }

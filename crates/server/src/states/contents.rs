@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use statekeep_api::Masked;
 use statekeep_api::{Change, Match, StatePath};
 use statekeep_formats::diff::RawChange;
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::state::{self, NotAState};
-use statekeep_scan::Scanner;
-use statekeep_scan::mask::Masker;
 use statekeep_seal::Shelf;
 
 use super::State;
-use super::masked::{self, known_secrets};
+use super::masked;
 use crate::app::App;
 use crate::audit::{self, NewEvent};
 use crate::error::Result;
@@ -19,25 +18,26 @@ use crate::identity::Actor;
 use crate::keys::content::Place;
 use crate::policy::{Operation, Scope, perform};
 use crate::secrets;
+use crate::secrets::Masking;
 
 pub struct Contents {
     pub resources: Vec<Match>,
     pub outputs: Vec<Change>,
     /// How many instances each manages.
-    pub providers: BTreeMap<String, usize>,
+    pub providers: BTreeMap<Masked, usize>,
     /// Of each block of the configuration.
-    pub dependencies: BTreeMap<String, BTreeSet<String>>,
+    pub dependencies: BTreeMap<Masked, BTreeSet<Masked>>,
 }
 
 fn describe(
-    scanner: &Scanner,
+    masking: &Masking,
     path: &StatePath,
     text: &str,
     entries: &[Entry],
 ) -> Result<Contents, NotAState> {
-    let masker = Masker::new(scanner, &[entries]);
-    let mut resources: Vec<Match> = masked::resources(path, entries).collect();
-    resources.iter_mut().for_each(|found| masked::mask_match(&masker, found));
+    let masker = masking.masker(&[entries]);
+    let resources =
+        masked::resources(entries).map(|it| masked::masked_match(&masker, path, it)).collect();
     let output = |entry| {
         let entry: &Entry = entry;
         Ok(masked::shown(masker.change(RawChange::of(&entry.address, None, Some(entry))?)))
@@ -59,11 +59,9 @@ pub async fn of(app: &App, actor: &Actor, path: &StatePath) -> Result<Result<Con
     perform(app, actor, Operation::Inspect, Scope::Path(path), async {
         let state = State::require(&mut app.store.read().await?, path).await?;
         let number = state.head.ok_or_else(|| State::absent(path))?;
-        let (shared, known, owned_path) =
-            (app.clone(), known_secrets(app, path).await?, path.clone());
+        let (masking, owned_path) = (Masking::of(app, path).await?, path.clone());
         let look = move |text: &str, entries: &[Entry]| {
-            let scanner = Scanner { known: Some(&known), ..Scanner::new(&shared.catalog) };
-            describe(&scanner, &owned_path, text, entries).map_err(|cause| cause.to_string())
+            describe(&masking, &owned_path, text, entries).map_err(|cause| cause.to_string())
         };
         let contents =
             secrets::read(app, Place { state: &state, shelf: Shelf::Version, number }, look)

@@ -2,6 +2,7 @@
 
 use statekeep_api::{AcceptState, Status};
 
+use super::separation;
 use super::{State, check_reason, head, holds, overview};
 use crate::app::App;
 use crate::audit::NewEvent;
@@ -25,11 +26,14 @@ pub async fn accept(app: &App, actor: &Actor, request: AcceptState) -> Result<St
                 locks::require_none(tx, &path).await?;
             }
             if holds::lift(tx, &path, holds::FROZEN).await? {
+                if let Some(run) = &run {
+                    separation::require_other_than_applier(&app, &actor, run)?;
+                }
                 let event =
                     NewEvent::new(&actor, Operation::AcceptState).path(&path).version(state.head);
                 tx.record(event.with("reason", reason).with("run_id", run.map(|run| run.id)));
             }
-            overview::describe(&app, tx, &path).await
+            overview::describe(&app, tx, &actor, &path).await
         })
         .await
     })

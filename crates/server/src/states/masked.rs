@@ -8,7 +8,6 @@ use statekeep_api::{
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::state::{self, NotAState};
 use statekeep_formats::tree::Step;
-use statekeep_scan::Scanner;
 use statekeep_scan::mask::{self, Masker};
 use statekeep_seal::Shelf;
 
@@ -20,15 +19,10 @@ use crate::identity::Actor;
 use crate::keys::content::Place;
 use crate::paging::{self, Rows};
 use crate::policy::{Operation, Scope, perform};
-use crate::secrets::{self, known::Known};
+use crate::secrets::Masking;
+use crate::secrets::{self};
 
 const EMPTY_STATE: &[u8] = br#"{"version":4}"#;
-
-/// What other versions have shown to be secret is masked too.
-pub(super) async fn known_secrets(app: &App, path: &StatePath) -> Result<Known> {
-    secrets::scan_pending(app, path).await?;
-    Known::on(app, path).await
-}
 
 pub fn shown(mask::Change { address, action, attributes }: mask::Change) -> Change {
     let attribute =
@@ -55,16 +49,13 @@ pub async fn diff(
         } else {
             versions::open(app, &state, from).await?
         };
-        let (shared, known) = (app.clone(), known_secrets(app, &path).await?);
+        let masking = Masking::of(app, &path).await?;
         let compare = move || {
             let entries = |content| {
                 state::entries(std::str::from_utf8(content).map_err(|_| NotAState::NotAnObject)?)
             };
-            mask::diff(
-                &Scanner { known: Some(&known), ..Scanner::new(&shared.catalog) },
-                &entries(&before)?,
-                &entries(&after)?,
-            )
+            let (before, after) = (entries(&before)?, entries(&after)?);
+            masking.masker(&[&before, &after]).diff(&before, &after)
         };
         let changes = tokio::task::spawn_blocking(compare).await?.map_err(|cause| {
             Error::conflict(
@@ -82,53 +73,55 @@ pub async fn diff(
     .await
 }
 
-fn fits(query: &SearchQuery, found: &Match) -> bool {
+fn fits(query: &SearchQuery, resource_type: &str, address: &str, id: Option<&str>) -> bool {
     let has = |text: &str, part: &String| text.to_lowercase().contains(&part.to_lowercase());
-    let in_id = |part| found.id.as_ref().is_some_and(|id| has(id, part));
-    query.resource_type.as_ref().is_none_or(|wanted| *wanted == found.resource_type)
-        && query.address.as_ref().is_none_or(|part| has(&found.address, part))
+    let in_id = |part| id.is_some_and(|id| has(id, part));
+    query.resource_type.as_ref().is_none_or(|wanted| wanted == resource_type)
+        && query.address.as_ref().is_none_or(|part| has(address, part))
         && query.id.as_ref().is_none_or(in_id)
-        && query.text.as_ref().is_none_or(|part| has(&found.address, part) || in_id(part))
+        && query.text.as_ref().is_none_or(|part| has(address, part) || in_id(part))
 }
 
-/// Not masked yet.
-pub(super) fn resources(path: &StatePath, entries: &[Entry]) -> impl Iterator<Item = Match> {
-    let describe = |entry: &Entry| {
-        let id = entry
-            .attributes()
-            .ok()
-            .and_then(|attributes| attributes.text_at("id").map(String::from));
-        let id = id.filter(|_| !entry.marks.cover(&[Step::Key("id")]));
-        Match {
-            path: path.clone(),
-            address: entry.address.clone(),
-            resource_type: entry.resource_type.clone(),
-            id,
-        }
+/// Each resource with its id, which is not masked yet.
+pub(super) fn resources<'e, 'a>(
+    entries: &'e [Entry<'a>],
+) -> impl Iterator<Item = (&'e Entry<'a>, Option<String>)> {
+    let with_id = |entry: &'e Entry<'a>| {
+        let attributes = entry.attributes().ok().filter(|_| !entry.marks.cover(&[Step::Key("id")]));
+        (entry, attributes.and_then(|attributes| attributes.text_at("id").map(String::from)))
     };
-    entries.iter().filter(|entry| matches!(entry.kind, Kind::Managed | Kind::Data)).map(describe)
+    entries.iter().filter(|entry| matches!(entry.kind, Kind::Managed | Kind::Data)).map(with_id)
 }
 
-pub(super) fn mask_match(masker: &Masker, found: &mut Match) {
-    found.address = masker.name(&found.address);
-    found.id.take_if(|id| masker.is_secret(id));
+pub(super) fn masked_match(
+    masker: &Masker,
+    path: &StatePath,
+    (entry, id): (&Entry, Option<String>),
+) -> Match {
+    Match {
+        path: path.clone(),
+        address: masker.name(&entry.address),
+        resource_type: entry.resource_type.clone(),
+        id: id.and_then(|id| masker.id(&id)),
+    }
 }
 
 fn search_in(
-    scanner: &Scanner,
+    masking: &Masking,
     path: &StatePath,
     query: &SearchQuery,
     entries: &[Entry],
 ) -> Vec<Match> {
-    let mut matches: Vec<Match> =
-        resources(path, entries).filter(|found| fits(query, found)).collect();
-    if !matches.is_empty() {
-        let masker = Masker::new(scanner, &[entries]);
-        matches.iter_mut().for_each(|found| mask_match(&masker, found));
-        // What matched only inside a secret must not show that it did.
-        matches.retain(|found| fits(query, found));
+    let found: Vec<_> = resources(entries)
+        .filter(|(entry, id)| fits(query, &entry.resource_type, &entry.address, id.as_deref()))
+        .collect();
+    if found.is_empty() {
+        return Vec::new();
     }
-    matches
+    let masker = masking.masker(&[entries]);
+    let masked = found.into_iter().map(|found| masked_match(&masker, path, found));
+    // What matched only inside a secret must not show that it did.
+    masked.filter(|it| fits(query, &it.resource_type, &it.address, it.id.as_deref())).collect()
 }
 
 /// Searches current versions. The query is kept out of the audit log, since it may be a secret.
@@ -143,16 +136,9 @@ pub async fn search(
     let mut states = Vec::new();
     for state in &rows {
         let Some(number) = state.current() else { continue };
-        let (shared, known) = (app.clone(), known_secrets(app, &state.path).await?);
+        let masking = Masking::of(app, &state.path).await?;
         let (path, query) = (state.path.clone(), query.clone());
-        let search = move |_: &str, entries: &[Entry]| {
-            search_in(
-                &Scanner { known: Some(&known), ..Scanner::new(&shared.catalog) },
-                &path,
-                &query,
-                entries,
-            )
-        };
+        let search = move |_: &str, entries: &[Entry]| search_in(&masking, &path, &query, entries);
         states.push(
             match secrets::read(app, Place { state, shelf: Shelf::Version, number }, search).await?
             {

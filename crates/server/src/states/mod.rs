@@ -13,6 +13,7 @@ pub mod preview;
 pub mod quarantine;
 pub mod read;
 pub mod retention;
+mod separation;
 mod state;
 pub mod tree;
 pub mod upstreams;

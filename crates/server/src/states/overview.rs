@@ -57,12 +57,17 @@ pub async fn list(
 /// A path with no state has a status too, with no version.
 pub async fn status(app: &App, actor: &Actor, path: &StatePath) -> Result<Status> {
     perform(app, actor, Operation::Status, Scope::Path(path), async {
-        describe(app, &mut app.store.read().await?, path).await
+        describe(app, &mut app.store.read().await?, actor, path).await
     })
     .await
 }
 
-pub async fn describe(app: &App, db: &mut Connection, path: &StatePath) -> Result<Status> {
+pub async fn describe(
+    app: &App,
+    db: &mut Connection,
+    viewer: &Actor,
+    path: &StatePath,
+) -> Result<Status> {
     let state = State::find(db, path).await?;
     let head = match &state {
         Some(state) => versions::current(db, state).await?.map(|(version, _)| version),
@@ -72,6 +77,12 @@ pub async fn describe(app: &App, db: &mut Connection, path: &StatePath) -> Resul
     let pending =
         sql("SELECT count(*) AS value FROM quarantine WHERE path = $1 AND status = 'pending'");
     let Single(quarantined) = pending.bind(path).one(db).await?;
+    let mut break_glass = break_glass::open(db, Some(path)).await?;
+    for access in break_glass.iter_mut().filter(|it| it.principal != viewer.principal) {
+        access
+            .upstreams
+            .retain(|grant| grant.paths.exact().is_some_and(|it| viewer.has_role_on(&it)));
+    }
     Ok(Status {
         path: path.clone(),
         version: head.as_ref().map(|head| head.version),
@@ -81,7 +92,7 @@ pub async fn describe(app: &App, db: &mut Connection, path: &StatePath) -> Resul
         protected: app.policy.get().protects(path),
         frozen: holds.iter().any(|hold| hold.kind == holds::FROZEN),
         holds,
-        break_glass: break_glass::open(db, Some(path)).await?,
+        break_glass,
         quarantined,
         deleted_at: state.and_then(|state| state.deleted_at),
         last_run: runs::last(db, path).await?,

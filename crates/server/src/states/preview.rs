@@ -4,8 +4,6 @@ use bytes::Bytes;
 use statekeep_api::{ForgottenObject, Preview, StatePath};
 use statekeep_formats::hcl::quote;
 use statekeep_formats::state::{self, Forgotten, Header};
-use statekeep_scan::Scanner;
-use statekeep_scan::mask::Masker;
 use statekeep_scan::redact::PLACEHOLDER;
 use tokio::task::spawn_blocking;
 
@@ -16,6 +14,7 @@ use crate::error::Result;
 use crate::identity::Actor;
 use crate::keys::content::{Upload, not_a_state};
 use crate::policy::{Operation, Scope, perform};
+use crate::secrets::Masking;
 
 pub async fn of_version(
     app: &App,
@@ -72,8 +71,8 @@ async fn preview(
             None => Some(Vec::new()),
             Some((state, number)) => match versions::open(app, state, number).await {
                 Ok(current) => {
-                    let app = app.clone();
-                    spawn_blocking(move || forgotten(&app, &current, &next)).await?
+                    let masking = Masking::of(app, path).await?;
+                    spawn_blocking(move || forgotten(&masking, &current, &next)).await?
                 }
                 // A damaged head is a good reason to restore.
                 Err(error) if error.is_damage() => None,
@@ -91,12 +90,12 @@ async fn preview(
     .await
 }
 
-fn forgotten(app: &App, current: &[u8], next: &[u8]) -> Option<Vec<ForgottenObject>> {
+fn forgotten(masking: &Masking, current: &[u8], next: &[u8]) -> Option<Vec<ForgottenObject>> {
     let entries = |content| state::entries(std::str::from_utf8(content).ok()?).ok();
     let (current, next) = (entries(current)?, entries(next)?);
-    let masker = Masker::new(&Scanner::new(&app.catalog), &[&current, &next]);
+    let masker = masking.masker(&[&current, &next]);
     let describe = |Forgotten { address, id, address_taken }| {
-        let (address, id) = (masker.name(&address), id.filter(|id| !masker.is_secret(id)));
+        let (address, id) = (masker.name(&address), id.and_then(|id| masker.id(&id)));
         let blank =
             || "\"\" # fill in: the state has no id for it, or one that may be a secret".into();
         let import_block = format!(

@@ -108,6 +108,17 @@ pub(super) async fn twin_of(
     Ok(None)
 }
 
+/// 0 if the path has had none.
+pub async fn last_id(db: &mut Connection, path: &StatePath) -> Result<i64> {
+    let query = sql("SELECT coalesce(max(id), 0) AS value FROM quarantine WHERE path = $1");
+    query.bind(path).one(db).await.map(|Single(id)| id)
+}
+
+pub async fn received_after(db: &mut Connection, path: &StatePath, time: Time) -> Result<Vec<i64>> {
+    let query = sql("SELECT id AS value FROM quarantine WHERE path = $1 AND received_at > $2");
+    Ok(query.bind(path).bind(time).all(db).await?.into_iter().map(|Single(id)| id).collect())
+}
+
 /// Keeps a refused write, once however often it is sent, and returns its id.
 pub(super) async fn keep(
     app: &App,
@@ -121,33 +132,32 @@ pub(super) async fn keep(
     if let Some(id) = twin_of(app, tx, state, &sealed).await? {
         return Ok(id);
     }
-    let next = sql("SELECT coalesce(max(id), 0) + 1 AS value FROM quarantine WHERE path = $1");
-    let Single(id) = next.bind(&state.path).one(tx).await?;
+    let id = last_id(tx, &state.path).await? + 1;
     let header = sealed.header.clone();
     let filed =
         sealed.file(app, tx, Place { state, shelf: Shelf::Quarantined, number: id }).await?;
     let row = columns! {
-           path: &state.path,
-           id: id,
-           serial: header.serial,
-           lineage: header.lineage,
-           size: filed.size,
-           resources: header.resources,
-           encrypted: header.encrypted,
-           cause: refusal.code,
-           message: &refusal.message,
-           lock_id: lock_id,
-    run_id: &actor.provenance.run_id,
-           base_version: state.current(),
-           author: &actor.name,
-           principal: &actor.principal,
-           provenance: &actor.provenance_on(&state.path),
-           received_at: Time::now(),
-           status: PENDING,
-           digest: filed.digest,
-           content_id: filed.content_id,
-           wrapped_key: filed.wrapped_key,
-       };
+        path: &state.path,
+        id: id,
+        serial: header.serial,
+        lineage: header.lineage,
+        size: filed.size,
+        resources: header.resources,
+        encrypted: header.encrypted,
+        cause: refusal.code,
+        message: &refusal.message,
+        lock_id: lock_id,
+        run_id: &actor.provenance.run_id,
+        base_version: state.current(),
+        author: &actor.name,
+        principal: &actor.principal,
+        provenance: &actor.provenance_on(&state.path),
+        received_at: Time::now(),
+        status: PENDING,
+        digest: filed.digest,
+        content_id: filed.content_id,
+        wrapped_key: filed.wrapped_key,
+    };
     insert("quarantine", row).execute(tx).await?;
     secrets::scan_soon(tx, &state.path).await?;
     Ok(id)

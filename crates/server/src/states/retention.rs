@@ -7,6 +7,7 @@ use statekeep_api::{GlobQuery, Paging, Removal, RemovalPage, StatePath, Time};
 use super::State;
 use crate::app::App;
 use crate::audit::NewEvent;
+use crate::clock::Reading;
 use crate::error::Result;
 use crate::identity::Actor;
 use crate::paging::{self, listed_by_path};
@@ -41,20 +42,25 @@ pub async fn sweep(app: &App) -> Result<Option<Duration>> {
     let restored = sql("SELECT restored_at AS value FROM store");
     let Single::<Option<Time>>(restored_at) = restored.one(&mut app.store.read().await?).await?;
     let mut after = String::new();
-    while restored_at.is_none_or(|time| time.age() > PAUSE) {
+    let clock = app.clock.read(&app.store).await?;
+    while restored_at.is_none_or(|time| clock.is_older(time, PAUSE)) {
         let next = sql("SELECT * FROM states WHERE path > $1 ORDER BY path LIMIT 200").bind(&after);
         let states: Vec<State> = next.all(&mut app.store.read().await?).await?;
         let Some(last) = states.last() else { break };
         after = last.path.to_string();
         for state in states {
             let mut db = app.store.read().await?;
-            let mut has_work = expendable(app, &mut db, &state).await? >= state.first_version
+            let mut has_work = expendable(app, &mut db, &clock, &state).await?
+                >= state.first_version
                 || scheduled(&mut db, &state.path).await?.is_some();
             drop(db);
             while has_work {
                 let (_alone, path) = (app.purging.lock().await, &state.path);
-                has_work =
-                    change!(app.store, path, [app, path], |tx| step(&app, tx, &path).await).await?;
+                has_work = change!(app.store, path, [app, clock, path], |tx| step(
+                    &app, tx, &clock, &path
+                )
+                .await)
+                .await?;
             }
         }
     }
@@ -68,18 +74,30 @@ pub async fn pause(tx: &mut Transaction) -> Result<()> {
     sql("UPDATE store SET restored_at = $1").bind(Time::now()).execute(tx).await.map(drop)
 }
 
-async fn scheduled(db: &mut Connection, path: &StatePath) -> Result<Option<Removal>> {
-    sql(REMOVALS).push("AND path = $1").bind(path).optional(db).await
+struct Announced {
+    through: i64,
+    announced_at: Time,
+    due_at: Time,
+}
+
+from_row!(Announced { through, announced_at, due_at });
+
+async fn scheduled(db: &mut Connection, path: &StatePath) -> Result<Option<Announced>> {
+    sql("SELECT * FROM removals WHERE path = $1").bind(path).optional(db).await
 }
 
 /// The last version that the policy no longer keeps; 0 if there is none.
-async fn expendable(app: &App, db: &mut Connection, state: &State) -> Result<i64> {
+async fn expendable(app: &App, db: &mut Connection, clock: &Reading, state: &State) -> Result<i64> {
     let (Some(Keep { versions, deleted_for }), Some(head)) =
         (app.policy.get().keep(&state.path), state.head)
     else {
         return Ok(0);
     };
-    if state.deleted_at.zip(deleted_for).is_some_and(|(deleted, time)| deleted.age() >= time) {
+    if state
+        .deleted_at
+        .zip(deleted_for)
+        .is_some_and(|(deleted, time)| clock.is_older(deleted, time))
+    {
         return Ok(head);
     }
     let Some((count, time)) = versions else { return Ok(0) };
@@ -87,8 +105,7 @@ async fn expendable(app: &App, db: &mut Connection, state: &State) -> Result<i64
     let query = sql(
         "SELECT coalesce(max(version), 0) AS value FROM versions WHERE path = $1 AND stored_at <= $2",
     );
-    let Single::<i64>(current_then) =
-        query.bind(&state.path).bind(Time::now().minus(time)).one(db).await?;
+    let Single::<i64>(current_then) = query.bind(&state.path).bind(clock.ago(time)).one(db).await?;
     Ok((current_then - 1).min(head.saturating_sub_unsigned(count)).max(0))
 }
 
@@ -104,21 +121,26 @@ async fn in_use(tx: &mut Transaction, path: &StatePath) -> Result<Option<i64>> {
 }
 
 /// Returns whether there may be more to do.
-async fn step(app: &App, tx: &mut Transaction, path: &StatePath) -> Result<bool> {
+async fn step(app: &App, tx: &mut Transaction, clock: &Reading, path: &StatePath) -> Result<bool> {
     let Some(state) = State::lock(tx, path).await? else { return Ok(false) };
-    let (mut through, removal) = (expendable(app, tx, &state).await?, scheduled(tx, path).await?);
+    let mut through = expendable(app, tx, clock, &state).await?;
+    let removal = scheduled(tx, path).await?;
     // The policy has changed its mind, or the state is back. What is still to go waits anew.
-    if removal
-        .as_ref()
-        .is_some_and(|removal| removal.through > through || removal.through < state.first_version)
-    {
+    if removal.as_ref().is_some_and(|removal| {
+        !(state.first_version..=through).contains(&removal.through)
+            || removal.announced_at.is_ahead()
+    }) {
         return cancel(tx, path).await.map(|()| true);
     }
     if through < state.first_version {
         return Ok(false);
     }
     match removal {
-        Some(removal) if removal.due_at > Time::now() => return Ok(false),
+        Some(Announced { announced_at, due_at, .. })
+            if !clock.is_older(announced_at, due_at.since(announced_at)) =>
+        {
+            return Ok(false);
+        }
         Some(removal) => through = removal.through,
         None if app.policy.get().protects(path) => {
             return schedule(app, tx, &state, through).await.map(|()| false);
@@ -143,10 +165,10 @@ fn event(action: &'static str, state: &State, through: i64) -> NewEvent {
 }
 
 async fn schedule(app: &App, tx: &mut Transaction, state: &State, through: i64) -> Result<()> {
-    let due_at = Time::now().plus(app.policy.get().rules(&state.path).delete_delay);
-    insert("removals", columns! { path: &state.path, through: through, due_at: due_at })
-        .execute(tx)
-        .await?;
+    let now = Time::now();
+    let due_at = now.plus(app.policy.get().rules(&state.path).delete_delay);
+    let row = columns! { path: &state.path, through: through, announced_at: now, due_at: due_at };
+    insert("removals", row).execute(tx).await?;
     tx.record(event("retention.schedule", state, through).with("due_at", due_at.to_string()));
     Ok(())
 }

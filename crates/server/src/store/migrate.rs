@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 const MIGRATIONS: &[(&str, &str)] = &[
     (include_str!("migrations/sqlite/0001.sql"), include_str!("migrations/postgres/0001.sql")),
     (include_str!("migrations/sqlite/0002.sql"), include_str!("migrations/postgres/0002.sql")),
+    (include_str!("migrations/sqlite/0003.sql"), include_str!("migrations/postgres/0003.sql")),
 ];
 
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS schema_migrations (

@@ -5,8 +5,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sqlx::postgres::PgSslMode;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection as _, PgPool};
+use statekeep_api::web;
 
 use super::{Connection, sqlite};
 use crate::error::{Error, Result};
@@ -52,13 +54,28 @@ impl Pool {
         if !matches!(url.split_once("://"), Some(("postgres" | "postgresql", _))) {
             return Err(malformed());
         }
-        let options = PgConnectOptions::from_str(url)
+        let mut options = PgConnectOptions::from_str(url)
             .map_err(|_| malformed())?
             .application_name("statekeep")
             .disable_statement_logging();
+        let host = options.get_socket().is_none().then(|| options.get_host());
+        let needs_tls = web::database_needs_tls(url, host);
+        if needs_tls {
+            options = options.ssl_mode(PgSslMode::VerifyFull);
+        }
         // A pool retries quietly and then reports only a time-out; one attempt gives the cause.
         let first = tokio::time::timeout(ACQUIRE_TIMEOUT * 2, options.connect()).await;
-        first.map_err(|_| Error::unavailable("it does not answer"))??.close().await?;
+        let explain = |cause: sqlx::Error| match cause {
+            sqlx::Error::Tls(_) | sqlx::Error::Io(_) if needs_tls => {
+                Error::unavailable(format!("{cause}. {}", web::DATABASE_TLS_ADVICE))
+            }
+            cause => cause.into(),
+        };
+        first
+            .map_err(|_| Error::unavailable("it does not answer"))?
+            .map_err(explain)?
+            .close()
+            .await?;
         let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(ACQUIRE_TIMEOUT);
         // One that was in use just now is not worth a round trip to test.
         let pool = pool.test_before_acquire(false).before_acquire(|db, last| {

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 const LEFT_BEHIND: [&str; 2] = ["replicas", "schema_migrations"];
 
 /// Each comes after those that it refers to.
-pub const TABLES: [&str; 39] = [
+pub const TABLES: [&str; 43] = [
     "store",
     "store_keys",
     "rotations",
@@ -56,6 +56,10 @@ pub const TABLES: [&str; 39] = [
     "removals",
     "imports",
     "workspaces",
+    "clock_gaps",
+    "guesses",
+    "marked_values",
+    "secret_sources",
 ];
 
 /// Rows per `INSERT`.

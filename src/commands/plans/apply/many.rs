@@ -10,8 +10,9 @@ use statekeep_check::project::{Target, in_order};
 
 use super::patience::{NotYet, Patience};
 use super::{exit_code, find, one};
+use crate::checkout::changes::Changes;
 use crate::commands::plans::plan::Planning;
-use crate::commands::plans::roots::{Changes, Roots};
+use crate::commands::plans::roots::Roots;
 use crate::commands::plans::steps::Arguments;
 use crate::commands::plans::{runs, text};
 use crate::commands::run::say;
@@ -58,23 +59,24 @@ impl Rollout<'_> {
         let client = connect::client().await?;
         let plans = find::recent(&client, &target.path).await?;
         let status = status(&client, &target.path).await?;
-        // The plan was of the whole root, its apply is the last word, and its inputs still hold.
+        let applier = find::Applier::of(&client, &status).await?;
+        // Its apply is the last word, and its inputs still hold.
         let is_settled = async |plan: &Plan| {
-            let Review { plan, content, .. } =
-                client.get("plans/review", &IdQuery { id: plan.id.clone() }).await?;
+            let plan: Plan = client.get("plans/status", &IdQuery { id: plan.id.clone() }).await?;
             let is_last = |run: &Run| {
                 run.plan_id == plan.id
                     && run.verdict == Verdict::Complete
                     && run.last_version.unwrap_or(run.base_version) == status.version.unwrap_or(0)
             };
-            anyhow::Ok(
-                !plan.outdated
-                    && !content.partial
-                    && content.mode == "normal"
-                    && status.last_run.as_ref().is_some_and(is_last),
-            )
+            anyhow::Ok(!plan.outdated && status.last_run.as_ref().is_some_and(is_last))
         };
-        let plan = match find::choose(target, &plans)? {
+        let mut is_unseen = false;
+        // Outside Git only an apply compares a plan with the code, so none shows that all is done.
+        let is_checked = |plan: &&Plan| {
+            plan.checkout.is_some() || plan.status.is_open() && plan.counts != Counts::default()
+        };
+        let usable = plans.iter().filter(is_checked).filter(|plan| applier.may_take(plan));
+        let plan = match find::choose(target, usable)? {
             Some(plan) if plan.status == PlanStatus::Applied && is_settled(&plan).await? => {
                 return Ok(());
             }
@@ -88,7 +90,10 @@ impl Rollout<'_> {
             }
             earlier => {
                 match self.plan_again(target, changes, earlier.as_ref().or(plans.first())).await? {
-                    Some(plan) => plan,
+                    Some(review) => {
+                        is_unseen = !was_shown(&review, target, &plans)?;
+                        review.plan
+                    }
                     None => return Ok(()),
                 }
             }
@@ -97,15 +102,14 @@ impl Rollout<'_> {
             return Ok(());
         }
         report.plan_id = Some(plan.id.clone());
-        let is_new = !plans.iter().any(|it| it.id == plan.id);
         // A writer could apply it on a path that is not protected, with nobody having seen it.
-        if is_new
-            && plan.status == PlanStatus::Pending
-            && !(self.patience.waits() && status.protected)
-        {
+        let is_waited_for = self.patience.waits() && status.protected;
+        if is_unseen && plan.status == PlanStatus::Pending && !is_waited_for {
+            let id = &plan.id;
+            let then =
+                if plan.full { "this again".into() } else { format!("`statekeep apply {id}`") };
             return Err(NotYet(format!(
-                "it has a new plan; run `statekeep approve {}`, and then this again",
-                plan.id
+                "it has a new plan; run `statekeep approve {id}`, and then {then}"
             ))
             .into());
         }
@@ -121,7 +125,7 @@ impl Rollout<'_> {
         target: &Target,
         changes: &Changes,
         earlier: Option<&Plan>,
-    ) -> anyhow::Result<Option<Plan>> {
+    ) -> anyhow::Result<Option<Review>> {
         say(match earlier {
             Some(Plan { id, status: PlanStatus::Stale, note: Some(cause), .. }) => {
                 format!("Planning again, since plan {id} is stale: {cause}.")
@@ -135,8 +139,15 @@ impl Rollout<'_> {
             Planning { target, arguments: self.arguments, attach, must_match: false, changes }
                 .submit()
                 .await?;
-        Ok(review.inspect(|review| note(text::render(review))).map(|review| review.plan))
+        Ok(review.inspect(|review| note(text::render(review))))
     }
+}
+
+/// Whether a new plan does just what an open one of this tree does, as a pull request's would.
+fn was_shown(review: &Review, target: &Target, earlier: &[Plan]) -> anyhow::Result<bool> {
+    let is_twin = |plan: &&Plan| review.same_as.as_ref().is_some_and(|it| it.id == plan.id);
+    let twins = earlier.iter().filter(is_twin).filter(|plan| plan.full && plan.status.is_open());
+    Ok(review.plan.full && find::choose(target, twins)?.is_some())
 }
 
 /// The project file's order, refined by what the plans were seen to read.
@@ -174,7 +185,7 @@ pub async fn apply(
         if let Some(Report { path, .. }) = reports.iter().find(blocks) {
             (report.outcome, report.message) = (Outcome::Blocked, format!("{path} comes first"));
         } else if let Err(error) = async {
-            roots.enter(&target).await?;
+            roots.enter(&target).await??;
             rollout.bring_up(&target, &roots.changes, &mut report).await
         }
         .await

@@ -26,7 +26,8 @@ use crate::output::Output;
   statekeep apply --path prod/network --wait --timeout 2h
   statekeep apply --all --env prod
 
-Run it in a checkout of the code that was planned, on any machine. With no ID it finds the plan that was made from this checkout.
+Run it in a checkout of the code that was planned, on any machine. With no ID it finds the plan that was made from this checkout:
+one that is approved, or your own. A destroy or a partial plan must be named.
 It exits with 0 when all is applied, 2 on a violation, and 1 otherwise.")]
 pub struct Apply {
     /// The plan, or the state edit
@@ -61,7 +62,7 @@ fn exit_code(run: &RunRecord) -> u8 {
 impl Apply {
     pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
         let patience = Patience::new(self.wait.then(|| self.timeout.unwrap_or(Duration::MAX)));
-        if let Some(roots) = self.many.roots(self.env.as_deref())? {
+        if let Some(roots) = self.many.roots(self.env.as_deref(), &self.arguments)? {
             return many::apply(roots, &self.arguments, &patience, output).await;
         }
         let run = self.apply_one(&patience).await?;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use statekeep_api::{
     Client, ClientError, FinishRun, FinishedRun, IdQuery, Plan, PlanStatus, Product, Redeem,
@@ -17,6 +17,7 @@ use statekeep_seal::sha256_hex;
 use super::patience::{POLL, Patience};
 use super::{find, preflight};
 use crate::checkout::Checkout;
+use crate::checkout::{scripts, tree};
 use crate::commands::plans::steps::{Arguments, Steps};
 use crate::commands::run::{Leftovers, Session, say};
 use crate::commands::state::status;
@@ -46,9 +47,11 @@ pub async fn apply(
         let plan = match plan {
             Some(plan) => plan,
             None => {
-                session
-                    .wait_for(find::for_this_checkout(&client, target, patience, status.protected))
-                    .await?
+                let find = async {
+                    let applier = find::Applier::of(&client, &status).await?;
+                    find::for_this_checkout(&client, target, patience, &applier).await
+                };
+                session.wait_for(find).await?
             }
         };
         let is_another = plan.client == Product::OpenTofu
@@ -116,18 +119,49 @@ impl Application<'_> {
         let (saved, notes) =
             (saved.context("the plan cannot be read")?, notes.context("the plan cannot be read")?);
         let (checkout, Steps { target, terraform, arguments }) = (Checkout::here()?, &self.steps);
-        if let Some(planned) = &notes.tree {
-            preflight::require_tree(&self.plan, planned, checkout.tree_for(target, &self.plan)?)?;
-        }
+        let require_tree = |places: &_| {
+            preflight::require_tree(
+                &self.plan,
+                notes.tree.as_ref(),
+                checkout.tree_for(places, &self.plan)?,
+            )
+        };
+        let places = tree::places(target);
+        require_tree(&places)?;
         preflight::require_lock_file(&saved)?;
-        // Terragrunt runs a copy of the module, and gives it its variables.
-        if !terraform.is_terragrunt {
-            notes.tree.map_or(Ok(()), |_| preflight::require_configuration(&saved))?;
-            preflight::require_variables(&saved, &arguments.rest)?;
+        checkout.require_data(target, &notes.attachments)?;
+        let unit = self.steps.unit(session).await?;
+        match &unit {
+            Some(unit) => preflight::require_upstreams(
+                &self.plan,
+                &unit.inputs_from(session, terraform).await?,
+            )?,
+            // Terragrunt gives the client its variables.
+            None => preflight::require_variables(&saved, &arguments.rest)?,
         }
-        self.steps.unit(session).await?;
-        let initialised = self.steps.init(session).await;
+        let initialised = self.steps.init_afresh(session).await;
         preflight::require_client(&self.plan, terraform).and(initialised)?;
+
+        let code = self.steps.code(session).await?;
+        code.require_same(&saved, self.plan.client == Product::OpenTofu)?;
+        // Terragrunt and the client may have shown more places than the code alone did.
+        let own = checkout.own_places(target, &code);
+        let more = &own | &unit.map(|unit| unit.places(&checkout)).unwrap_or_default();
+        if !more.is_subset(&places) {
+            require_tree(&more)?;
+        }
+        let (modules, here) = (saved.modules(), checkout.scripts(&code, &own)?);
+        let is_attached = |name: &str| notes.attachments.iter().any(|it| it.name == name);
+        if let Some(name) = scripts::first_difference(
+            [&notes.scripts, &here],
+            |key| modules.contains_key(key),
+            is_attached,
+        ) {
+            bail!(
+                "plan {} was made with another {name} than is here now. Its approval is unused; pin each module's source, and plan again",
+                self.plan.id
+            );
+        }
         checkout.restore(&notes.attachments)
     }
 
@@ -153,12 +187,13 @@ impl Application<'_> {
 
         say(format!("Applying plan {} to {} as run {run_id}.", self.plan.id, self.plan.path));
         let leftovers = Leftovers::before(&invocation, None);
-        session.watch.client = client.with_token(&token)?;
+        let run_client = client.with_token(&token)?;
+        session.watch.hand_over(run_client.clone()).await;
         let code = session.run(&invocation).await;
         drop(scratch);
         session.watch.last_status().await;
         leftovers.report(&self.plan.path, None);
-        let finished = finish(&session.client(), *code.as_ref().unwrap_or(&1)).await;
+        let finished = finish(&run_client, *code.as_ref().unwrap_or(&1)).await;
         code?;
         let finished = finished.map_err(|error| {
             anyhow!("the verdict is not known: {error}. See `statekeep runs show {run_id}`")

@@ -81,6 +81,7 @@ impl Patience {
                 let is_as_before = match error.code() {
                     Some("not_approved") => plan.status == PlanStatus::Pending,
                     Some("window_closed") => is_open && plan.window_opens_at.is_some(),
+                    Some("upstream_running") => plan.upstream_running,
                     _ => status(client, &plan.path).await?.lock.is_some(),
                 };
                 if is_as_before {
@@ -91,7 +92,7 @@ impl Patience {
                 Err(error)
                     if matches!(
                         error.code(),
-                        Some("not_approved" | "window_closed" | "locked")
+                        Some("not_approved" | "window_closed" | "upstream_running" | "locked")
                     ) =>
                 {
                     Ok(Err(refusal.insert(error).to_string()))

@@ -25,8 +25,16 @@ pub fn require_client(plan: &Plan, terraform: &Terraform) -> anyhow::Result<()> 
     Ok(())
 }
 
-pub fn require_tree(plan: &Plan, planned: &Tree, here: Option<Tree>) -> anyhow::Result<()> {
+pub fn require_tree(plan: &Plan, planned: Option<&Tree>, here: Option<Tree>) -> anyhow::Result<()> {
     const MOST_NAMED: usize = 5;
+    let Some(planned) = planned else {
+        ensure!(
+            here.is_none(),
+            "plan {} was made outside Git, so it cannot be compared with this checkout. Its approval is unused; run `statekeep plan` in a checkout",
+            plan.id
+        );
+        return Ok(());
+    };
     let cause = match here {
         None => "this folder is in no Git checkout".into(),
         Some(here) if here.root != planned.root => {
@@ -51,31 +59,21 @@ pub fn require_tree(plan: &Plan, planned: &Tree, here: Option<Tree>) -> anyhow::
     )
 }
 
-/// Git may have checked one commit out with either line ending.
-fn without_returns(text: &[u8]) -> impl Iterator<Item = &u8> {
-    text.iter().filter(|byte| **byte != b'\r')
-}
-
-/// The tree is the planner's word, and the apply runs the plan's own copy of the configuration.
-pub fn require_configuration(saved: &plan::Plan) -> anyhow::Result<()> {
-    let (folders, downloads) =
-        (saved.module_folders(), variable("TF_DATA_DIR").unwrap_or(".terraform".into()));
-    for (module, name, content) in saved.configuration_files() {
-        let folder = Path::new(folders.get(module).map_or(".", String::as_str));
-        let is_downloaded = !module.is_empty()
-            && (folder.starts_with(&downloads)
-                || folder.starts_with(".terraform")
-                || folder.is_absolute());
-        let file = folder.join(name);
-        ensure!(
-            is_downloaded
-                || std::fs::read(&file)
-                    .is_ok_and(|here| without_returns(&here).eq(without_returns(content))),
-            "the plan was made with another {} than this checkout has; commit that file, and plan again",
-            file.display()
-        );
+/// Only the planner's notes tell the server which stacks a Terragrunt unit has read, and so when its
+/// plan goes stale. `dependencies` are the unit's, by their paths.
+pub fn require_upstreams(
+    plan: &Plan,
+    dependencies: &std::collections::BTreeMap<String, i64>,
+) -> anyhow::Result<()> {
+    let is_tracked = |path: &&String| {
+        plan.upstreams.iter().any(|it| it.path.as_str() == *path && it.outputs.is_none())
+    };
+    match dependencies.keys().find(|path| !is_tracked(path)) {
+        Some(path) => {
+            bail!("plan {} does not say which version of {path} it has read; plan again", plan.id)
+        }
+        None => Ok(()),
     }
-    Ok(())
 }
 
 pub fn require_lock_file(saved: &plan::Plan) -> anyhow::Result<()> {

@@ -62,6 +62,7 @@ impl<'a> Client<'a> {
         arguments: impl IntoIterator<Item = OsString>,
     ) -> anyhow::Result<()> {
         let log = self.scratch.path().join("errors");
+        #[expect(clippy::disallowed_methods, reason = "it is this program, and needs the token")]
         let mut command = Command::new(std::env::current_exe()?);
         command
             .arg("run")

@@ -85,7 +85,8 @@ impl Evict {
         let (path, catalog, text) = (&server.path, self.schemas.catalog()?, server.state().await?);
         let scanner = Scanner::new(&catalog);
         let entries = state::entries(&text).with_context(|| format!("cannot read {path}"))?;
-        let masker = Masker::new(&scanner, &[&entries]);
+        #[expect(clippy::disallowed_methods, reason = "its caller has downloaded the whole state")]
+        let masker = Masker::offline(&catalog, &[&entries]);
         let client = Client::find(&self.which, &self.plan_arguments, &masker)?;
         if self.finish {
             require_only(&client.plan()?, &BTreeSet::new(), &masker)?;
@@ -96,8 +97,11 @@ impl Evict {
 
         let scan = scanner.scan(&entries);
         let eviction = choose(&client, &entries, &scan, &self.resource)?;
-        let evicted: Vec<String> =
-            eviction.instances.iter().map(|entry| masker.name(&entry.address)).collect();
+        let evicted: Vec<String> = eviction
+            .instances
+            .iter()
+            .map(|entry| masker.name(&entry.address).to_string())
+            .collect();
         show(&eviction.edits, &client);
         for address in procedure::sole_holders(&eviction.instances, &entries, &scan) {
             note(format!(
@@ -124,10 +128,10 @@ impl Evict {
         let done = done && submitted.is_none();
         let remaining: Vec<Finding> =
             left.filter(|finding| done || !evicted.contains(&finding.address)).collect();
-        let held = (done || submitted.is_some()) && !client.has_removed_blocks;
+        let held = done || submitted.is_some();
         let facts = serde_json::json!({"evicted": evicted, "done": done, "held": held, "plan_id": submitted, "remaining": remaining});
         output.result(&facts, || {
-            let outcome = (held, submitted.as_deref());
+            let outcome = (held && !client.has_removed_blocks, submitted.as_deref());
             self.summary(path, (evicted.len(), procedure.is_some()), outcome, &remaining)
         })
     }
@@ -169,11 +173,14 @@ impl Evict {
         let forgotten = match client.has_removed_blocks {
             _ if status.protected => {
                 let edit = statekeep_api::Edit::Rm { addresses: addresses.collect() };
-                let request =
-                    EditState { path: status.path, edit, evicts: !client.has_removed_blocks };
+                let request = EditState { path: status.path, edit, evicts: true };
                 edit::submit(&server.api, &request).await.map(|review| Some(review.plan.id))
             }
-            true => client.apply_last_plan().map(|()| None),
+            // Only afterwards, since the hold would refuse this apply too.
+            true => match client.apply_last_plan() {
+                Ok(()) => server.hold(true).await.map(|_| None),
+                Err(error) => Err(error),
+            },
             false => client.remove_from_state(addresses).map(|()| None),
         };
         forgotten.context("the code is edited, but the state may still hold the resources; run this command again")
@@ -208,7 +215,7 @@ impl Evict {
         &self,
         path: &StatePath,
         (instances, has_procedure): (usize, bool),
-        (held, submitted): (bool, Option<&str>),
+        (deleted_blocks, submitted): (bool, Option<&str>),
         remaining: &[Finding],
     ) -> String {
         let rehearse = has_procedure.then(|| {
@@ -224,7 +231,8 @@ impl Evict {
             }
             _ => format!(
                 "{} {}; nothing outside the state is changed.\n\
-                 - Commit and merge the edit now. An apply of the old code would overwrite the secrets.\n\
+                 - An apply of the old code would overwrite the secrets, so applies are then held off. Merge the edit, \
+                 and run `statekeep secrets evict {path} --finish`.\n\
                  {}- Old versions still hold the values, until `statekeep secrets purge {path} --retired`.",
                 submitted.map_or("Forgot".into(), |id| format!(
                     "Have state edit {id} approved, and run `statekeep apply {id}`. It forgets"
@@ -233,11 +241,8 @@ impl Evict {
                 rehearse.unwrap_or_default()
             ),
         }];
-        if held {
-            parts[0] += &format!(
-                "\n- From then on, applies are held off. After the merge, run `statekeep secrets evict {path} --finish`.\n\
-                 - Evict in every other state that uses this code before its next apply, which would destroy them."
-            );
+        if deleted_blocks {
+            parts[0] += "\n- Evict in every other state that uses this code before its next apply, which would destroy them.";
         }
         if !remaining.is_empty() {
             parts.push(format!("Still in the state:\n{}", scan::table(remaining)));

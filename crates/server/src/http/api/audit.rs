@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
+use statekeep_api::ColumnPage;
 use statekeep_api::{AuditKey, CheckPage, EventFilter, EventPage, Paging, SessionQuery};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -19,6 +20,7 @@ pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(list_events))
         .routes(routes!(export))
+        .routes(routes!(check_columns))
         .routes(routes!(public_key))
         .routes(routes!(list_refusals))
         .routes(routes!(verify))
@@ -48,6 +50,16 @@ async fn export(State(app): State<App>, Caller(actor): Caller) -> Result<Respons
     let lines = audit::export(&app, &actor).await?;
     let lines = lines.inspect_err(|error| tracing::error!(%error, "an audit export was cut short"));
     Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(lines)).into_response())
+}
+
+/// The events that searches would miss, since their columns were altered; a few seconds' worth per page.
+#[utoipa::path(get, path = "/audit/misfiled", params(Paging), responses((status = OK, body = ColumnPage)))]
+async fn check_columns(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Params(paging): Params<Paging>,
+) -> Result<Json<ColumnPage>> {
+    audit::check_columns(&app, &actor, paging).await.map(Json)
 }
 
 /// The key that verifies checkpoints.

@@ -6,6 +6,7 @@ use statekeep_api::{
     BreakLock, BrokenLock, EndBreakGlass, EndedBreakGlass, GlobQuery, Heartbeat, HeartbeatReply,
     LockPage, Paging, StartBreakGlass, StartedBreakGlass,
 };
+use statekeep_api::{ConfirmPlan, ConfirmedPlan, ReportPlan};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -19,6 +20,8 @@ pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(list_locks))
         .routes(routes!(break_lock))
+        .routes(routes!(confirm_plan))
+        .routes(routes!(report_plan))
         .routes(routes!(heartbeat))
         .routes(routes!(start_break_glass))
         .routes(routes!(end_break_glass))
@@ -51,6 +54,34 @@ async fn break_lock(
     Input(request): Input<BreakLock>,
 ) -> Result<Json<BrokenLock>> {
     locks::break_lock(&app, &actor, request).await.map(Json)
+}
+
+/// Lift `needs-plan`, on a person's word that a plan has succeeded and been read.
+#[utoipa::path(
+    post, path = "/locks/confirm-plan",
+    request_body = ConfirmPlan,
+    responses((status = OK, body = ConfirmedPlan))
+)]
+async fn confirm_plan(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Input(request): Input<ConfirmPlan>,
+) -> Result<Json<ConfirmedPlan>> {
+    locks::planned::confirm(&app, &actor, request).await.map(Json)
+}
+
+/// Lift `needs-plan` wherever a session has planned, since its plans have succeeded.
+#[utoipa::path(
+    post, path = "/locks/report-plan",
+    request_body = ReportPlan,
+    responses((status = OK, body = ConfirmedPlan))
+)]
+async fn report_plan(
+    State(app): State<App>,
+    Caller(actor): Caller,
+    Input(request): Input<ReportPlan>,
+) -> Result<Json<ConfirmedPlan>> {
+    locks::planned::report(&app, &actor, request).await.map(Json)
 }
 
 /// Say that a run is alive, which also extends its credential.

@@ -107,7 +107,7 @@ pub(super) async fn identify(app: &App, policy: &Policy, token: &str, hash: &str
 pub(super) fn known(
     issuer: &Issuer,
     claims: Claims,
-    exchanged_for: Option<Purpose>,
+    purpose: Option<Purpose>,
     expires_at: Time,
     lapse: Option<String>,
 ) -> Result<Known> {
@@ -122,7 +122,8 @@ pub(super) fn known(
     Ok(Known {
         name: format!("{}:{}", issuer.name, tidy(human.as_ref().unwrap_or(&subject))),
         principal: format!("{}#{subject}", issuer.url),
-        basis: Basis::Claims { issuer: issuer.name.clone(), claims, exchanged_for },
+        basis: Basis::Claims { issuer: issuer.name.clone(), claims },
+        purpose,
         expires_at: Some(expires_at),
         lapse,
         mandate: None,

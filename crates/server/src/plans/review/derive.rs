@@ -1,10 +1,13 @@
 //! From a plan and the stored state to a masked review.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::collections::{HashMap, HashSet};
 
+use statekeep_api::Masked;
 use statekeep_api::{AttributeChange, Change, Counts, Provider, ReviewContent};
 use statekeep_formats::conformance::Expectation;
 use statekeep_formats::diff::RawChange;
+use statekeep_formats::entry::Marks;
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::plan::config::Configuration;
 use statekeep_formats::plan::{self, Action, NotAPlan, Plan};
@@ -12,7 +15,9 @@ use statekeep_formats::state::{self, NotAState};
 use statekeep_scan::Scanner;
 use statekeep_scan::mask::Masker;
 
+use super::inputs;
 use super::{History, changes, risks};
+use crate::secrets::masking::{MarkedValue, Masking};
 use crate::states::masked::shown;
 
 pub struct Sources<'a> {
@@ -23,6 +28,18 @@ pub struct Sources<'a> {
     pub stored: &'a [u8],
     pub providers: &'a [Provider],
     pub history: &'a History,
+    pub masking: &'a Masking,
+    /// Hidden values that upstreams' open outputs have handed on.
+    pub handed_on: &'a [String],
+    pub fingerprints: &'a statekeep_seal::FingerprintKey,
+}
+
+pub struct Derived {
+    pub review: ReviewContent,
+    pub counts: Counts,
+    pub changed_outputs: BTreeSet<String>,
+    pub inputs: BTreeMap<String, String>,
+    pub marked: Vec<MarkedValue>,
 }
 
 /// A change with its entries before and after.
@@ -63,13 +80,21 @@ fn unscanned<'a>(
         .collect()
 }
 
-pub fn derive(scanner: &Scanner, sources: &Sources) -> Result<(ReviewContent, Counts), NotAPlan> {
-    let Sources { plan, expectation, .. } = sources;
+pub fn derive(sources: &Sources) -> Result<Derived, NotAPlan> {
+    let Sources { plan, expectation, configuration, masking, .. } = sources;
+    let scanner = &masking.scanner();
     let stored = match str::from_utf8(sources.stored) {
         Ok("") => Vec::new(),
         text => state::entries(text.unwrap_or_default()).map_err(unreadable)?,
     };
-    let (whole, outputs) = (plan.entries()?, plan.output_changes().collect::<Vec<_>>());
+    let (mut whole, outputs) = (plan.entries()?, plan.output_changes().collect::<Vec<_>>());
+    let is_root_unread = configuration.unread.iter().any(|file| !file.contains('/'));
+    for entry in
+        whole.iter_mut().filter(|it| it.kind == Kind::Value && it.address.starts_with("var."))
+    {
+        let is_sensitive = configuration.sensitive_variables.contains(&entry.name);
+        entry.marks = Marks::whole_value(is_sensitive || is_root_unread);
+    }
     let refreshed = state::entries(&plan.refreshed).map_err(unreadable)?;
     let (old, start) = (by_address(&stored), by_address(&refreshed));
 
@@ -90,10 +115,10 @@ pub fn derive(scanner: &Scanner, sources: &Sources) -> Result<(ReviewContent, Co
             expectation.stored().outputs.get(&change.key.address).is_some_and(|it| it.sensitive);
         steps.push(Step { change, sides: change.output_entries(was_sensitive)? });
     }
+    let mut telling = unscanned(scanner, [&stored, &whole], [&old, &start], &steps);
     let planned = steps.iter().flat_map(|step| step.sides.iter().flatten());
-    let masker =
-        Masker::new(scanner, &[&unscanned(scanner, [&stored, &whole], [&old, &start], &steps)])
-            .for_review(stored.iter().chain(&whole).chain(planned));
+    telling.extend(planned.filter(|entry| !entry.marks.0.is_empty()).cloned());
+    let masker = masking.masker(&[&telling]).also_hiding(sources.handed_on.to_vec()).for_review();
 
     let (changes, counts) = changes::describe(&masker, &steps, plan.mode() == "destroy")?;
     let fresh = refreshed.iter().filter(|entry| entry.kind == Kind::Data);
@@ -102,9 +127,8 @@ pub fn derive(scanner: &Scanner, sources: &Sources) -> Result<(ReviewContent, Co
     risks.extend(
         statekeep_scan::entering(scanner, &stored, incoming).into_iter().map(risks::of_secret),
     );
-    risks.iter_mut().for_each(|risk| {
-        (risk.address, risk.message) = (masker.name(&risk.address), masker.name(&risk.message))
-    });
+    let inputs = inputs::of(sources, &masker, &whole, &steps)?;
+    let risks = inputs.risks.into_iter().chain(risks).map(|risk| risk.masked(&masker)).collect();
     let replacing = steps.iter().filter(|step| step.change.action == Action::Replace);
     let replacing: HashSet<&String> = replacing.map(|step| &step.change.key.address).collect();
     let is_untracked =
@@ -117,10 +141,19 @@ pub fn derive(scanner: &Scanner, sources: &Sources) -> Result<(ReviewContent, Co
         differences: differences(&masker, expectation, [&old, &start], &steps)
             .map_err(unreadable)?,
         may_exist: may_exist.map(|address| masker.name(address)).collect(),
+        inputs: inputs.shown,
         changes,
         risks,
     };
-    Ok((review, counts))
+    let mut changed_outputs = statekeep_formats::plan::reads::changed_outputs(
+        &None,
+        expectation.stored(),
+        expectation.refreshed(),
+    );
+    changed_outputs
+        .extend(outputs.iter().filter(|it| it.does_something()).map(|it| it.key.address.clone()));
+    let marked = masking.unremembered(masker.marked_values().chain(masker.found_secrets()));
+    Ok(Derived { review, counts, changed_outputs, inputs: inputs.fingerprints, marked })
 }
 
 /// What the apply would change in the state with no action to show for it. Refreshes and upgrades
@@ -166,9 +199,9 @@ fn differences(
             shown(masker.change(RawChange::of(target.as_ref().unwrap_or(&source), before, after)?));
         change.attributes.retain(|it| after.is_some() || it.path == "id");
         change.attributes.extend(providers.map(|[before, after]| AttributeChange {
-            path: "(provider)".into(),
-            before: Some(before.clone()),
-            after: Some(after.clone()),
+            path: Masked::fixed("(provider)"),
+            before: Some(masker.name(before)),
+            after: Some(masker.name(after)),
         }));
         if !change.attributes.is_empty() || before.is_some() != after.is_some() {
             found.push(change);

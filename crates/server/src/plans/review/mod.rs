@@ -2,16 +2,18 @@
 
 mod changes;
 mod derive;
+mod inputs;
 mod ports;
 mod risks;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use statekeep_api::{EarlierPlan, PlanStatus, Provider, Review, ReviewContent, StatePath};
 use statekeep_formats::conformance::Judgement;
-use statekeep_scan::Scanner;
 use statekeep_scan::mask::Masker;
 
-pub(super) use self::derive::{Sources, derive};
+pub(super) use self::derive::{Derived, Sources, derive};
 use super::{Record, reads, require};
 use crate::app::App;
 use crate::audit::{self, NewEvent};
@@ -19,7 +21,7 @@ use crate::error::Result;
 use crate::identity::Actor;
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::runs;
-use crate::secrets::known::Known;
+use crate::secrets::masking::{MarkedValue, Masking};
 use crate::store::{Connection, Single, sql};
 
 /// The first clients that were seen to mark what a provider's schema calls sensitive.
@@ -31,6 +33,9 @@ pub struct Details {
     pub review: ReviewContent,
     /// The verdict's grounds if the apply writes nothing.
     pub unwritten: Judgement,
+    /// What the path is to go on hiding once the plan is applied.
+    #[serde(default)]
+    pub marked: Vec<MarkedValue>,
 }
 
 impl Details {
@@ -45,6 +50,8 @@ impl Details {
 pub struct History {
     /// Those of the last run that wrote.
     providers: Option<Vec<Provider>>,
+    /// The same run's [`Facts::inputs`](super::record::Facts).
+    inputs: BTreeMap<String, String>,
     /// What the runs since the last complete one did not get to create.
     uncreated: Vec<String>,
 }
@@ -52,39 +59,45 @@ pub struct History {
 impl History {
     pub async fn of(app: &App, path: &StatePath) -> Result<Self> {
         let mut db = app.store.read().await?;
-        let providers = match runs::last_to_write(&mut db, path).await? {
-            Some(run) => Some(
-                Record::load(&mut db, &run.plan_id).await?.describe(app, &mut db).await?.providers,
-            ),
+        let facts = match runs::last_to_write(&mut db, path).await? {
+            Some(run) => Some(Record::load(&mut db, &run.plan_id).await?.facts(app)?),
             None => None,
         };
-        Ok(Self { providers, uncreated: runs::uncreated(app, &mut db, path).await? })
+        let (providers, inputs) = facts.map(|facts| (facts.providers, facts.inputs)).unzip();
+        Ok(Self {
+            providers,
+            inputs: inputs.unwrap_or_default(),
+            uncreated: runs::uncreated(app, &mut db, path).await?,
+        })
     }
 }
 
 pub(super) fn without_values(mut review: ReviewContent) -> ReviewContent {
     let planned = review.changes.iter_mut().flat_map(|change| &mut change.attributes);
-    for attribute in planned.chain(review.differences.iter_mut().flat_map(|it| &mut it.attributes))
-    {
+    let others = review.differences.iter_mut().chain(&mut review.inputs);
+    for attribute in planned.chain(others.flat_map(|it| &mut it.attributes)) {
         (attribute.before, attribute.after) = (None, None);
     }
     review
 }
 
-/// A key in an address may have turned out to be a secret since the upload.
-fn with_names_masked(mut review: ReviewContent, masker: &Masker) -> ReviewContent {
-    let ReviewContent { changes, risks, differences, may_exist, .. } = &mut review;
-    let planned = changes.iter_mut().map(|it| (&mut it.address, &mut it.attributes));
-    let entries =
-        planned.chain(differences.iter_mut().map(|it| (&mut it.address, &mut it.attributes)));
-    let names = entries.flat_map(|(address, attributes)| {
-        attributes.iter_mut().map(|it| &mut it.path).chain([address])
-    });
-    for name in names
-        .chain(risks.iter_mut().flat_map(|it| [&mut it.address, &mut it.message]))
-        .chain(may_exist)
-    {
-        *name = masker.name(name);
+/// A value or a key may have turned out to be a secret since the upload.
+fn masked_again(mut review: ReviewContent, masker: &Masker) -> ReviewContent {
+    let ReviewContent { changes, risks, differences, inputs, may_exist, .. } = &mut review;
+    let mut names: Vec<_> = may_exist.iter_mut().collect();
+    let mut attributes = Vec::new();
+    names.extend(risks.iter_mut().flat_map(|it| [&mut it.address, &mut it.message]));
+    for change in changes {
+        names.extend(change.moved_from.iter_mut().chain([&mut change.address]));
+        attributes.extend(&mut change.attributes);
+    }
+    for change in differences.iter_mut().chain(inputs) {
+        names.push(&mut change.address);
+        attributes.extend(&mut change.attributes);
+    }
+    names.into_iter().for_each(|name| *name = masker.name(name));
+    for attribute in attributes {
+        masker.again(&mut attribute.path, [&mut attribute.before, &mut attribute.after]);
     }
     review
 }
@@ -109,10 +122,13 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Review> {
     let record = require(app, actor, Operation::Review, id).await?;
     let scope = Scope::Path(&record.path);
     perform(app, actor, Operation::Review, scope, async {
-        let known = Known::on(app, &record.path).await?;
+        let sources = record.facts(app)?.secret_sources;
+        let masking = Masking::with_upstreams(app, &record.path, &sources).await?;
         let mut db = app.store.read().await?;
-        let (plan, details) =
-            (record.describe(app, &mut db).await?, Details::load(app, &mut db, id).await?);
+        let (plan, details) = (
+            record.describe_to(app, &mut db, actor).await?,
+            Details::load(app, &mut db, id).await?,
+        );
         let version: Vec<u32> =
             plan.client_version.split('.').map_while(|part| part.parse().ok()).collect();
         let shown = match details {
@@ -133,21 +149,23 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Review> {
         };
         let same_as = same_as(app, &mut db, &record).await?.filter(|_| !content.empty);
         let outputs = content.changes.iter().filter_map(|it| it.address.strip_prefix("output."));
-        let readers =
-            reads::readers(app, &mut db, &record.path, &outputs.map(String::from).collect())
-                .await?;
+        let outputs = outputs.map(String::from).collect();
+        let mut readers = reads::readers(app, &mut db, &record.path, &outputs).await?;
+        let other_readers =
+            readers.extract_if(.., |it| !actor.has_role_on(&it.path)).count() as u64;
         drop(db);
         let event = NewEvent::new(actor, Operation::Review).path(&record.path).with("plan_id", id);
         audit::record(app, event.with("values", values_withheld.is_none())).await?;
-        let masker =
-            Masker::new(&Scanner { known: Some(&known), ..Scanner::new(&app.catalog) }, &[]);
+        let mask = move || masked_again(content, &masking.masker(&[]));
+        let content = tokio::task::spawn_blocking(mask).await?;
         Ok(Review {
             url: app
                 .public_url
                 .as_ref()
                 .map(|origin| format!("{origin}{}", statekeep_api::pages::review(id))),
             plan,
-            content: with_names_masked(content, &masker),
+            content,
+            other_readers,
             values_withheld,
             same_as,
             readers,

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use statekeep_api::Risk;
 use statekeep_formats::address::{Resource, module_calls};
 use statekeep_formats::conformance::across_registries;
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::plan::config::Provisioner;
 use statekeep_formats::plan::{Action, NotAPlan};
+use statekeep_scan::mask::Masker;
 
 use super::derive::{Sources, Step, unreadable};
 use super::ports;
@@ -38,15 +38,30 @@ const SUBJECTS: [(&str, &str, &str); 4] = [
     ),
 ];
 
-fn risk(kind: &str, address: &str, message: impl Into<String>) -> Risk {
-    Risk { kind: kind.into(), address: address.into(), message: message.into() }
+/// Not masked yet.
+#[derive(Clone)]
+pub struct RawRisk {
+    kind: &'static str,
+    address: String,
+    message: String,
 }
 
-pub fn of_secret((address, attribute): (String, String)) -> Risk {
+impl RawRisk {
+    pub fn masked(self, masker: &Masker) -> statekeep_api::Risk {
+        let (address, message) = (masker.name(&self.address), masker.name(&self.message));
+        statekeep_api::Risk { kind: self.kind.into(), address, message }
+    }
+}
+
+pub fn risk(kind: &'static str, address: &str, message: impl Into<String>) -> RawRisk {
+    RawRisk { kind, address: address.into(), message: message.into() }
+}
+
+pub fn of_secret((address, attribute): (String, String)) -> RawRisk {
     risk("secret", &address, format!("{attribute} puts a secret into the state"))
 }
 
-fn of_subject(entry: &Entry, action: Action) -> Option<Risk> {
+fn of_subject(entry: &Entry, action: Action) -> Option<RawRisk> {
     let name = format!("_{}_", entry.resource_type);
     let is_about =
         |words: &str| words.split_whitespace().any(|word| name.contains(&format!("_{word}_")));
@@ -58,7 +73,7 @@ fn of_provisioners(
     by_owner: &HashMap<&str, Vec<&Provisioner>>,
     entry: &Entry,
     action: Action,
-) -> Vec<Risk> {
+) -> Vec<RawRisk> {
     let Resource { module, resource_type, name, .. } = Resource::of(entry.instance_address());
     let calls = module_calls(module);
     let prefix =
@@ -77,7 +92,7 @@ fn of_provisioners(
     running.map(describe).collect()
 }
 
-fn of_providers(Sources { expectation, providers, history, .. }: &Sources) -> Vec<Risk> {
+fn of_providers(Sources { expectation, providers, history, .. }: &Sources) -> Vec<RawRisk> {
     let in_state: BTreeSet<String> =
         expectation.stored().providers.iter().map(|it| across_registries(it)).collect();
     let describe = |now: &statekeep_api::Provider| {
@@ -102,7 +117,7 @@ fn of_providers(Sources { expectation, providers, history, .. }: &Sources) -> Ve
 }
 
 /// Code that runs with the pipeline's rights, and that no state will show.
-fn of_side_effects(Sources { plan, configuration, expectation, .. }: &Sources) -> Vec<Risk> {
+fn of_side_effects(Sources { plan, configuration, expectation, .. }: &Sources) -> Vec<RawRisk> {
     let unread = configuration
         .unread
         .iter()
@@ -121,7 +136,7 @@ fn of_side_effects(Sources { plan, configuration, expectation, .. }: &Sources) -
     unread.chain(programs).chain(actions).collect()
 }
 
-pub fn of(sources: &Sources, steps: &[Step]) -> Result<Vec<Risk>, NotAPlan> {
+pub fn of(sources: &Sources, steps: &[Step]) -> Result<Vec<RawRisk>, NotAPlan> {
     let mut by_owner: HashMap<&str, Vec<&Provisioner>> = HashMap::new();
     for provisioner in &sources.configuration.provisioners {
         by_owner.entry(&provisioner.owner).or_default().push(provisioner);
@@ -141,7 +156,7 @@ pub fn of(sources: &Sources, steps: &[Step]) -> Result<Vec<Risk>, NotAPlan> {
         commands.extend(of_provisioners(&by_owner, entry, change.action));
         subjects.extend(of_subject(entry, change.action));
     }
-    subjects.sort_by(|a, b| a.kind.cmp(&b.kind));
+    subjects.sort_by(|a, b| a.kind.cmp(b.kind));
     let bared = sources.expectation.bared_outputs().into_iter();
     let bared =
         bared.map(|name| risk("secret", &format!("output.{name}"), "is no longer sensitive"));

@@ -61,7 +61,7 @@ pub async fn delete(
                     NewEvent::new(&actor, Operation::Delete).path(&path).version(state.head);
                 tx.record(event.with("reason", reason).with("reuse", reuse));
             }
-            overview::describe(&app, tx, &path).await
+            overview::describe(&app, tx, &actor, &path).await
         })
         .await
     })
@@ -110,7 +110,7 @@ pub async fn undelete(
                     NewEvent::new(&actor, Operation::Undelete).path(&path).version(state.head);
                 tx.record(event.with("reason", reason));
             }
-            overview::describe(&app, tx, &path).await
+            overview::describe(&app, tx, &actor, &path).await
         })
         .await
     })

@@ -24,7 +24,7 @@ pub async fn apply_edit(app: &App, actor: &Actor, id: &str) -> Result<RunRecord>
             ));
         }
         let mut db = app.store.read().await?;
-        let plan = record.describe(app, &mut db).await?;
+        let plan = record.describe_to(app, &mut db, actor).await?;
         plans::require_ready(app, &mut db, actor, &plan).await?;
         let seen = State::require(&mut db, path).await?;
         drop(db);
@@ -64,7 +64,7 @@ pub async fn apply_edit(app: &App, actor: &Actor, id: &str) -> Result<RunRecord>
                 .await?
                 .ok_or_else(|| Error::fault("a new run is not there"))
         });
-        runs::list::record(app, run.await?).await
+        runs::list::record(app, actor, run.await?).await
     })
     .await
 }

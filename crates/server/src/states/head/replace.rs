@@ -11,7 +11,9 @@ use crate::identity::Actor;
 use crate::keys::content::Sealed;
 use crate::locks;
 use crate::policy::{Operation, Scope, perform};
+use crate::runs;
 use crate::states::holds::{self, Intent, Pass};
+use crate::states::separation;
 use crate::states::{State, check_reason, quarantine, versions};
 use crate::store::change;
 
@@ -28,7 +30,15 @@ pub async fn restore(app: &App, actor: &Actor, request: Restore) -> Result<Saved
             Some(number) => versions::find(&mut db, &path, number).await?,
             None => None,
         };
+        let source = versions::find(&mut db, &path, version).await?;
+        let run = match source.and_then(|(source, _)| source.provenance.run_id) {
+            Some(id) => runs::find(&mut db, &id).await?,
+            None => None,
+        };
         drop(db);
+        if let Some(run) = run.filter(|run| run.verdict == statekeep_api::Verdict::Violation) {
+            separation::require_other_than_applier(app, actor, &run)?;
+        }
         // The same request again, after its reply was lost.
         let is_repeat = |head: &Version| {
             (head.origin.as_str(), head.origin_number) == (RESTORE, Some(version))
@@ -51,13 +61,16 @@ pub async fn accept(app: &App, actor: &Actor, request: AcceptWrite) -> Result<Sa
     perform(app, actor, Operation::AcceptQuarantined, Scope::Path(&path), async {
         check_reason(&reason)?;
         let mut db = app.store.read().await?;
-        let became = quarantine::require(&mut db, &path, id).await?.version;
+        let write = quarantine::require(&mut db, &path, id).await?;
         let state = State::require(&mut db, &path).await?;
-        if let Some(number) = became {
+        if let Some(number) = write.version {
             return Ok(done_already(&path, &versions::require(&mut db, &state, number).await?.0));
         }
         drop(db);
         require_unmoved(&state, if_version)?;
+        let (author, what) =
+            ((&*write.principal, &write.provenance), format!("quarantined write {id}"));
+        separation::require_other_than(app, actor, &path, author, &what)?;
         let content = quarantine::open(app, &state, id).await?;
         let origin = origin(Operation::AcceptQuarantined, QUARANTINE, id, reason);
         replace(app, actor, &state, content, origin).await

@@ -46,7 +46,7 @@ fn root_key(app: &App, status: &KeyStatus) -> Markup {
         "Root key",
         html! {
             (facts(rows))
-            @if app.own_key_file.is_some() { p.muted { "The key is a file in the server's data folder. Keep a copy elsewhere: no state or backup opens without it." } }
+            @if app.own_key_file.is_some() { p.muted { "The key is a file that the server made. Keep a copy elsewhere: no state or backup opens without it." } }
         },
     )
 }

@@ -54,6 +54,13 @@ pub fn sections(Review { plan, content, values_withheld, .. }: &Review, query: &
             }
             (pager)
         }
+        @if !content.inputs.is_empty() {
+            (card(summary::INPUTS, html! {
+                @for it in &content.inputs {
+                    (diff::change("input", &it.address, &[], &it.attributes, content.inputs.len() <= UNFOLDED))
+                }
+            }))
+        }
         @if !differences.is_empty() {
             (card(summary::DIFFERENCES, html! {
                 @for it in &differences {

@@ -19,7 +19,7 @@ fn gather(Review { content, readers, .. }: &Review) -> Vec<Risk<'_>> {
     let destroys = content.changes.iter().filter(|it| summary::is_destructive(it));
     let destroys =
         destroys.map(|it| (summary::verb(it), &*it.address, it.cause.clone().unwrap_or_default()));
-    let found = content.risks.iter().map(|it| (&*it.kind, &*it.address, it.message.clone()));
+    let found = content.risks.iter().map(|it| (&*it.kind, &*it.address, it.message.to_string()));
     let differences = content.differences.iter().map(|it| {
         (
             "unexplained",

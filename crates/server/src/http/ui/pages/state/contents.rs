@@ -106,6 +106,12 @@ fn outputs(outputs: &[Change]) -> Markup {
     html! { @if !outputs.is_empty() { (card("Outputs", table(["Name", "Value"], outputs.iter().map(row)))) } }
 }
 
+fn needs(contents: &Contents) -> Needs {
+    let all = contents.dependencies.iter();
+    all.map(|(block, needs)| (block.to_string(), needs.iter().map(ToString::to_string).collect()))
+        .collect()
+}
+
 fn dependencies(all: &Needs, query: &Query) -> Markup {
     const TITLE: &str = "Dependencies";
     let wanted =
@@ -131,7 +137,7 @@ fn dependencies(all: &Needs, query: &Query) -> Markup {
 }
 
 fn providers(contents: &Contents) -> Markup {
-    let row = |(source, count): (&String, &usize)| [code(source), text(count)];
+    let row = |(source, count): (&statekeep_api::Masked, &usize)| [code(source), text(count)];
     html! { @if !contents.providers.is_empty() { (card("Providers", table(["Source", "Objects"], contents.providers.iter().map(row)))) } }
 }
 
@@ -168,7 +174,7 @@ pub async fn show(
                 div { (resources(&contents.resources, &query)) (outputs(&contents.outputs)) }
                 div { (version(&page, head)) (providers(&contents)) }
             }
-            (dependencies(&contents.dependencies, &query))
+            (dependencies(&needs(&contents), &query))
         },
         Err(cause) => {
             html! { (notice(Tone::Info, html! { p { "Its resources cannot be shown: " (cause) "." } })) (version(&page, head)) }

@@ -17,7 +17,7 @@ use crate::http::ui::pages::secrets::over_time;
 use crate::http::ui::parts::{Tone, badge, empty, facts, notice, paged, prose, text, when};
 use crate::http::ui::session::Session;
 use crate::secrets::exposure;
-use crate::secrets::inventory::{LIVE, PURGED, RETIRED};
+use crate::secrets::inventory::{LIVE, PURGED, QUARANTINED, RETIRED};
 
 const PER_PAGE: usize = 25;
 
@@ -42,7 +42,7 @@ fn remedy(secret: &Secret) -> Markup {
         .filter_map(|place| serde_json::from_value::<Remedy>(place.remedy.clone().into()).ok());
     match &*secret.status {
         PURGED => text("None is needed here. Those who had it still do."),
-        RETIRED if !secret.quarantined.is_empty() => {
+        QUARANTINED => {
             text("A refused write has it, so it may be the one in use. Decide on that write first.")
         }
         RETIRED => prose(&format!(

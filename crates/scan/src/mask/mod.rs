@@ -1,0 +1,254 @@
+//! Showing what is in a state without showing a secret. Every address, id and value that leaves
+//! the server outside a download is a [`Masked`], and only a [`Masker`] makes one.
+
+mod digests;
+mod marked;
+pub(crate) mod names;
+mod text;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde::Serialize;
+use statekeep_formats::diff::{self, RawChange, RawValue};
+use statekeep_formats::entry::Entry;
+use statekeep_formats::plan::UNKNOWN;
+use statekeep_formats::state::NotAState;
+
+use self::marked::Marked;
+pub use self::text::Masked;
+use crate::needles::{Needles, Values, reveals, search};
+use crate::{Catalog, Hint, Scan, Scanner, hint};
+
+const MASK: &str = "(masked)";
+/// Longer values are documents and scripts, in which the detector may have missed something.
+const LONGEST_SHOWN: usize = 160;
+/// A policy is what an approver most needs to read, and has no place for a secret.
+const LONGEST_POLICY: usize = 8000;
+
+/// What must be hidden apart from what the states at hand show: that of their other versions, and
+/// of their upstreams.
+pub trait Memory: Sync {
+    fn secrets(&self) -> &dyn Needles;
+    /// Values that were sensitive, though no scan has called them secrets.
+    fn marked(&self) -> &dyn Needles;
+    /// Whether this very text is one of either, however short or plain.
+    fn has(&self, text: &str) -> bool;
+}
+
+struct NoMemory;
+
+impl Needles for NoMemory {
+    fn find(&self, _: &str) -> Vec<std::ops::Range<usize>> {
+        Vec::new()
+    }
+}
+
+impl Memory for NoMemory {
+    fn secrets(&self) -> &dyn Needles {
+        self
+    }
+
+    fn marked(&self) -> &dyn Needles {
+        self
+    }
+
+    fn has(&self, _: &str) -> bool {
+        false
+    }
+}
+
+pub struct Masker<'s> {
+    catalog: &'s Catalog,
+    memory: &'s dyn Memory,
+    needles: Values<'s>,
+    /// The whole values in which a secret lies, which may be too plain to look for by itself.
+    carriers: HashSet<Arc<str>>,
+    marked: Marked,
+    /// Too much was found to keep it all, so no value and no key is known to be harmless.
+    hides_all: bool,
+    shows_policies: bool,
+}
+
+impl<'s> Masker<'s> {
+    pub fn new(catalog: &'s Catalog, memory: &'s dyn Memory, states: &[&[Entry]]) -> Self {
+        let scanner = Scanner { known: Some(memory.secrets()), ..Scanner::new(catalog) };
+        let scans: Vec<Scan> = states.iter().map(|entries| scanner.scan(entries)).collect();
+        Self::after_scans(catalog, memory, &Vec::from_iter(states.iter().copied().zip(&scans)))
+    }
+
+    /// For a command that has a whole file and no server.
+    pub fn offline(catalog: &'s Catalog, states: &[&[Entry]]) -> Self {
+        Self::new(catalog, &NoMemory, states)
+    }
+
+    /// For entries that have been scanned already.
+    pub fn after_scans(
+        catalog: &'s Catalog,
+        memory: &'s dyn Memory,
+        scanned: &[(&[Entry], &Scan)],
+    ) -> Self {
+        let hits = || scanned.iter().flat_map(|(_, scan)| &scan.hits);
+        let mut masker = Self {
+            catalog,
+            memory,
+            needles: Values::new(hits().map(|hit| &*hit.secret), Some(memory.secrets())),
+            carriers: hits().map(|hit| hit.carrier.clone()).collect(),
+            marked: Marked::default(),
+            hides_all: scanned.iter().any(|(_, scan)| scan.is_cut_short),
+            shows_policies: false,
+        };
+        masker.marked.learn_marks(scanned.iter().flat_map(|(entries, _)| *entries));
+        masker.marked.learn_plain_secrets(hits().map(|hit| &*hit.secret));
+        let mut digests = Vec::new();
+        for (entries, scan) in scanned {
+            let with_hits: HashSet<usize> = scan.hits.iter().map(|hit| hit.entry).collect();
+            for (index, entry) in entries.iter().enumerate() {
+                let hides = |text: &str| masker.is_secret(text);
+                digests.extend(digests::beside_hidden(entry, with_hits.contains(&index), hides));
+            }
+        }
+        masker.also_hiding(digests)
+    }
+
+    pub fn also_hiding(mut self, values: Vec<String>) -> Self {
+        self.marked.learn(values);
+        self.hides_all |= self.marked.is_overfull();
+        self
+    }
+
+    /// Shows a policy document whole, however long.
+    pub fn for_review(self) -> Self {
+        Self { shows_policies: true, ..self }
+    }
+
+    /// What it hides that is no scan's secret, for a [`Memory`] to keep.
+    pub fn marked_values(&self) -> impl Iterator<Item = &str> {
+        self.marked.lasting()
+    }
+
+    /// The distinctive secrets that it has found in its states.
+    pub fn found_secrets(&self) -> impl Iterator<Item = &str> {
+        self.carriers
+            .iter()
+            .flat_map(|text| self.needles.find(text).into_iter().map(|at| &text[at]))
+    }
+
+    /// What is hidden in a value, as far as it can be told apart; or else the value, if it is hidden.
+    pub fn hidden_parts(&self, value: &str) -> Vec<String> {
+        let mut parts = Vec::new();
+        for needles in [&self.needles, self.memory.marked()] {
+            search(value, needles, &mut |part| parts.push(part.to_owned()));
+        }
+        parts.extend((parts.is_empty() && self.is_secret(value)).then(|| value.into()));
+        parts
+    }
+
+    pub fn is_secret(&self, value: &str) -> bool {
+        self.hides_all
+            || self.carriers.contains(value)
+            || reveals(value, &self.needles)
+            || self.marked.is_in(value, self.memory)
+            || digests::is_among(value, &self.marked, &self.carriers)
+    }
+
+    /// `None` if it may be a secret.
+    pub fn id(&self, id: &str) -> Option<Masked> {
+        (!self.is_secret(id)).then(|| Masked(id.into()))
+    }
+
+    /// An address, or a sentence that names some. Its keys are values, and can be secrets.
+    pub fn name(&self, text: &str) -> Masked {
+        Masked(names::without_keys(&names::address(text, &self.needles), |key| self.is_secret(key)))
+    }
+
+    /// An attribute's own name is the provider's. The keys below it are values.
+    pub fn path(&self, path: &str) -> Masked {
+        let hides = |key: &str| self.is_secret(key) || self.marked.has_key_in(key);
+        Masked(names::attribute(path, &self.needles, hides))
+    }
+
+    /// An attribute that was masked earlier, when less was known.
+    pub fn again(&self, path: &mut Masked, sides: [&mut Option<Masked>; 2]) {
+        *path = self.path(path);
+        let is_secret = |shown: &Masked| match serde_json::from_str::<String>(shown) {
+            Ok(text) => self.is_secret(&text),
+            Err(_) => !shown.starts_with('(') && self.is_secret(shown),
+        };
+        if sides.iter().any(|side| side.as_ref().is_some_and(is_secret)) {
+            let values = sides.into_iter().flatten().filter(|shown| shown.0 != UNKNOWN);
+            values.for_each(|shown| *shown = Masked::fixed(MASK));
+        }
+    }
+
+    fn hides(&self, value: &RawValue) -> bool {
+        let is_flag = matches!(&*value.text, "" | "true" | "false");
+        let is_unknown = !value.is_string && value.text == UNKNOWN;
+        value.marked
+            || hint(&value.name) > Hint::None && !is_flag
+            || value.name == "private"
+            || !is_unknown && self.is_secret(&value.text)
+    }
+
+    fn show(&self, RawValue { text, is_string, name, .. }: RawValue, hidden: bool) -> Masked {
+        let is_policy =
+            self.shows_policies && name.ends_with("policy") && text.len() <= LONGEST_POLICY;
+        let policy =
+            is_policy.then(|| serde_json::from_str::<serde_json::Map<_, _>>(&text).ok()).flatten();
+        Masked(match policy {
+            _ if !is_string && text == UNKNOWN => text,
+            _ if hidden => MASK.into(),
+            Some(policy) => serde_json::Value::from(policy).to_string(),
+            None if text.len() > LONGEST_SHOWN || text.contains('\n') => {
+                format!("({} bytes)", text.len())
+            }
+            None if is_string => serde_json::Value::from(text).to_string(),
+            None => text,
+        })
+    }
+
+    /// A value is hidden on both sides if either calls for it.
+    pub fn change(&self, raw: RawChange) -> Change {
+        let listed =
+            raw.before.or(raw.after).map_or(&[][..], |entry| self.catalog.attributes(entry));
+        let attribute = |(path, sides): (String, [Option<RawValue>; 2])| {
+            let hidden = listed.iter().any(|listed| listed.shares_its_top_with(&path))
+                || sides.iter().flatten().any(|value| self.hides(value));
+            let [before, after] = sides.map(|side| side.map(|value| self.show(value, hidden)));
+            AttributeChange { path: self.path(&path), before, after }
+        };
+        Change {
+            address: self.name(raw.address),
+            action: match (raw.before, raw.after) {
+                (None, _) => "added",
+                (_, None) => "removed",
+                _ => "changed",
+            },
+            attributes: raw.attributes.into_iter().map(attribute).collect(),
+        }
+    }
+
+    /// What differs between two of its states.
+    pub fn diff(&self, before: &[Entry], after: &[Entry]) -> Result<Vec<Change>, NotAState> {
+        Ok(diff::between(before, after)?.into_iter().map(|raw| self.change(raw)).collect())
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub address: Masked,
+    /// `added`, `removed` or `changed`.
+    pub action: &'static str,
+    pub attributes: Vec<AttributeChange>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AttributeChange {
+    pub path: Masked,
+    /// As JSON, or a note in brackets; null where the attribute is not set.
+    pub before: Option<Masked>,
+    pub after: Option<Masked>,
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,69 @@
+//! Lifting `needs-plan`. A client unlocks in the same way whether its plan has succeeded or failed,
+//! so the server must be told: by a submitted plan, by the `run` that saw it, or by a person.
+
+use statekeep_api::{ConfirmPlan, ConfirmedPlan, Lock, ReportPlan, StatePath};
+
+use super::end::is_plan;
+use crate::app::App;
+use crate::audit::NewEvent;
+use crate::error::Result;
+use crate::identity::Actor;
+use crate::policy::{Operation, Scope, allows, perform};
+use crate::states::{State, check_reason, holds};
+use crate::store::{Transaction, change, sql};
+use crate::text::tidy;
+
+/// Returns whether there was such a hold. The state's row must be locked.
+pub async fn lift(tx: &mut Transaction, path: &StatePath, event: NewEvent) -> Result<bool> {
+    let lifted = holds::lift(tx, path, holds::NEEDS_PLAN).await?;
+    if lifted {
+        tx.record(event.path(path).with("hold", holds::NEEDS_PLAN));
+    }
+    Ok(lifted)
+}
+
+pub async fn confirm(app: &App, actor: &Actor, request: ConfirmPlan) -> Result<ConfirmedPlan> {
+    let ConfirmPlan { path, reason } = request;
+    perform(app, actor, Operation::ConfirmPlan, Scope::Path(&path), async {
+        check_reason(&reason)?;
+        change!(app.store, path, [actor, path], |tx| {
+            State::lock(tx, &path).await?.ok_or_else(|| State::absent(&path))?;
+            let event = NewEvent::new(&actor, Operation::ConfirmPlan).with("reason", reason);
+            let lifted = lift(tx, &path, event).await?;
+            Ok(ConfirmedPlan { lifted: Vec::from_iter(lifted.then_some(path)) })
+        })
+        .await
+    })
+    .await
+}
+
+/// The plans of this session have succeeded. That counts where it planned since the hold began.
+pub async fn report(app: &App, actor: &Actor, request: ReportPlan) -> Result<ConfirmedPlan> {
+    let since_hold = || {
+        sql("SELECT locks.* FROM holds JOIN locks USING (path) WHERE kind = $1 AND acquired_at > placed_at
+             AND principal = $2 AND session = $3 AND ended_at IS NOT NULL AND broken_by IS NULL")
+            .bind(holds::NEEDS_PLAN)
+            .bind(&actor.principal)
+            .bind(tidy(&request.session))
+    };
+    // Under break-glass a caller plans with no role, so each path is authorised below.
+    perform(app, actor, Operation::FollowRun, Scope::Anywhere, async {
+        let locks: Vec<Lock> = since_hold().all(&mut app.store.read().await?).await?;
+        let mut lifted = Vec::new();
+        for Lock { path, .. } in locks.into_iter().filter(is_plan) {
+            if !allows(actor, Operation::ReportPlan, Scope::Path(&path)) {
+                continue;
+            }
+            let still = since_hold().with("AND path = ?", Some(&path));
+            let done = change!(app.store, path, [actor, path], |tx| {
+                State::lock(tx, &path).await?;
+                let event = NewEvent::new(&actor, Operation::ReportPlan);
+                Ok(still.all::<Lock>(tx).await?.iter().any(is_plan)
+                    && lift(tx, &path, event).await?)
+            });
+            lifted.extend(done.await?.then_some(path));
+        }
+        Ok(ConfirmedPlan { lifted })
+    })
+    .await
+}

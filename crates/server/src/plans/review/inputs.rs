@@ -1,0 +1,97 @@
+//! The planner's values that steer an apply and show in no change. One that is not as it was in the
+//! last run is a risk, so a person sees it and no rule approves it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use statekeep_api::Change;
+use statekeep_formats::address::{Resource, module_calls};
+use statekeep_formats::diff::RawChange;
+use statekeep_formats::entry::{Entry, Kind};
+use statekeep_formats::plan::inputs::Source;
+use statekeep_formats::plan::{Action, NotAPlan};
+use statekeep_scan::mask::Masker;
+use statekeep_scan::{Hint, hint};
+
+use super::derive::{Sources, Step, unreadable};
+use super::risks::{RawRisk, risk};
+use crate::states::masked::shown;
+
+#[derive(Default)]
+pub struct Inputs {
+    /// Of all of them, for the next plan to be compared with.
+    pub fingerprints: BTreeMap<String, String>,
+    pub risks: Vec<RawRisk>,
+    pub shown: Vec<Change>,
+}
+
+/// The entry's attribute that the source names, or `Some(None)` for all of them.
+fn part_of<'s>(source: &'s Source, entry: &Entry) -> Option<Option<&'s str>> {
+    match source {
+        Source::Variable(name) => {
+            let found = entry.address.strip_prefix("var.").filter(|_| entry.kind == Kind::Value)?;
+            name.as_ref().is_none_or(|name| name == found).then_some(None)
+        }
+        Source::Data { module, resource_type, name, attribute } => {
+            let is_it = entry.kind == Kind::Data
+                && entry.part == Some("tfstate")
+                && (&entry.resource_type, &entry.name) == (resource_type, name)
+                && module_calls(&entry.module).join(".") == *module;
+            is_it.then_some(attribute.as_deref())
+        }
+    }
+}
+
+/// `entries` are the plan's own.
+pub fn of(
+    sources: &Sources,
+    masker: &Masker,
+    entries: &[Entry],
+    steps: &[Step],
+) -> Result<Inputs, NotAPlan> {
+    let provisioned = steps
+        .iter()
+        .filter(|it| [Action::Create, Action::Replace, Action::Delete].contains(&it.change.action));
+    let owners: HashSet<String> = provisioned
+        .map(|step| {
+            let Resource { module, resource_type, name, .. } =
+                Resource::of(&step.change.key.address);
+            [module_calls(module), vec![resource_type, name]].concat().join(".")
+        })
+        .collect();
+    // A `removed` block's owner is its module alone.
+    let runs = |owner: &str| owners.contains(owner) || owner.is_empty() || owner.ends_with('.');
+    let candidates: Vec<&Entry> = entries.iter().filter(|it| it.kind != Kind::Managed).collect();
+    let mut inputs = Inputs::default();
+    for (source, used_in) in sources.plan.inputs(runs, |setting| hint(setting) >= Hint::Secret) {
+        for (entry, part) in candidates.iter().filter_map(|it| Some((*it, part_of(&source, it)?))) {
+            let mut raw = RawChange::of(&entry.address, None, Some(entry)).map_err(unreadable)?;
+            raw.attributes.retain(|path, _| {
+                part.is_none_or(|part| path.split(['.', '[']).next() == Some(part))
+            });
+            let values = raw
+                .attributes
+                .iter()
+                .map(|(path, [_, value])| (path, value.as_ref().map(|it| &it.text)));
+            let spelt = serde_json::json!([entry.address, Vec::from_iter(values)]).to_string();
+            let fingerprint = sources.fingerprints.fingerprint(spelt.as_bytes());
+            let name =
+                part.map_or(entry.address.clone(), |part| format!("{}.{part}", entry.address));
+            // The name may have a secret for a key, and the facts are kept for good.
+            let key = sources.fingerprints.fingerprint(name.as_bytes());
+            let last = sources.history.inputs.get(&key);
+            if inputs.fingerprints.insert(key, fingerprint.clone()).is_none()
+                && last != Some(&fingerprint)
+            {
+                let standing =
+                    if last.is_some() { "differs from the last run's" } else { "is new" };
+                inputs.risks.push(risk(
+                    "input",
+                    &name,
+                    format!("reaches {used_in}, and {standing}"),
+                ));
+                inputs.shown.push(shown(masker.change(raw)));
+            }
+        }
+    }
+    Ok(inputs)
+}

@@ -1,0 +1,131 @@
+//! The server's one source of a [`Masker`]: it knows every secret and marked value that a path has
+//! held, and those of its upstreams.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+use statekeep_api::StatePath;
+use statekeep_formats::entry::Entry;
+use statekeep_scan::mask::{Masker, Memory};
+use statekeep_scan::{Needles, Scan, Scanner};
+
+use super::known::{Known, Needle};
+use super::{scan_pending, sources};
+use crate::app::App;
+use crate::error::Result;
+use crate::store::{Transaction, columns, insert_all, sql};
+
+pub struct Masking {
+    app: App,
+    secrets: Known,
+    marked: Known,
+    /// The path's own, of either kind.
+    own: HashSet<String>,
+}
+
+/// A value that is to stay hidden on a path, without the value.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct MarkedValue {
+    fingerprint: String,
+    needle: Option<Needle>,
+}
+
+impl Memory for Masking {
+    fn secrets(&self) -> &dyn Needles {
+        &self.secrets
+    }
+
+    fn marked(&self) -> &dyn Needles {
+        &self.marked
+    }
+
+    fn has(&self, text: &str) -> bool {
+        self.secrets.count() + self.marked.count() > 0 && {
+            let fingerprint = self.app.keys.fingerprints.fingerprint(text.as_bytes());
+            self.secrets.contains(&fingerprint) || self.marked.contains(&fingerprint)
+        }
+    }
+}
+
+impl Masking {
+    /// Scans what is pending first, there and upstream.
+    pub async fn of(app: &App, path: &StatePath) -> Result<Self> {
+        Self::with_upstreams(app, path, &[]).await
+    }
+
+    /// For a plan, which may read upstreams that the path has not read yet.
+    pub async fn with_upstreams(app: &App, path: &StatePath, more: &[StatePath]) -> Result<Self> {
+        let mut walk = sources::Walk::from([path].into_iter().chain(more));
+        while let Some(next) = walk.peek() {
+            scan_pending(app, &next).await?;
+            walk.step(app).await?;
+        }
+        Self::load(app, path, walk.seen).await
+    }
+
+    /// For what can hold no value but those of versions that are scanned, or of an applied plan.
+    pub async fn as_scanned(app: &App, path: &StatePath) -> Result<Self> {
+        let mut walk = sources::Walk::from([path]);
+        while walk.peek().is_some() {
+            walk.step(app).await?;
+        }
+        Self::load(app, path, walk.seen).await
+    }
+
+    async fn load(app: &App, own_path: &StatePath, paths: BTreeSet<StatePath>) -> Result<Self> {
+        let (mut secrets, mut marked) = (Known::empty(app), Known::empty(app));
+        let mut own = HashSet::new();
+        for path in [own_path].into_iter().chain(paths.iter().filter(|path| *path != own_path)) {
+            let rows = |query| sql(query).bind(path);
+            secrets.add(path, rows("SELECT * FROM secrets WHERE path = $1"), |_| true).await?;
+            marked.add(path, rows("SELECT * FROM marked_values WHERE path = $1"), |_| true).await?;
+            if path == own_path {
+                own = &secrets.fingerprints | &marked.fingerprints;
+            }
+        }
+        Ok(Self { app: app.clone(), secrets, marked, own })
+    }
+
+    /// It scans `states`, so call it off the async threads unless there are none.
+    pub fn masker<'s>(&'s self, states: &[&[Entry]]) -> Masker<'s> {
+        Masker::new(&self.app.catalog, self, states)
+    }
+
+    pub(super) fn masker_after<'s>(&'s self, entries: &[Entry], scan: &Scan) -> Masker<'s> {
+        Masker::after_scans(&self.app.catalog, self, &[(entries, scan)])
+    }
+
+    pub fn scanner(&self) -> Scanner<'_> {
+        Scanner { known: Some(&self.secrets), ..Scanner::new(&self.app.catalog) }
+    }
+
+    /// Those of the values that the path does not remember yet.
+    pub fn unremembered<'v>(&self, values: impl Iterator<Item = &'v str>) -> Vec<MarkedValue> {
+        let describe = |value: &str| MarkedValue {
+            fingerprint: self.app.keys.fingerprints.fingerprint(value.as_bytes()),
+            needle: Needle::of(&self.app, value),
+        };
+        let distinct = values.collect::<BTreeSet<_>>().into_iter();
+        distinct.map(describe).filter(|it| !self.own.contains(&it.fingerprint)).collect()
+    }
+}
+
+/// The state's row must be locked.
+pub async fn remember(
+    app: &App,
+    tx: &mut Transaction,
+    path: &StatePath,
+    values: Vec<MarkedValue>,
+) -> Result<()> {
+    let mut rows = Vec::new();
+    for MarkedValue { fingerprint, needle } in values {
+        let needle = Needle::seal(app, needle, &fingerprint)?;
+        rows.push(columns! { path: path, fingerprint: fingerprint, needle: needle });
+    }
+    // A few sizes only, so that each statement is prepared once.
+    while !rows.is_empty() {
+        let some = rows.split_off(rows.len() - (1 << rows.len().min(128).ilog2()));
+        insert_all("marked_values", some).push("ON CONFLICT DO NOTHING").execute(tx).await?;
+    }
+    Ok(())
+}
