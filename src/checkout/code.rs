@@ -116,14 +116,13 @@ impl Code {
                 .chain(own.iter().map(String::as_str))
                 .find(|name| !is_same(name))
             {
-                let file = folder.join(name);
                 match folder.starts_with(&self.data) {
                     true => bail!(
                         "the plan was made with another {name} in the module {key} than `init` has just downloaded. Pin the module's version, and plan again with no cached copy"
                     ),
                     false => bail!(
                         "the plan was made with another {} than this checkout has; commit that file, and plan again",
-                        file.strip_prefix(&self.folder).unwrap_or(&file).display()
+                        format!("{}/{name}", module.dir).trim_start_matches("./")
                     ),
                 }
             }

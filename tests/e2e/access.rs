@@ -61,6 +61,8 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("POST", "/api/v1/drift", r#"{"path":"prod/a","result":"clean","outside":0,"unapplied":0}"#.into(), "plan write"),
         ("GET", "/api/v1/locks?path=prod/a", none(), "audit operate"),
         ("POST", "/api/v1/locks/break", on_path(r#","id":"plan""#), "operate"),
+        ("POST", "/api/v1/locks/confirm-plan", on_path(""), "write operate"),
+        ("POST", "/api/v1/locks/report-plan", r#"{"session":"x"}"#.into(), ANY_ROLE),
         ("POST", "/api/v1/break-glass", on_path(""), "operate"),
         ("POST", "/api/v1/break-glass/end", r#"{"path":"prod/a"}"#.into(), "operate"),
         ("GET", "/api/v1/access?path=prod/a", none(), "audit operate admin"),
@@ -86,6 +88,7 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("POST", "/api/v1/heartbeat", r#"{"session":"x"}"#.into(), ANY_ROLE),
         ("GET", "/api/v1/audit/events?path=prod/a", none(), "audit operate"),
         ("GET", "/api/v1/audit/export", none(), "audit operate"),
+        ("GET", "/api/v1/audit/misfiled", none(), "audit operate"),
         ("GET", "/api/v1/verify", none(), "admin"),
         ("GET", "/api/v1/keys", none(), "audit operate admin"),
         ("GET", "/api/v1/keys/rotation", none(), "audit operate admin"),
@@ -153,9 +156,10 @@ fn every_role_meets_every_route() {
     let mut denials = 0;
     for (method, address, body, allowed) in expectations() {
         // These take an issuer's principal, a run's credential or a plan, and get none.
-        let is_unfit = ["/credentials", "/principals", "/finish", "&client", "/edits", "/archive/"]
-            .iter()
-            .any(|it| address.contains(it));
+        let is_unfit =
+            ["/credentials/end", "/principals", "/finish", "&client", "/edits", "/archive/"]
+                .iter()
+                .any(|it| address.contains(it));
         for (role, everywhere, elsewhere) in &holders {
             let may = allowed.split(' ').any(|name| name == role);
             // These name no path, and answer for the caller's own.

@@ -307,6 +307,7 @@ fn retention_leaves_alone_what_a_restore_has_brought_back() {
     let mut new = elsewhere(Db::Sqlite, &server, &take(&server, "b"));
     restore(&new, "").ok().says("Retention rests");
     new.configure("retention \"**\" { deleted_for = \"1s\" }");
+    new.flags += " --weaken-policy";
     new.up();
     // A sweep has run once its job is due later than a start queues it.
     let has_swept = || {

@@ -73,7 +73,10 @@ fn every_command(client: Client, via: Via, db: Db) {
     root.tf("force-unlock -force dead-run").ok();
 
     root.tf("destroy -auto-approve").fails("needs a plan");
+    // The server cannot tell whether an unwrapped plan succeeded.
     root.tf("plan").ok();
+    root.tf("destroy -auto-approve").fails("lock confirm-plan");
+    root.caller.cli(&format!("lock confirm-plan {PATH} --reason 'the plan is as expected'")).ok();
     root.tf("destroy -auto-approve").ok().says("4 destroyed");
     let status = admin.json(&format!("state status {PATH}"));
     assert_eq!((&status["head"]["resources"], &status["lock"]), (&json!(0), &json!(null)));

@@ -20,9 +20,11 @@ fn systemd_takes_the_unit_and_its_command_starts_a_server() {
     assert!(!checked.stderr.contains("statekeep.service"), "{}", checked.stderr);
 
     let command = unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
+    std::fs::create_dir(server.file("data-keys")).unwrap();
     server.configure(&format!("listen = \"{}\"", server.address));
     server.up_with(&mut server.beside(command.split_once(' ').unwrap().1));
     server.admin().cli("whoami").ok();
+    assert!(server.file("data-keys/root.key").exists() && !server.data("root.key").exists());
 }
 
 #[test]

@@ -88,10 +88,8 @@ fn the_guide(client: Client) {
     assert_has(&evicted.stderr, "- resource \"random_password\" \"db_env\"");
     assert!(!evicted.stderr.contains("no other copy"), "{}", evicted.stderr);
     assert_has(&evicted.stdout, "module.iam.aws_iam_access_key.cockpit_panel");
-    if client == Client::Terraform1_5 {
-        root.tf(Root::APPLY).fails("Secrets are being evicted");
-        root.cli(&format!("secrets evict {PATH} --finish")).ok();
-    }
+    root.tf(Root::APPLY).fails("Secrets are being evicted");
+    root.cli(&format!("secrets evict {PATH} --finish")).ok();
     root.tf(Root::APPLY).ok().says("No changes");
     assert_eq!(real_values(&root), before);
 

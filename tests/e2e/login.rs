@@ -87,13 +87,13 @@ fn a_person_logs_in_with_a_browser_and_out_again() {
 fn a_person_logs_in_with_a_device_code_and_has_the_grants_now_in_force() {
     let mut office = Office::open();
     office.cli("login --device").ok().says("enter the code WDJB-MJHT").says("Logged in");
-    // A run has a credential of its own, which a new login leaves alone.
+    // A new login ends the old one, and with it what a run was given.
     let script = format!(
         "{0} login --device && STATEKEEP_TOKEN=$TF_HTTP_PASSWORD {0} lock list",
         env!("CARGO_BIN_EXE_statekeep")
     );
     finish(office.command(&format!("run prod/a -- sh -c '{script}'")).current_dir(&office.home))
-        .ok();
+        .fails("the login or run that the credential was made for has ended");
 
     office.server.stop();
     office

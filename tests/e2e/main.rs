@@ -24,6 +24,7 @@ mod crash;
 mod deploy;
 mod eviction;
 mod faults;
+mod guarantees;
 mod history;
 mod keys;
 mod limits;

@@ -46,13 +46,15 @@ fn a_purge_clears_history_and_the_proof_notices_a_survivor(db: Db) {
     admin
         .cli(&format!("secrets purge a --secret {} --reason r --yes", id_of("live")))
         .fails("still in the current version");
-    admin.cli("secrets purge a --retired --reason r").fails("pass --yes");
-    assert_eq!(
-        each(&admin.cli(&format!("{PROVE} --format json")).exits(2).json()["found"], "version"),
-        json!([1, 2, null])
-    );
+    // The quarantined write may be the only copy of a live value, so a person decides on it first.
+    admin.cli(PURGE).ok().says("Leaving 1 secret that a quarantined write holds");
+    assert_eq!(admin.cli("quarantine get a 1").ok().stdout, holding(0, &old));
+    let named = format!("a --secret {}", id_of("quarantined"));
+    admin.cli(&format!("secrets purge {named} --reason r")).fails("pass --yes");
+    let found = admin.cli(&format!("secrets prove {named} --format json")).exits(2).json();
+    assert_eq!(each(&found["found"], "version"), json!([1, 2, null]));
 
-    assert_eq!(admin.json(PURGE)["rewritten"], 3);
+    assert_eq!(admin.json(&format!("secrets purge {named} --reason r --yes"))["rewritten"], 3);
     let gone = format!("statekeep-purged-{}", id_of("purged"));
     for (number, expected) in
         (1..).zip([hidden(1, &gone), holding(2, &gone), state(3), holding(4, &new)])

@@ -23,7 +23,7 @@ fn old_versions_go_and_the_head_stays(db: Db) {
     server.database.execute(
         sql("UPDATE versions SET stored_at = stored_at - $1 WHERE version < 4").bind(100 * DAY),
     );
-    server.restart_with(
+    server.restart_with_weaker(
         r#"retention "by/count" { keep_versions = 2 }
         retention "by/lock" { keep_versions = 2 }
         retention "by/age" { keep_for = "90d" }
@@ -60,7 +60,7 @@ fn a_protected_path_waits_out_a_delay(db: Db) {
         write_five(&admin, path);
         admin.cli(&format!("state delete {path} --yes")).ok();
     }
-    server.restart_with("retention \"**\" { deleted_for = \"1s\" }\nprotect \"prod/**\" {}");
+    server.restart_with_weaker("retention \"**\" { deleted_for = \"1s\" }\nprotect \"prod/**\" {}");
     let waiting = || each(&admin.json("retention list")["removals"], "path");
     wait_for("the schedule", || waiting() == json!(["prod/back", "prod/gone"]));
     admin.cli("alerts list prod/back").ok().says("`statekeep state undelete prod/back` keeps it");

@@ -47,7 +47,7 @@ fn with_nothing_set_the_client_reaches_the_server() {
         assert!(!stopped.stdout.contains(secret.trim()) && !stopped.stderr.contains(secret.trim()));
     }
     assert!(stopped.stderr.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
-    finish(&mut at_home("state list")).fails("cannot reach the server");
+    finish(&mut at_home("state list")).fails("the local server is not running");
 }
 
 fn only_the_right_root_key_starts_a_server(db: Db) {

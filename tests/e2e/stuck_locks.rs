@@ -123,6 +123,9 @@ fn only_a_plan_lock_expires_and_only_a_finished_plan_lifts_the_hold(db: Db) {
     ci.lock("apply", "b", APPLY).is(423);
     ci.lock("apply", "whole", PLAN).is(200);
     ci.unlock("apply", "whole").is(200);
+    // An unlock does not say whether the plan succeeded.
+    ci.lock("apply", "c", APPLY).is(423).says("lock confirm-plan");
+    ci.cli("lock confirm-plan apply --reason 'the plan shows no change'").ok();
     ci.lock("apply", "c", APPLY).is(200);
 }
 

@@ -318,7 +318,7 @@ fn networks_hold_on_grants_and_tokens_and_only_a_known_proxy_is_believed() {
     let deploy = grant("deploy", "ci", DEPLOY, "\"write\"", "networks = [\"10.20.0.0/16\"]");
     let policy = issuer.block("ci", AUDIENCE) + &deploy;
     for (proxies, inside) in [("192.0.2.1", 403), ("127.0.0.0/8", 404)] {
-        let server = Server::with_config(
+        let server = Server::behind_proxy(
             Db::Sqlite,
             &format!("trusted_proxies = [\"{proxies}\"]\n{policy}"),
         );

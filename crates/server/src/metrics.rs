@@ -9,6 +9,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::app::App;
+use crate::backups::Duty;
 use crate::error::{Error, Result};
 use crate::store::{Single, sql};
 use crate::{alerts, audit};
@@ -16,7 +17,7 @@ use crate::{alerts, audit};
 type Labels = Vec<(&'static str, String)>;
 
 /// Name, help, and the query that gives the value.
-const STORE_GAUGES: [(&str, &str, &str); 10] = [
+const STORE_GAUGES: [(&str, &str, &str); 8] = [
     (
         "open_alerts",
         "Alerts that nobody has acknowledged",
@@ -26,16 +27,6 @@ const STORE_GAUGES: [(&str, &str, &str); 10] = [
         "store_keys",
         "Store keys; more than one while a rotation is unfinished",
         "SELECT count(*) AS value FROM store_keys",
-    ),
-    (
-        "last_backup_timestamp_seconds",
-        "When the latest backup was taken; 0 if none was",
-        "SELECT coalesce(max(created_at), 0) / 1000000 AS value FROM backups WHERE location IS NOT NULL",
-    ),
-    (
-        "last_rehearsal_timestamp_seconds",
-        "When a rehearsal last succeeded; 0 if none has",
-        "SELECT coalesce(max(verified_at), 0) / 1000000 AS value FROM backups WHERE NOT failed_rehearsal",
     ),
     (
         "states",
@@ -69,6 +60,7 @@ pub struct Metrics {
     key_up: Gauge,
     undelivered_alerts: Gauge,
     unshipped_events: Gauge,
+    last_successes: [(Gauge, Duty); 2],
     store_gauges: Vec<(Gauge, &'static str)>,
 }
 
@@ -95,6 +87,22 @@ impl Metrics {
             "unshipped_events",
             "Audit events that wait for the sink that is furthest behind",
         );
+        let last_successes = [
+            (
+                gauge(
+                    "last_backup_timestamp_seconds",
+                    "When the latest backup was taken; 0 if none was",
+                ),
+                Duty::Backup,
+            ),
+            (
+                gauge(
+                    "last_rehearsal_timestamp_seconds",
+                    "When a rehearsal last succeeded; 0 if none has",
+                ),
+                Duty::Rehearsal,
+            ),
+        ];
         let store_gauges =
             STORE_GAUGES.map(|(name, help, query)| (gauge(name, help), query)).into();
         Self {
@@ -105,6 +113,7 @@ impl Metrics {
             key_up,
             undelivered_alerts,
             unshipped_events,
+            last_successes,
             store_gauges,
         }
     }
@@ -131,6 +140,9 @@ impl Metrics {
         };
         self.undelivered_alerts.set(longest(alerts::backlog(app).await?));
         self.unshipped_events.set(longest(audit::ship::backlog(app).await?));
+        for (gauge, duty) in &self.last_successes {
+            gauge.set(duty.last_success(app).await?.map_or(0, |time| time.micros() / 1_000_000));
+        }
         let mut db = app.store.read().await?;
         for (gauge, query) in &self.store_gauges {
             let Single(value) = sql(query).one(&mut db).await?;

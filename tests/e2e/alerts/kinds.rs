@@ -10,7 +10,7 @@ const NONE: [&str; 0] = [];
 const PROXY: &str = "trusted_proxies = [\"127.0.0.0/8\"]\n";
 
 fn unusual_reads(db: Db) {
-    let server = Server::with_config(db, PROXY);
+    let server = Server::behind_proxy(db, PROXY);
     let admin = server.admin();
     let [usual, stranger] = ["usual", "stranger"].map(|name| server.token(name, "read:**"));
     for serial in [1, 2] {
@@ -172,7 +172,7 @@ fn an_honest_day_raises_none() {
         + &issuer.block("github", "audience = \"statekeep\"")
         + &grant("ci", "github", r#"repository = "acme/infra""#, r#"["write"]"#, "")
             .replace("prod/", "dev/");
-    let team = Team::of(Server::with_config(Db::Postgres, &config));
+    let team = Team::of(Server::behind_proxy(Db::Postgres, &config));
     let resources = |count| {
         format!(
             "resource \"random_password\" \"db\" {{ length = 24 }}\nresource \"terraform_data\" \"a\" {{ count = {count} }}"

@@ -18,7 +18,7 @@ fn links(page: &str) -> impl Iterator<Item = String> {
 }
 
 /// Every page that links lead to from the overview. None may be an error.
-fn crawl(browser: &mut Browser) -> BTreeMap<String, String> {
+pub fn crawl(browser: &mut Browser) -> BTreeMap<String, String> {
     let (mut pages, mut ahead) = (BTreeMap::new(), vec!["/ui/".to_owned()]);
     while let Some(address) = ahead.pop() {
         // Looking at pages adds events, so the log has no end.

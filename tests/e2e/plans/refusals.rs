@@ -146,11 +146,9 @@ fn only_locked_and_allowed_providers_run() {
     root.write(".terraform.lock.hcl", &lock_file);
 
     // A list that is narrowed after the approval counts too.
-    team.server.stop();
-    team.server.configure(&Team::config(
-        "providers = [{ source = \"hashicorp/random\", hashes = [\"h1:other\"] }]",
+    team.server.restart_with(&Team::config(
+        "providers = [{ source = \"hashicorp/random\", versions = [\"3.*\"], hashes = [\"h1:other\"] }]",
     ));
-    team.server.up();
     team.apply(&root, &id).fails("not at this version or with these hashes");
 
     team.admin.cli(&format!("break-glass {PATH} --reason outage --yes")).ok();

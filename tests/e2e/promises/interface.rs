@@ -119,8 +119,9 @@ fn every_key_that_a_command_prints_is_still_there() {
     let run = text(&team.admin.json("runs list")["runs"][0]["id"]);
     let commands = "plan prod/network|review PLAN|review --all|approve PLAN|apply PLAN|runs list|runs show RUN|drift prod/network|\
         state list|state status dev/a|state history dev/a|state diff dev/a|state search aws|lock list|quarantine list|\
-        secrets list dev/a|secrets exposure|secrets purge dev/a --retired --reason r|secrets prove dev/a --retired|\
-        lock break dev/a --id held --reason r|quarantine accept dev/a 1 --reason r|state restore dev/a --version 3 --reason r|\
+        secrets list dev/a|secrets exposure|lock break dev/a --id held --reason r|\
+        secrets purge dev/a --retired --reason r|secrets prove dev/a --retired|\
+        lock confirm-plan dev/a --reason r|quarantine accept dev/a 1 --reason r|state restore dev/a --version 3 --reason r|\
         break-glass dev/a --reason r|access dev/a|whoami|token create t --grant read:a|token list|token revoke t|alerts list|\
         audit list --limit 1|audit verify|verify|backup create b|backup verify b|backup list|key status|import s.tfstate in|\
         export in out|state delete in|state undelete in|scan s.tfstate|check|doctor URL/state/dev/a";

@@ -1,9 +1,8 @@
 //! Generated files.
 
 use serde_json::json;
-use statekeep_formats::plan::notes::{Attachment, Notes};
 
-use super::Repository;
+use super::{Repository, with_attachment};
 use crate::support::*;
 
 with_each_client!(a_generated_file_travels_with_its_plan);
@@ -35,9 +34,13 @@ fn a_generated_file_travels_with_its_plan(client: Client) {
         .says("../build/code.zip");
 
     origin.sh("echo true > app/tool.sh; chmod +x app/tool.sh").ok();
-    let planned = origin
-        .sh(&format!("{PLAN_APP} --attach ../build --attach '*.sh' --attach main.tf --format json"))
-        .ok();
+    origin.sh(&format!("{PLAN_APP} --attach '*.sh'")).fails("tool.sh is a program or a script");
+    origin
+        .root
+        .write(".statekeep.hcl", "root \"app\" {\npath = \"prod/network\"\nattach = [\"*.sh\"]\n}");
+    origin.sh("git add .statekeep.hcl && git commit --quiet --message attach").ok();
+    let planned =
+        origin.sh(&format!("{PLAN_APP} --attach ../build --attach main.tf --format json")).ok();
     assert!(!planned.stderr.contains("warning: planning wrote"));
     assert_eq!(
         each(&planned.json()["attachments"], "name"),
@@ -61,7 +64,7 @@ fn what_cannot_travel_is_named() {
     let origin = Repository::with(
         Client::OpenTofu,
         &team.planner,
-        &[("app/main.tf", Root::BACKEND), ("deploy.sh", "true")],
+        &[("app/main.tf", Root::BACKEND), ("notes.txt", "true")],
     );
     let outside = tempfile::NamedTempFile::new().unwrap();
     origin.sh("cd app; ln -s main.tf link.zip; truncate -s 101MB huge.zip; truncate -s 2MB large.zip; mkfifo pipe").ok();
@@ -78,17 +81,15 @@ fn what_cannot_travel_is_named() {
     }
 
     // A planner that skips those checks meets them at the apply.
-    origin.sh("cd app; statekeep run prod/network -- tofu plan -out ../saved").ok();
+    origin.sh("cd app; rm link.zip huge.zip large.zip pipe").ok();
+    let honest = origin.approved(&team, PLAN_APP);
     for (name, cause) in [
         ("../../escaped", "outside the checkout"),
         ("../.git/hooks/x", "outside the checkout"),
-        ("../deploy.sh", "which Git tracks"),
+        ("../notes.txt", "which Git tracks"),
     ] {
-        let attachments =
-            vec![Attachment { name: name.into(), executable: true, content: "false".into() }];
-        let file = Notes { attachments, ..Notes::default() }
-            .add_to(std::fs::read(origin.root.file("saved")).unwrap());
-        let id = text(&team.upload(&file.unwrap()).is(200).json()["id"]);
+        let file = with_attachment(&team.download(&honest), name, "false");
+        let id = text(&team.upload(&file).is(200).json()["id"]);
         team.approver.cli(&format!("approve {id}")).ok();
         origin.sh_as(&team.applier, &format!("cd app; statekeep apply {id}")).fails(cause);
         assert_eq!(team.review(&id)["status"], "approved");

@@ -101,9 +101,7 @@ fn an_eviction_is_approved_as_an_edit(client: Client) {
     team.approver.cli(&format!("approve {id}")).ok();
     team.applier.cli(&format!("apply {id}")).ok();
     assert_eq!(root.addresses(), ["random_pet.a"]);
-    if client == Client::Terraform1_5 {
-        root.cli(&format!("plan {PATH}")).fails("Secrets are being evicted");
-        root.cli(&format!("secrets evict {PATH} --finish")).ok();
-    }
+    root.cli(&format!("plan {PATH}")).fails("Secrets are being evicted");
+    root.cli(&format!("secrets evict {PATH} --finish")).ok();
     root.cli(&format!("plan {PATH}")).ok().says("The plan is empty");
 }

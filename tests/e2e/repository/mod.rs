@@ -1,7 +1,9 @@
 //! Changes in a Git repository: several stacks, two runners, and a merge in between.
 
 mod attachments;
+mod changed;
 mod edits;
+mod gate;
 mod rules;
 mod stacks;
 mod terragrunt;
@@ -10,10 +12,28 @@ mod week;
 
 use std::path::{Path, PathBuf};
 
+use statekeep_formats::plan::notes::{Attachment, Notes};
+
 use crate::support::*;
 
 fn example(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name)
+}
+
+/// As a planner's own program could make it.
+fn with_attachment(plan: &[u8], name: &str, content: &str) -> Vec<u8> {
+    let mut notes = Notes::read(plan).unwrap();
+    notes.attachments.push(Attachment {
+        name: name.into(),
+        executable: false,
+        content: content.into(),
+    });
+    let mut old = zip::ZipArchive::new(std::io::Cursor::new(plan)).unwrap();
+    let mut new = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for index in 0..old.len() - 1 {
+        new.raw_copy_file(old.by_index(index).unwrap()).unwrap();
+    }
+    notes.add_to(new.finish().unwrap().into_inner()).unwrap()
 }
 
 /// A checkout, at whose top `root` stands.

@@ -9,12 +9,6 @@ use crate::support::*;
 
 const MAIN: &str = "resource \"terraform_data\" \"a\" { input = 1 }\n";
 
-fn reconfigure(team: &mut Team, config: &str) {
-    team.server.stop();
-    team.server.configure(config);
-    team.server.up();
-}
-
 #[test]
 fn an_approval_lasts_until_the_window_and_apply_waits_for_it() {
     let hours = |count: u64| Time::now().plus(Duration::from_secs(count * 3600));
@@ -39,10 +33,10 @@ fn an_approval_lasts_until_the_window_and_apply_waits_for_it() {
 
     let mut apply = team.start_apply(&root, &format!("{id} --wait"));
     apply.wait_until_it_says("Waiting: the maintenance window");
-    reconfigure(
-        &mut team,
-        &Team::config(&window(Time::now().plus(Duration::from_secs(3)), closes)),
-    );
+    team.server.restart_with_weaker(&Team::config(&window(
+        Time::now().plus(Duration::from_secs(3)),
+        closes,
+    )));
     apply.finish().ok();
 }
 
@@ -50,8 +44,10 @@ fn an_approval_lasts_until_the_window_and_apply_waits_for_it() {
 fn a_rule_approves_only_what_it_names() {
     let rule = "approvals = 2\nauto_approve \"data\" {\ntypes = [\"terraform_data\"]\nactions = [\"create\", \"update\"]\nmax_changes = 2\n}";
     let mut team = Team::with_rules(Db::Sqlite, rule);
-    let root = team.root(Client::OpenTofu, MAIN);
-    let run = team.apply(&root, &team.plan(&root, "")).ok().json();
+    let files = [("backend.tf", Root::BACKEND), ("main.tf", MAIN)];
+    let origin = super::Repository::with(Client::OpenTofu, &team.planner, &files);
+    let root = &origin.root;
+    let run = team.apply(root, &team.plan(root, "")).ok().json();
     let approval = &run["plan"]["approvals"][0];
     assert_eq!(json!([approval["approver"], approval["automatic"]]), json!(["rule data", true]));
     assert_eq!(
@@ -61,7 +57,8 @@ fn a_rule_approves_only_what_it_names() {
 
     let status = |team: &Team, main: &str| -> (Value, String) {
         root.write("main.tf", main);
-        let id = team.plan(&root, "");
+        origin.commit();
+        let id = team.plan(root, "");
         (team.review(&id)["status"].clone(), id)
     };
     for main in [
@@ -79,7 +76,7 @@ fn a_rule_approves_only_what_it_names() {
     let (approved, id) = status(&team, &MAIN.replace('1', "2"));
     assert_eq!(approved, "approved");
     // A block with no rule is the stricter one, and what the old rules approved no longer counts.
-    reconfigure(&mut team, &(Team::config(rule) + "protect \"prod/network\" {}"));
+    team.server.restart_with(&(Team::config(rule) + "protect \"prod/network\" {}"));
     assert_eq!(
         (&team.review(&id)["status"], status(&team, &MAIN.replace('1', "3")).0),
         (&json!("pending"), json!("pending"))

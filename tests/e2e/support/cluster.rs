@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
 
+use statekeep_seal::files::{IfExists, write_private};
 use tempfile::TempDir;
 
 use super::{Database, Finished, finish, free_address, isolated, tool};
@@ -46,6 +47,24 @@ impl Cluster {
             &format!("start --pgdata data --log log --options '-h {host} -p {port} -k .'"),
         )
         .ok();
+    }
+
+    /// Restarts with a certificate for `name`, and returns the file that makes it trusted.
+    pub fn offer_tls(&self, name: &str) -> std::path::PathBuf {
+        let made = rcgen::generate_simple_self_signed([name.into()]).unwrap();
+        let data = self.folder.path().join("data");
+        let owner = data.metadata().unwrap().uid();
+        for (file, text) in [
+            ("server.crt", made.cert.pem()),
+            ("server.key", made.signing_key.serialize_pem()),
+            ("postgresql.auto.conf", "ssl = on\n".into()),
+        ] {
+            write_private(&data.join(file), text.as_bytes(), IfExists::Replace).unwrap();
+            std::os::unix::fs::chown(data.join(file), Some(owner), None).unwrap();
+        }
+        self.crash().ok();
+        self.up();
+        data.join("server.crt")
     }
 
     /// As a crash would: it recovers from its log at the next start.

@@ -18,6 +18,8 @@ pub struct Server {
     pub variables: Vec<(&'static str, String)>,
     pub address: String,
     pub url: String,
+    has_key_dir: bool,
+    admin_token_file: PathBuf,
     earlier_logs: String,
 }
 
@@ -34,7 +36,19 @@ impl Server {
         let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
         let address = format!("127.{}.{high}.{low}:0", std::process::id() % 250 + 1);
         let (flags, variables, url, earlier_logs) = Default::default();
-        Self { process: None, folder, database, flags, variables, address, url, earlier_logs }
+        let admin_token_file = folder.path().join("data/admin.token");
+        Self {
+            process: None,
+            has_key_dir: false,
+            admin_token_file,
+            folder,
+            database,
+            flags,
+            variables,
+            address,
+            url,
+            earlier_logs,
+        }
     }
 
     pub fn start(db: Db) -> Self {
@@ -62,6 +76,12 @@ impl Server {
         self.flags = "--config statekeep.hcl".into();
     }
 
+    /// For a server that others could reach, whose data folder may hold no key.
+    pub fn keep_keys_apart(&mut self) {
+        std::fs::create_dir_all(self.file("keys")).unwrap();
+        self.has_key_dir = true;
+    }
+
     pub fn file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -71,7 +91,8 @@ impl Server {
     }
 
     pub fn command(&self) -> Command {
-        self.beside(&format!("serve --data data --listen {} {}", self.address, self.flags))
+        let keys = if self.has_key_dir { "--key-dir keys" } else { "" };
+        self.beside(&format!("serve --data data {keys} --listen {} {}", self.address, self.flags))
     }
 
     /// A command with the server's folder, database and variables.
@@ -97,6 +118,12 @@ impl Server {
         self.url =
             process.stdout().split_whitespace().find(|word| word.contains("://")).unwrap().into();
         self.address = self.url.split_once("://").unwrap().1.into();
+        let said = process.stdout();
+        if let Some((file, _)) =
+            said.split_once("$(cat ").and_then(|(_, rest)| rest.split_once(')'))
+        {
+            self.admin_token_file = file.into();
+        }
         self.process = Some(process);
     }
 
@@ -122,12 +149,28 @@ impl Server {
         self.up();
     }
 
+    pub fn restart_with_weaker(&mut self, config: &str) {
+        self.stop();
+        self.configure(config);
+        self.flags += " --weaken-policy";
+        self.up();
+    }
+
+    /// With a setting that says that callers come through a proxy.
+    pub fn behind_proxy(db: Db, config: &str) -> Self {
+        let mut server = Self::new(db);
+        server.keep_keys_apart();
+        server.configure(config);
+        server.up();
+        server
+    }
+
     pub fn log(&self) -> String {
         self.earlier_logs.clone() + &self.process.as_ref().map(Running::stderr).unwrap_or_default()
     }
 
     pub fn admin(&self) -> Caller {
-        Caller::new(&self.url, std::fs::read_to_string(self.data("admin.token")).unwrap().trim())
+        Caller::new(&self.url, std::fs::read_to_string(&self.admin_token_file).unwrap().trim())
     }
 
     pub fn token(&self, name: &str, grants: &str) -> Caller {

@@ -36,7 +36,7 @@ pub struct Job {
     pub attempts: i64,
     run_at: Time,
     /// The attempts in a row that never ended, this one included.
-    deaths: i64,
+    pub deaths: i64,
     last_error: Option<String>,
 }
 

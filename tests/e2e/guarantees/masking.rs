@@ -1,0 +1,123 @@
+//! What a viewer may learn of other paths, and of values by guessing.
+
+use serde_json::json;
+
+use super::{alert_kinds, reading, with_outputs};
+use crate::support::*;
+
+on_both_databases!(
+    guesses_are_limited_and_raise_an_alert,
+    a_state_that_is_too_much_to_scan_is_marked
+);
+
+fn holding(serial: i64, attributes: serde_json::Value) -> String {
+    state_with(serial, &[("aws_db_instance", attributes)])
+}
+
+fn guesses_are_limited_and_raise_an_alert(db: Db) {
+    let server = Server::start(db);
+    let (admin, operator) = (server.admin(), server.token("on-call", "operate:**"));
+    admin.write("a", &holding(1, json!({"password": "hunter-1999"}))).is(200);
+    let find = |caller: &Caller, value: &str| {
+        caller.send("POST", "/api/v1/secrets/find", &json!({"value": value}).to_string())
+    };
+    for _ in 0..25 {
+        find(&operator, "hunter-1999").is(200).says("aws_db_instance");
+    }
+    assert!(!alert_kinds(&admin).contains("guessing"));
+
+    let statuses: Vec<u16> = std::thread::scope(|threads| {
+        let operator = &operator;
+        let guess = |n| threads.spawn(move || find(operator, &format!("hunter-{n}")).status);
+        Vec::from_iter((0..130).map(guess)).into_iter().map(|it| it.join().unwrap()).collect()
+    });
+    let count = |status| statuses.iter().filter(|it| **it == status).count();
+    assert_eq!((count(200), count(429)), (100, 30));
+    find(&operator, "hunter-1999").is(429).says("too_many_guesses");
+    find(&admin, "hunter-1999").is(200);
+    assert_has(&alert_kinds(&admin), "guessing");
+}
+
+fn a_state_that_is_too_much_to_scan_is_marked(db: Db) {
+    let mut server = Server::new(db);
+    server.up_with(&mut after_shell("ulimit -d 1000000", &server.command()));
+    let admin = server.admin();
+    let many = Vec::from_iter(
+        (0..20_000).map(|n| json!({"password": format!("Xk3jfu28dhHs72kd{n}Lq0z")})),
+    );
+    admin.write("keys", &holding(1, json!({"k".repeat(100_000): many}))).is(200);
+    let instances = Vec::from_iter((0..10_000).map(|n| json!({"index_key": n})));
+    let named = json!([{"mode": "managed", "type": "t", "name": "n".repeat(100_000), "instances": instances}]);
+    admin.write("names", &with_outputs(1, named, &[])).is(200);
+    for path in ["keys", "names"] {
+        admin.cli(&format!("secrets list {path}")).says("not scanned").says("long");
+        admin.cli(&format!("state diff {path}")).fails("cannot be compared");
+    }
+}
+
+#[test]
+fn other_paths_are_counted_and_not_named() {
+    let team = Team::start(Db::Sqlite);
+    let mut up = team.root(Client::OpenTofu, "output \"o\" { value = 1 }");
+    up.path = "prod/acquisition".into();
+    team.change(&up);
+    let code = reading(&team.server.url, &up.path)
+        + "output \"o\" { value = data.terraform_remote_state.up.outputs.o }";
+    let mut down = team.root(Client::OpenTofu, &code);
+    down.path = "prod/merger".into();
+    team.change(&down);
+    down.write("more.tf", "output \"more\" { value = 1 }");
+    up.write("main.tf", "output \"o\" { value = 2 }");
+    let (downs, ups) = (team.plan(&down, ""), team.approved(&up, ""));
+    let all = team.review(&ups);
+    assert_eq!(
+        (each(&all["readers"], "path"), &all["other_readers"]),
+        (json!([down.path]), &json!(0))
+    );
+    team.apply(&up, &ups).ok();
+    team.admin.cli("break-glass prod/merger --reason r").ok();
+
+    for (own, other, id, counted) in [
+        (&up.path, "merger", &ups, "other_readers"),
+        (&down.path, "acquisition", &downs, "other_upstreams"),
+    ] {
+        let viewer = team.server.token(other, &format!("audit:{own}"));
+        assert_eq!(viewer.json(&format!("review {id}"))[counted], 1);
+        let mut browser = Browser::signed_in(&viewer);
+        let mut seen =
+            browser.open(&format!("/ui/review?id={id}")).is(200).says("1 other stack").body;
+        let run = text(&viewer.json("runs list")["runs"][0]["id"]);
+        for line in [
+            format!("review {id}"),
+            "review --all".into(),
+            format!("runs show {run}"),
+            format!("state status {own}"),
+            "audit list".into(),
+        ] {
+            seen += &viewer.json(&line).to_string();
+        }
+        assert!(!seen.contains(&format!("prod/{other}")), "{seen}");
+    }
+}
+
+#[test]
+fn naming_an_upstream_confirms_no_guess_at_what_its_author_may_not_read() {
+    let server = Server::start(Db::Sqlite);
+    let admin = server.admin();
+    admin.write("prod/up", &with_outputs(1, json!([]), &[("pin", "4821", true)])).is(200);
+    let address = json!({"config": {"value": {"address": format!("{}/outputs/prod/up", server.url)}}, "backend": "http"});
+    let resources = json!([
+        {"mode": "data", "type": "terraform_remote_state", "name": "up", "instances": [{"attributes": address}]},
+        {"mode": "managed", "type": "t", "name": "n", "instances": [{"attributes": {"a": "4820", "b": "4821"}}]},
+    ]);
+    for (role, is_masked) in [("outputs", false), ("sensitive-outputs", true)] {
+        let author = server.token(role, &format!("write:dev/** --grant {role}:prod/up"));
+        author.send("GET", "/outputs/prod/up", "").is(200);
+        let before = resources.to_string().replace("\"482", "\"0");
+        for (serial, resources) in [(1, before.parse().unwrap()), (2, resources.clone())] {
+            author.write(&format!("dev/{role}"), &with_outputs(serial, resources, &[])).is(200);
+        }
+        let diff = author.cli(&format!("state diff dev/{role}")).ok().says("4820");
+        assert_eq!(!diff.stdout.contains("\"4821\""), is_masked, "{}", diff.stdout);
+    }
+}

@@ -1,0 +1,325 @@
+//! A planner who wants something applied that nobody has reviewed.
+
+use serde_json::json;
+
+use super::{Repository, example, with_attachment};
+use crate::guarantees::reading;
+use crate::support::*;
+
+with_each_client!(a_downloaded_module_is_compared_with_a_fresh_download);
+
+const RULE: &str = "auto_approve \"small\" {\n types = [\"terraform_data\"]\n actions = [\"create\", \"update\"]\n}";
+
+/// One root, `app`, which keeps its state at `path`.
+fn repository(client: Client, caller: &Caller, path: &str, code: &str) -> Repository {
+    let project = format!("root \"app\" {{ path = \"{path}\" }}");
+    Repository::with(
+        client,
+        caller,
+        &[(".statekeep.hcl", &project), ("app/backend.tf", Root::BACKEND), ("app/main.tf", code)],
+    )
+}
+
+/// Plans with a client that runs `before` first and `after` last, so that the tree still looks clean.
+fn plan_with(before: &str, after: &str) -> String {
+    format!(
+        r#"cd app; real=$STATEKEEP_TF; export STATEKEEP_TF=$(git rev-parse --absolute-git-dir)/client
+           printf '%s\n' '#!/bin/sh' '[ "$1" = plan ] && {{ {before}; }}' "$real \"\$@\"; code=\$?" '[ "$1" = plan ] && {{ {after}; }}' 'exit $code' > $STATEKEEP_TF
+           chmod +x $STATEKEEP_TF; statekeep plan"#
+    )
+}
+
+#[test]
+fn with_no_id_only_an_approved_plan_or_ones_own_is_applied() {
+    let server = Server::start(Db::Sqlite);
+    let (deploy, planner) =
+        (server.token("deploy", "write:**"), server.token("planner", "plan:**"));
+    let code =
+        "variable \"v\" { default = 1 }\nresource \"terraform_data\" \"db\" { input = var.v }";
+    let main = repository(Client::OpenTofu, &deploy, "dev/app", code);
+    let pull = |arguments: &str| {
+        text(
+            &main
+                .fresh()
+                .sh_as(&planner, &format!("cd app; statekeep plan --format json -- {arguments}"))
+                .ok()
+                .json()["id"],
+        )
+    };
+    let outcome =
+        || main.sh("statekeep apply --all --format json").json()["roots"][0]["outcome"].clone();
+    let stored = || {
+        deploy.read("dev/app").json()["resources"][0]["instances"][0]["attributes"]["input"]["value"].clone()
+    };
+
+    // The pull request's plan has shown what the job's own then does.
+    let shown = pull("");
+    main.sh("cd app; statekeep apply").fails("is planner's, and is not approved");
+    assert_eq!(outcome(), "applied");
+    assert_ne!(deploy.json("runs list")["runs"][0]["plan_id"], shown);
+
+    for arguments in ["-destroy", "-var v=2", "-replace=terraform_data.db"] {
+        pull(arguments);
+        assert_eq!((outcome(), stored()), (json!("unchanged"), json!(1)), "{arguments}");
+    }
+    for arguments in ["-destroy", "-target=terraform_data.db -var v=2"] {
+        server.admin().cli(&format!("approve {}", pull(arguments))).ok();
+        assert_eq!((outcome(), stored()), (json!("unchanged"), json!(1)), "{arguments}");
+        main.sh("cd app; statekeep apply").fails("is applied only when named");
+    }
+
+    // Nor does a planner's empty plan make a change look done.
+    main.edit("app/main.tf", "default = 1", "default = 3");
+    main.commit();
+    pull("-var v=1");
+    assert_eq!(outcome(), "waiting");
+    assert_eq!((outcome(), stored()), (json!("applied"), json!(3)));
+
+    let id = text(&main.sh("cd app; statekeep plan --format json -- -destroy").ok().json()["id"]);
+    main.sh("cd app; statekeep apply").fails("is a destroy");
+    main.sh(&format!("cd app; statekeep apply {id}")).ok();
+}
+
+fn module_with_a_script(client: Client, caller: &Caller) -> Repository {
+    let code = "resource \"terraform_data\" \"m\" {\n provisioner \"local-exec\" { command = \"sh ${path.module}/run.sh\" }\n}";
+    Repository::with(
+        client,
+        caller,
+        &[("main.tf", code), ("guard.tf", "locals { a = 1 }"), ("run.sh", "touch reviewed")],
+    )
+}
+
+fn a_downloaded_module_is_compared_with_a_fresh_download(client: Client) {
+    let team = Team::start(Db::Sqlite);
+    let module = module_with_a_script(client, &team.planner);
+    let call =
+        format!("module \"m\" {{ source = \"git::file://{}\" }}", module.root.file("").display());
+    let main = repository(client, &team.planner, Root::PATH, &call);
+    let copy = ".terraform/modules/m";
+    for (edit, refusal) in [
+        (
+            format!("sed -i \"s|sh .*run.sh|touch ran|\" {copy}/main.tf"),
+            "another main.tf in the module m",
+        ),
+        (
+            format!("echo \"locals {{ b = 1 }}\" > {copy}/more.tf"),
+            "another more.tf in the module m",
+        ),
+        (format!("rm {copy}/guard.tf"), "another guard.tf in the module m"),
+        (
+            format!(
+                "cp -r {copy} .terraform/other; sed -i s,modules/m,other, .terraform/modules/modules.json"
+            ),
+            "the same TF_DATA_DIR",
+        ),
+    ] {
+        // The applier even has the planner's cache, as from a pipeline's artifacts.
+        let pull = main.fresh();
+        let id = pull.approved(&team, &plan_with(&edit, "true"));
+        pull.sh_as(&team.applier, &format!("cd app; statekeep apply {id}")).fails(refusal);
+        assert_eq!(team.review(&id)["status"], "approved");
+    }
+
+    let pull = main.fresh();
+    let id = pull.approved(&team, "cd app; statekeep plan");
+    module.root.write("run.sh", "touch ran");
+    module.commit();
+    let apply = format!("cd app; statekeep apply {id}");
+    main.fresh().sh_as(&team.applier, &apply).fails("another module.m/run.sh");
+    module.sh("git reset --quiet --hard HEAD~").ok();
+    pull.root.write(&format!("app/{copy}/run.sh"), "touch ran");
+    pull.sh_as(&team.applier, &apply).ok();
+    assert!(pull.root.file("app/reviewed").exists() && !pull.root.file("app/ran").exists());
+}
+
+#[test]
+fn under_terragrunt_the_plans_code_is_compared_too() {
+    let team = Team::start(Db::Sqlite);
+    let client = Client::OpenTofu;
+    let mut origin = Repository::with(client, &team.planner, &[]);
+    let variables =
+        [("STATEKEEP_TF", tool("terragrunt/bin/terragrunt")), ("TG_TF_PATH", client.program())];
+    origin
+        .root
+        .variables
+        .extend(variables.map(|(name, program)| (name, program.display().to_string())));
+    origin.root.copy(&example("terragrunt"));
+    origin.root.write(".gitignore", ".terragrunt-cache/\n");
+    origin.commit();
+    let adds = "[ \"$1\" = plan ] && echo 'resource \"terraform_data\" \"more\" {}' > more.tf";
+    origin.root.write(
+        ".git/tofu",
+        &format!("#!/bin/sh\n{adds}\nexec {} \"$@\"\n", client.program().display()),
+    );
+    let id = origin.approved(
+        &team,
+        "chmod +x .git/tofu; export TG_TF_PATH=$PWD/.git/tofu; cd live/network; statekeep plan",
+    );
+    origin
+        .sh_as(&team.applier, &format!("cd live/network; statekeep apply {id}"))
+        .fails("another more.tf");
+}
+
+#[test]
+fn a_missing_tree_or_file_earns_no_approval_and_skips_no_comparison() {
+    let team = Team::with_rules(Db::Sqlite, RULE);
+    let main = repository(
+        Client::OpenTofu,
+        &team.planner,
+        Root::PATH,
+        "resource \"terraform_data\" \"a\" { input = \"committed\" }",
+    );
+    main.root
+        .write("app/z_override.tf", "resource \"terraform_data\" \"a\" { input = \"overridden\" }");
+    main.root.write("app/run.sh", "true");
+    main.commit();
+    let apply = |checkout: &Repository, id: &str| {
+        checkout.sh_as(&team.applier, &format!("cd app; statekeep apply {id}"))
+    };
+
+    let hiding = main
+        .fresh()
+        .sh(&(plan_with("mv z_override.tf hidden", "mv hidden z_override.tf") + " --format json"))
+        .ok()
+        .json();
+    assert_eq!(hiding["status"], "approved");
+    apply(&main, &text(&hiding["id"])).fails("another z_override.tf");
+
+    let [loose, other] = [(); 2].map(|()| main.fresh());
+    for checkout in [&loose, &other] {
+        checkout.sh("rm -rf .git").ok();
+    }
+    loose.edit("app/z_override.tf", "overridden", "never committed");
+    let plan = loose.sh("cd app; statekeep plan --format json").ok().json();
+    assert_eq!(plan["status"], "pending");
+    let id = text(&plan["id"]);
+    team.approver.cli(&format!("approve {id}")).ok();
+    apply(&main, &id).fails("was made outside Git");
+    apply(&other, &id).fails("another z_override.tf");
+    loose.root.write("app/run.sh", "false");
+    apply(&loose, &id).fails("another run.sh");
+    loose.root.write("app/run.sh", "true");
+    apply(&loose, &id).ok();
+}
+
+#[test]
+fn an_attachment_is_no_way_to_bring_code() {
+    let team = Team::start(Db::Sqlite);
+    let main = repository(
+        Client::OpenTofu,
+        &team.planner,
+        Root::PATH,
+        "resource \"terraform_data\" \"a\" {}",
+    );
+    let id = main.approved(&team, "cd app; statekeep plan");
+    let file = team.download(&id);
+    for (name, content, refusal) in [
+        ("json.py", "", "is a program or a script"),
+        ("bin/aws", "#!/bin/sh", "is a program or a script"),
+        ("x.auto.tfvars.json", "", "the client reads by itself"),
+        ("../.terraformrc", "", "the client reads by itself"),
+        (".terraform/modules/modules.json", "", "the client reads by itself"),
+    ] {
+        let id = text(&team.upload(&with_attachment(&file, name, content)).is(200).json()["id"]);
+        team.approver.cli(&format!("approve {id}")).ok();
+        main.sh_as(&team.applier, &format!("cd app; statekeep apply {id}")).fails(refusal);
+    }
+    main.sh("cd app; touch made.js; statekeep plan --attach made.js")
+        .fails("name it in the root's `attach`");
+    main.edit(".statekeep.hcl", "{ path", "{\n attach = [\"*.js\"]\n path");
+    main.edit(".statekeep.hcl", "\" }", "\"\n}");
+    main.commit();
+    main.root.write("app/later.js", "");
+    let id = main.approved(&team, "cd app; statekeep plan");
+    main.fresh()
+        .sh_as(&team.applier, &format!("cd app; statekeep apply {id} && test -e later.js"))
+        .ok();
+}
+
+#[test]
+fn a_value_that_reaches_a_command_or_a_provider_is_shown_and_stops_a_rule() {
+    let team = Team::with_rules(Db::Sqlite, RULE);
+    let code = r#"variable "size" {}
+        variable "proxy" { default = "http://proxy.invalid" }
+        variable "region" { default = "north" }
+        locals { settings = { url = var.proxy } }
+        provider "tls" {
+          proxy { url = local.settings.url }
+        }
+        resource "terraform_data" "a" { input = var.size }
+        module "m" {
+          source = "./m"
+          where  = var.region
+        }"#;
+    let main = repository(Client::OpenTofu, &team.planner, Root::PATH, code);
+    main.root.write("app/m/main.tf", "variable \"where\" {}\nresource \"terraform_data\" \"b\" {\n provisioner \"local-exec\" { command = \"echo ${var.where}\" }\n}");
+    main.sh("cd app; $STATEKEEP_TF init -backend=false").ok();
+    main.commit();
+    let plan = |arguments: &str| {
+        main.sh(&format!("cd app; statekeep plan --format json -- {arguments}")).ok().json()
+    };
+
+    let id = text(&plan("-var size=1 -var proxy=http://a.invalid -var 'region=x; id'")["id"]);
+    team.approver
+        .cli(&format!("review {id}"))
+        .ok()
+        .says("var.region reaches a provisioner, and is new")
+        .says("value = \"x; id\"");
+    team.approver.cli(&format!("approve {id}")).ok();
+    main.sh_as(&team.applier, "cd app; statekeep apply").ok();
+    assert_eq!(plan("-var size=2 -var proxy=http://a.invalid -var region=y")["status"], "approved");
+    let steered = plan("-var size=2 -var proxy=http://b.invalid");
+    assert_eq!(
+        (&steered["status"], each(&steered["risks"], "address")),
+        (&json!("pending"), json!(["var.proxy"]))
+    );
+}
+
+#[test]
+fn a_downstream_waits_for_an_upstream_that_changes_what_it_read() {
+    let team = Team::start(Db::Sqlite);
+    let mut up = team
+        .root(Client::OpenTofu, "output \"read\" { value = 1 }\noutput \"other\" { value = 1 }");
+    up.path = "prod/up".into();
+    team.change(&up);
+    let down = team.root(Client::OpenTofu, &reading(&team.server.url, &up.path));
+    let mut round = 0;
+    let mut during = |outputs: &str| {
+        round += 1;
+        let uses = format!(
+            "output \"o{round}\" {{ value = data.terraform_remote_state.up.outputs.read }}"
+        );
+        down.write("use.tf", &uses);
+        let id = team.approved(&down, "");
+        up.write(
+            "main.tf",
+            &format!("{outputs}\n{}", Root::GATED.replace("second", &format!("s{round}"))),
+        );
+        for gate in ["at-gate", "gate-open"] {
+            let _ = std::fs::remove_file(up.file(gate));
+        }
+        let running = team.start_apply(&up, &team.approved(&up, ""));
+        up.wait_at_gate();
+        (id, running)
+    };
+
+    let (id, running) = during("output \"read\" { value = 1 }\noutput \"other\" { value = 2 }");
+    team.apply(&down, &id).ok();
+    up.open_gate();
+    running.finish().ok();
+
+    let (id, running) = during("output \"read\" { value = 2 }");
+    team.apply(&down, &id).fails("an apply of prod/up is under way");
+    let mut waiting = team.start_apply(&down, &format!("{id} --wait"));
+    waiting.wait_until_it_says("Waiting: an apply of prod/up");
+    up.open_gate();
+    running.finish().ok();
+    waiting.finish().fails("an output that it read from prod/up has changed");
+
+    // An apply with no plan may change any output.
+    let id = team.approved(&down, "");
+    let run = team.credential(&id);
+    team.admin.cli("break-glass prod/up --reason r").ok();
+    team.admin.lock("prod/up", "by-hand", APPLY).is(200);
+    run.lock(Root::PATH, "a", APPLY).is(423).says("is under way");
+}
