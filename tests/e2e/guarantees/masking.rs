@@ -121,3 +121,25 @@ fn naming_an_upstream_confirms_no_guess_at_what_its_author_may_not_read() {
         assert_eq!(!diff.stdout.contains("\"4821\""), is_masked, "{}", diff.stdout);
     }
 }
+
+#[test]
+fn whoever_read_a_value_before_it_was_known_as_a_secret_has_had_it() {
+    let server = Server::start(Db::Sqlite);
+    let (admin, secret) = (server.admin(), password());
+    let write =
+        |serial, kind, values| admin.write("a", &state_with(serial, &[(kind, values)])).is(200);
+    write(1, "thing", json!({"note": secret}));
+    server.token("early", "read:a").read("a").is(200);
+    write(2, "thing", json!({}));
+    server.token("between", "read:a").read("a").is(200);
+    assert_eq!(admin.json("secrets list a")["secrets"], json!([]));
+    write(3, "aws_db_instance", json!({"password": secret}));
+
+    for _ in ["as it is found", "after a purge"] {
+        let found = &admin.json("secrets exposure a")["secrets"][0];
+        assert_eq!(found["versions"], json!([1, 3]));
+        assert_eq!(each(&found["readers"], "actor"), json!(["admin", "early"]));
+        admin.write("a", &state(4)).is(200);
+        admin.cli("secrets purge a --retired --reason r --yes").ok();
+    }
+}

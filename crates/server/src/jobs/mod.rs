@@ -24,6 +24,7 @@ const DELIVER: &str = "deliver-alerts";
 const SHIP: &str = "ship-audit";
 pub(crate) const CHECKPOINT: &str = "audit-checkpoint";
 pub(crate) const SCAN: &str = "scan";
+pub(crate) const LOOK_BACK: &str = "look-back";
 pub(crate) const PURGE: &str = "purge";
 pub(crate) const EXPIRE_PLANS: &str = "expire-plans";
 pub(crate) const CLOSE_BREAK_GLASS: &str = "close-break-glass";

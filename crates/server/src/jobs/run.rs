@@ -97,6 +97,7 @@ async fn run(app: &App, job: &Job) -> Result<Option<Duration>> {
     match job.kind.as_str() {
         CHECKPOINT => audit::checkpoint(app).await.map(|()| Some(audit::CHECKPOINT_INTERVAL)),
         SCAN => secrets::scan_pending(app, &path()?).await.map(|()| None),
+        LOOK_BACK => secrets::look_back(app, &path()?).await.map(|()| None),
         PURGE => secrets::purge::resume(app, &path()?).await.map(|_| None),
         EXPIRE_PLANS => plans::expire(app, &path()?).await,
         CLOSE_BREAK_GLASS => break_glass::close_expired(app, &path()?).await,

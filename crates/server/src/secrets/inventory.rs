@@ -55,6 +55,7 @@ impl Inventory {
         // Read before the scan, so that its head has been scanned.
         let state = State::require(&mut app.store.read().await?, path).await?;
         let masking = Masking::of(app, path).await?;
+        super::look_back(app, path).await?;
         let places = Place::all(&mut app.store.read().await?, &state).await?;
         let stored: HashSet<(Shelf, i64)> =
             places.iter().map(|place| (place.shelf, place.number)).collect();

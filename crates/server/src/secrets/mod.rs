@@ -7,6 +7,7 @@ pub mod find;
 mod guesses;
 pub mod inventory;
 pub mod known;
+mod look_back;
 pub mod masking;
 pub mod prove;
 pub mod purge;
@@ -15,5 +16,6 @@ mod scan;
 pub mod sources;
 pub mod tally;
 
+pub use look_back::look_back;
 pub use masking::Masking;
 pub use scan::{read, scan_pending, scan_soon, skip_next_scan};

@@ -228,6 +228,5 @@ async fn mark_purged(
     {
         sighting.purged_at.get_or_insert(now);
     }
-    let replace = "ON CONFLICT (path, shelf, number) DO UPDATE SET report = excluded.report";
-    report.insert(app, place)?.push(replace).execute(tx).await.map(drop)
+    report.replace(app, tx, place).await
 }

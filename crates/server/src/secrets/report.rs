@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use statekeep_api::{StatePath, Time, Unscanned};
-use statekeep_scan::Finding;
+use statekeep_formats::entry::{Entry, Kind};
+use statekeep_scan::{Finding, Hit, Scan};
 use statekeep_seal::Shelf;
 
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::keys::content::Place;
-use crate::store::{Connection, Sql, columns, from_row, insert, sql};
+use crate::store::{Connection, Sql, Transaction, columns, from_row, insert, sql};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
@@ -85,6 +86,22 @@ impl Report {
         let row: Option<Row> =
             query.bind(&state.path).bind(shelf.name()).bind(number).optional(db).await?;
         row.map(|row| Ok(row.open(app, &state.path)?.2)).transpose()
+    }
+
+    /// Records one of the hits of a scan of `entries`.
+    pub fn add(&mut self, fingerprint: String, entries: &[Entry], scan: &Scan, hit: &Hit) {
+        let sighting = self.sightings.entry(fingerprint).or_default();
+        sighting.places.push(scan.finding(entries, hit));
+        sighting.reach = sighting.reach.max(match &entries[hit.entry] {
+            entry if entry.kind != Kind::Value => Reach::State,
+            output if output.marks.0.is_empty() => Reach::Outputs,
+            _ => Reach::SensitiveOutputs,
+        });
+    }
+
+    pub async fn replace(&self, app: &App, tx: &mut Transaction, place: Place<'_>) -> Result<()> {
+        let replace = "ON CONFLICT (path, shelf, number) DO UPDATE SET report = excluded.report";
+        self.insert(app, place)?.push(replace).execute(tx).await.map(drop)
     }
 
     /// An `INSERT`, for the caller to say what happens on a conflict.

@@ -5,16 +5,16 @@ use std::mem::take;
 use std::time::Duration;
 
 use statekeep_api::StatePath;
-use statekeep_formats::entry::{Entry, Kind};
+use statekeep_formats::entry::Entry;
 use statekeep_formats::state;
 use statekeep_scan::{Scanner, Series};
 use statekeep_seal::Shelf;
 
 use super::known::{Known, remember};
 use super::masking::{self, MarkedValue, Masking};
-use super::report::{Reach, Report};
+use super::report::Report;
 use super::sources::{self, Readable};
-use super::tally;
+use super::{look_back, tally};
 use crate::app::App;
 use crate::audit::NewEvent;
 use crate::error::Result;
@@ -144,6 +144,7 @@ async fn store(
         if new > 0 {
             let event = NewEvent::by_server("secrets.found").path(&path).version(version);
             tx.record(event.with("quarantine_id", quarantine_id).with("count", new));
+            look_back::later(tx, &path).await?;
         }
         if record.execute(tx).await? == 0 {
             return Ok(());
@@ -213,13 +214,7 @@ fn scan(
         if !known.contains(&fingerprint) && !report.sightings.contains_key(&fingerprint) {
             statements.push(remember(app, path, &fingerprint, &hit.secret)?);
         }
-        let sighting = report.sightings.entry(fingerprint).or_default();
-        sighting.places.push(scan.finding(&entries, hit));
-        sighting.reach = sighting.reach.max(match &entries[hit.entry] {
-            entry if entry.kind != Kind::Value => Reach::State,
-            output if output.marks.0.is_empty() => Reach::Outputs,
-            _ => Reach::SensitiveOutputs,
-        });
+        report.add(fingerprint, &entries, &scan, hit);
     }
     report.unread =
         scan.unread.iter().map(|unread| format!("{}: {}", unread.address, unread.cause)).collect();

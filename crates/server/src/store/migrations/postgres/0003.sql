@@ -50,3 +50,8 @@ INSERT INTO secret_sources
 -- The current version is to be scanned again, for its marked values.
 ALTER TABLE states ADD COLUMN needs_rescan BOOLEAN NOT NULL DEFAULT FALSE;
 UPDATE states SET needs_rescan = TRUE WHERE head IS NOT NULL;
+
+-- Whether what was scanned before a secret became known has been searched for it.
+ALTER TABLE secrets ADD COLUMN looked_back BOOLEAN NOT NULL DEFAULT FALSE;
+INSERT INTO jobs (kind, subject, run_at, attempts)
+    SELECT DISTINCT 'look-back', path, 0, 0 FROM secrets;
