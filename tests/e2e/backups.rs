@@ -78,6 +78,7 @@ fn the_runbook_brings_back_a_lost_server(from: Db, to: Db) {
         .says("later serial");
     fs::remove_file(new.file("root.key")).unwrap();
     fs::write(new.file("statekeep.hcl"), Team::config("")).unwrap();
+    fs::create_dir(new.file("data-keys")).unwrap();
     new.up_with(new.beside(serve).args(["--listen", &new.address]));
     assert!(!checks.is_empty());
     for line in checks {
