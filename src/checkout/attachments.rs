@@ -10,11 +10,12 @@ use std::time::SystemTime;
 use anyhow::{Context, bail, ensure};
 use statekeep_check::project::{FILE_NAME, Target};
 use statekeep_formats::plan::notes::{Attachment, MOST_ATTACHED_BYTES, MOST_ATTACHMENTS};
+use tempfile::TempPath;
 use walkdir::WalkDir;
 
 use super::code::data_folder;
+use super::tree;
 use super::{Checkout, git, normal};
-use super::{scripts, tree};
 use crate::output::size;
 
 /// Nothing that a plan makes and an apply needs lies in these.
@@ -33,7 +34,8 @@ const CLIENT_FILES: [&str; 9] = [
     ".tfstate",
 ];
 const CLIENT_FOLDERS: [&str; 3] = ["terraform.d", ".terraform.d", ".terragrunt-cache"];
-const PROGRAM_STARTS: [&[u8]; 2] = [b"#!", b"\x7fELF"];
+/// No tool runs one of these just because it is there, as `make` does a makefile.
+const ARCHIVES: [&str; 9] = [".zip", ".jar", ".war", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".zst"];
 /// As a glob matches on disk.
 const STRICT: glob::MatchOptions = glob::MatchOptions {
     case_sensitive: true,
@@ -41,7 +43,33 @@ const STRICT: glob::MatchOptions = glob::MatchOptions {
     require_literal_leading_dot: false,
 };
 
+fn is_archive(name: &str) -> bool {
+    ARCHIVES.iter().any(|ending| name.to_lowercase().ends_with(ending))
+}
+
+/// Takes the attachments out again, so that no later root's apply finds them.
+#[derive(Default)]
+pub struct Restored(Vec<(PathBuf, Option<TempPath>)>);
+
+impl Drop for Restored {
+    fn drop(&mut self) {
+        while let Some((file, earlier)) = self.0.pop() {
+            if earlier.is_none_or(|earlier| earlier.persist(&file).is_err()) {
+                let _ = fs::remove_file(file);
+            }
+        }
+    }
+}
+
 impl Checkout {
+    /// Globs for the archives among `written` that lie in downloaded modules, which an apply deletes.
+    pub fn archives_in_downloads(&self, written: &[String]) -> Vec<String> {
+        let modules = data_folder(&self.root).join("modules");
+        let is_there = |name: &&String| normal(&self.root.join(name)).starts_with(&modules);
+        let archives = written.iter().filter(is_there).filter(|name| is_archive(name));
+        archives.map(|name| glob::Pattern::escape(name)).collect()
+    }
+
     /// The way from the root to `file`.
     pub(super) fn relative(&self, file: &Path) -> String {
         let way = self
@@ -75,7 +103,7 @@ impl Checkout {
         if !self.is_git || files.is_empty() {
             return Ok(BTreeSet::new());
         }
-        Ok(git::run(&self.top, "ls-files -z --", files)?
+        Ok(git::run(&self.top, "ls-files -z --recurse-submodules --", files)?
             .iter()
             .map(|name| self.top.join(name))
             .collect())
@@ -124,8 +152,8 @@ impl Checkout {
         Ok(attachments)
     }
 
-    /// The files that were written since then, are not attached, and so would be missing elsewhere.
-    pub fn unattached_since(&self, start: SystemTime, attached: &[Attachment]) -> Vec<String> {
+    /// The files that were written since then, and so would be missing elsewhere.
+    pub fn written_since(&self, start: SystemTime) -> Vec<String> {
         let own_output: Vec<(u64, u64)> = ["/dev/stdout", "/dev/stderr"]
             .iter()
             .flat_map(fs::metadata)
@@ -143,16 +171,11 @@ impl Checkout {
             .flatten()
             .filter(|entry| entry.path().symlink_metadata().is_ok_and(is_new))
             .map(|entry| self.relative(entry.path()));
-        names
-            .filter(|name| {
-                !name.ends_with(".terraform/terraform.tfstate")
-                    && !attached.iter().any(|it| it.name == *name)
-            })
-            .collect()
+        names.filter(|name| !name.ends_with(".terraform/terraform.tfstate")).collect()
     }
 
     /// No commit has an attachment, and no review shows its content. So it may be nothing that the
-    /// client reads by itself, and a program only where the project file, which is reviewed, says so.
+    /// client reads by itself, and anything but an archive only where the project file, which is reviewed, says so.
     pub fn require_data(&self, target: &Target, attachments: &[Attachment]) -> anyhow::Result<()> {
         let data = data_folder(&self.root);
         let declared: Vec<_> = target
@@ -160,7 +183,7 @@ impl Checkout {
             .iter()
             .flat_map(|it| glob::Pattern::new(&tree::watch_glob(target, it)))
             .collect();
-        for Attachment { name, executable, content } in attachments {
+        for Attachment { name, .. } in attachments {
             let file = self.place_of(name.as_ref())?;
             let lower = name.to_lowercase();
             let in_module =
@@ -174,22 +197,20 @@ impl Checkout {
                 !is_clients,
                 "the attachment {name} is a file that the client reads by itself; commit it, or leave it out"
             );
-            let is_program = *executable
-                || scripts::is_script(name)
-                || PROGRAM_STARTS.iter().any(|it| content.starts_with(it));
+
             let is_declared = file
                 .ancestors()
                 .any(|it| declared.iter().any(|glob| glob.matches_path_with(it, STRICT)));
             ensure!(
-                !is_program || is_declared,
-                "the attachment {name} is a program or a script, which no review shows. Commit it, or name it in the root's `attach` in {FILE_NAME}"
+                is_archive(name) || is_declared,
+                "the attachment {name} is no archive, so it may be code that no review shows. Commit it, or name it in the root's `attach` in {FILE_NAME}"
             );
         }
         Ok(())
     }
 
     /// Writes none unless all may be. One that replaced a tracked file would get round the tree.
-    pub fn restore(&self, attachments: &[Attachment]) -> anyhow::Result<()> {
+    pub fn restore(&self, attachments: &[Attachment]) -> anyhow::Result<Restored> {
         let files = attachments
             .iter()
             .map(|it| self.place_of(it.name.as_ref()))
@@ -207,10 +228,17 @@ impl Checkout {
                 "the attachment {name} would replace a file of a downloaded module; leave it out, and plan again"
             );
         }
+        let mut restored = Restored::default();
         for (file, Attachment { name, executable, content }) in files.iter().zip(attachments) {
-            let write = || -> anyhow::Result<()> {
+            let mut write = || -> anyhow::Result<()> {
                 let folder = file.parent().unwrap_or(&self.top);
                 fs::create_dir_all(folder)?;
+                let mut earlier = None;
+                if file.exists() {
+                    let aside = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+                    fs::rename(file, earlier.insert(aside))?;
+                }
+                restored.0.push((file.clone(), earlier));
                 let mode = PermissionsExt::from_mode(if *executable { 0o777 } else { 0o666 });
                 let mut new = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
                 new.write_all(content)?;
@@ -218,6 +246,6 @@ impl Checkout {
             };
             write().with_context(|| format!("cannot restore the attachment {name}"))?;
         }
-        Ok(())
+        Ok(restored)
     }
 }

@@ -94,10 +94,12 @@ impl Changes {
         })
     }
 
-    /// A file of the root whose modules cannot be told, so that any change may be to one of them.
-    pub fn unfollowed(&self, folder: &Path) -> Option<PathBuf> {
+    /// A file of the root that uses what cannot be told, so that any change may be to that. With
+    /// `watch`, the project file has said which files the root's computed paths lead to.
+    pub fn unfollowed(&self, target: &Target, mut code: LocalCode) -> Option<PathBuf> {
         self.0.as_ref().filter(|diff| !diff.files.is_empty())?;
-        LocalCode::of(folder).unfollowed.pop_first()
+        let computed = code.computed.pop_first().filter(|_| target.watch.is_empty());
+        code.unfollowed.pop_first().or(computed)
     }
 }
 

@@ -15,6 +15,8 @@ use crate::connect::variable;
 pub struct Code {
     /// The root, or Terragrunt's copy of it.
     pub folder: PathBuf,
+    /// All that Terragrunt has downloaded for a unit whose source is not local.
+    pub download: Option<PathBuf>,
     /// Where `init` puts what it downloads.
     pub data: PathBuf,
     /// Those that `init` has installed, without the root.
@@ -53,7 +55,7 @@ fn is_same_text(a: &[u8], b: &[u8]) -> bool {
 
 impl Code {
     /// After `init`. `folder` must be absolute.
-    pub fn read(folder: PathBuf) -> anyhow::Result<Self> {
+    pub fn read(folder: PathBuf, download: Option<PathBuf>) -> anyhow::Result<Self> {
         let file = manifest_file(&folder);
         let manifest: Manifest = match file.exists() {
             true => serde_json::from_slice(&std::fs::read(&file)?)
@@ -62,7 +64,7 @@ impl Code {
         };
         let mut modules = Module::by_key(manifest.modules);
         modules.remove("");
-        Ok(Self { data: data_folder(&folder), folder, modules })
+        Ok(Self { data: data_folder(&folder), folder, download, modules })
     }
 
     pub fn folder_of(&self, module: &Module) -> PathBuf {
@@ -118,7 +120,7 @@ impl Code {
             {
                 match folder.starts_with(&self.data) {
                     true => bail!(
-                        "the plan was made with another {name} in the module {key} than `init` has just downloaded. Pin the module's version, and plan again with no cached copy"
+                        "the plan was made with another {name} in the module {key} than `init` has just downloaded. Pin the module's version, and plan again"
                     ),
                     false => bail!(
                         "the plan was made with another {} than this checkout has; commit that file, and plan again",

@@ -3,6 +3,7 @@
 pub mod attachments;
 pub mod changes;
 pub mod code;
+mod commit;
 pub mod scripts;
 pub mod tree;
 
@@ -32,7 +33,7 @@ impl Checkout {
     }
 
     /// Relative to the top, if it is inside.
-    fn name_of(&self, file: &Path) -> Option<String> {
+    pub fn name_of(&self, file: &Path) -> Option<String> {
         let name = file.strip_prefix(&self.top).ok()?.to_string_lossy();
         Some(if name.is_empty() { ".".into() } else { name.into() })
     }

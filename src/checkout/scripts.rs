@@ -1,5 +1,5 @@
-//! Scripts and templates that no Git tree covers: those of downloaded modules, whose source may
-//! move between a plan and its apply, and all of them outside Git.
+//! What no Git tree covers: each download, whose source may move between a plan and its apply, and
+//! the scripts and templates of a root outside Git.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -8,46 +8,56 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use statekeep_check::project::Target;
 use statekeep_seal::sha256_hex;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::code::Code;
 use super::{CACHES, Checkout};
 
-const SCRIPTS: [&str; 14] = [
+const SCRIPTS: [&str; 16] = [
     ".sh", ".bash", ".zsh", ".py", ".pyc", ".pth", ".ps1", ".bat", ".cmd", ".rb", ".pl", ".js",
-    ".mjs", ".cjs",
+    ".mjs", ".cjs", ".tpl", ".tftpl",
 ];
-const TEMPLATES: [&str; 2] = [".tpl", ".tftpl"];
 /// What a package manager or a tool fills in differs from runner to runner.
 const NOT_SEARCHED: [&str; 5] = [".git", "node_modules", "__pycache__", ".venv", "venv"];
+/// Terragrunt writes these beside a download. The plan has the code and the variables among them.
+const GENERATED: [&str; 4] = [".tf", ".tofu", ".tfvars", ".hcl"];
 
-pub fn is_script(name: &str) -> bool {
-    SCRIPTS.iter().any(|ending| name.to_lowercase().ends_with(ending))
+fn is_script(file: &Path) -> bool {
+    let name = file.to_string_lossy().to_lowercase();
+    SCRIPTS.iter().any(|ending| name.ends_with(ending))
 }
 
-/// The hash of each, by `label` and its way from `folder`.
+/// The hash of each wanted file, by its way from `folder`.
 fn hashes(
-    label: &str,
     folder: &Path,
-    with_programs: bool,
-) -> anyhow::Result<Vec<(String, String)>> {
-    let is_searched = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0
-            || !NOT_SEARCHED.iter().chain(&CACHES).any(|name| entry.file_name() == *name)
+    skipped: &[&str],
+    is_wanted: impl Fn(&Path) -> bool,
+) -> anyhow::Result<BTreeMap<PathBuf, String>> {
+    let is_searched = |entry: &DirEntry| {
+        entry.depth() == 0 || !skipped.iter().chain(&CACHES).any(|name| entry.file_name() == *name)
     };
-    let mut found = Vec::new();
+    let mut found = BTreeMap::new();
     for entry in WalkDir::new(folder).into_iter().filter_entry(is_searched).flatten() {
-        let (file, name) = (entry.path(), entry.file_name().to_string_lossy());
-        let Some(facts) = file.metadata().ok().filter(|it| it.is_file()) else { continue };
-        let is_template = TEMPLATES.iter().any(|ending| name.ends_with(ending));
-        if is_script(&name) || is_template || with_programs && facts.mode() & 0o100 != 0 {
-            let content =
+        let file = entry.path();
+        if file.is_file() && is_wanted(file) {
+            let mut content =
                 std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-            let way = Path::new(label).join(file.strip_prefix(folder)?);
-            found.push((way.to_string_lossy().trim_end_matches('/').into(), sha256_hex(&content)));
+            // Git gives text the line endings that each machine asks for.
+            content.dedup_by(|next, last| {
+                let is_line_end = (*last, *next) == (b'\r', b'\n');
+                *last = if is_line_end { b'\n' } else { *last };
+                is_line_end
+            });
+            found.insert(file.strip_prefix(folder)?.to_owned(), sha256_hex(&content));
         }
     }
     Ok(found)
+}
+
+fn of_download(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> anyhow::Result<String> {
+    let files = hashes(folder, &[".git"], is_wanted)?;
+    let lines = files.iter().map(|(name, hash)| format!("{hash} {}\0", name.display()));
+    Ok(sha256_hex(lines.collect::<String>().as_bytes()))
 }
 
 impl Checkout {
@@ -57,7 +67,7 @@ impl Checkout {
         super::tree::places(target).into_iter().chain(local).collect()
     }
 
-    /// `places` are those that a tree would cover.
+    /// Straight after a fresh `init`. `places` are those that a tree would cover.
     pub fn scripts(
         &self,
         code: &Code,
@@ -65,37 +75,47 @@ impl Checkout {
     ) -> anyhow::Result<BTreeMap<String, String>> {
         let mut found = BTreeMap::new();
         for key in code.modules.keys() {
-            found.extend(hashes(
-                &format!("{MODULE}{key}"),
-                &code.data.join("modules").join(key),
-                true,
-            )?);
+            let folder = code.data.join("modules").join(key);
+            if folder.exists() {
+                found.insert(format!("download of module.{key}"), of_download(&folder, |_| true)?);
+            }
         }
-        if code.folder != self.root {
-            found.extend(hashes("(the unit's source)", &code.folder, true)?);
+        let mut add = |label: &str, files: BTreeMap<PathBuf, String>| {
+            for (way, hash) in files {
+                let name = Path::new(label).join(way);
+                found.insert(name.to_string_lossy().trim_end_matches('/').into(), hash);
+            }
+        };
+        match &code.download {
+            Some(folder) => {
+                let is_added = |name: &Path| {
+                    let text = name.to_string_lossy();
+                    let is_generated =
+                        GENERATED.iter().any(|it| text.trim_end_matches(".json").ends_with(it));
+                    self.root.join(name).exists() || is_generated && !text.contains('/')
+                };
+                let is_downloaded = |file: &Path| {
+                    let name = file.file_name().unwrap_or_default().to_string_lossy();
+                    !name.starts_with(".terragrunt")
+                        && !file.strip_prefix(&code.folder).is_ok_and(is_added)
+                };
+                add(
+                    "download of the unit's source",
+                    [("".into(), of_download(folder, is_downloaded)?)].into(),
+                );
+            }
+            None if code.folder != self.root => {
+                let is_program =
+                    |file: &Path| file.metadata().is_ok_and(|it| it.mode() & 0o100 != 0);
+                let files =
+                    hashes(&code.folder, &NOT_SEARCHED, |it| is_script(it) || is_program(it));
+                add("(the unit's source)", files?);
+            }
+            None => {}
         }
         for place in places.iter().filter(|_| !self.is_git) {
-            found.extend(hashes(&self.relative(place), place, false)?);
+            add(&self.relative(place), hashes(place, &NOT_SEARCHED, is_script)?);
         }
         Ok(found)
     }
-}
-
-const MODULE: &str = "module.";
-
-/// The first that differs. A cache may hold modules that the code no longer calls.
-pub fn first_difference(
-    [planned, here]: [&BTreeMap<String, String>; 2],
-    is_called: impl Fn(&str) -> bool,
-    is_attached: impl Fn(&str) -> bool,
-) -> Option<&String> {
-    let counts = |name: &&String| {
-        let module = name.strip_prefix(MODULE).and_then(|rest| rest.split_once('/'));
-        module.is_none_or(|(key, _)| is_called(key)) && !is_attached(name)
-    };
-    planned
-        .keys()
-        .chain(here.keys())
-        .filter(counts)
-        .find(|name| planned.get(*name) != here.get(*name))
 }

@@ -115,8 +115,7 @@ pub fn cautions(Review { plan, content, same_as, other_readers, .. }: &Review) -
 }
 
 pub const DIFFERENCES: &str = "Differences from the stored state that the plan does not explain";
-pub const INPUTS: &str =
-    "Values of the planner's that reach a provider's settings or a provisioner";
+pub const INPUTS: &str = "Variables and data sources that are new, or not as they were";
 pub const READERS: &str = "Other stacks that read an output that changes";
 pub const MAY_EXIST: &str = "Objects that may exist, since an unfinished apply was to create them";
 

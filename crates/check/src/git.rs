@@ -1,9 +1,9 @@
 //! Asking Git.
 
 use std::ffi::OsStr;
-use std::io::{Error, Result};
+use std::io::{Error, Result, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Output, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use statekeep_api::child;
 
@@ -11,19 +11,19 @@ pub fn top(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| folder.join(".git").exists())
 }
 
+fn command(folder: &Path, words: &str, more: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+    let mut command = child::command("git");
+    command.arg("--no-optional-locks").args(words.split(' ')).args(more).current_dir(folder);
+    command
+}
+
 fn output(
     folder: &Path,
     words: &str,
     more: impl IntoIterator<Item: AsRef<OsStr>>,
 ) -> Result<Output> {
-    let mut command = child::command("git");
-    command
-        .arg("--no-optional-locks")
-        .args(words.split(' '))
-        .args(more)
-        .current_dir(folder)
-        .stdin(Stdio::null());
-    command
+    command(folder, words, more)
+        .stdin(Stdio::null())
         .output()
         .map_err(|_| Error::other("this is a Git checkout, and git cannot be run; install it"))
 }
@@ -49,6 +49,22 @@ pub fn run(
             .collect()),
         false => Err(failure(words, &output)),
     }
+}
+
+/// Gives `input` to a command, and returns what that prints.
+pub fn pipe(
+    folder: &Path,
+    words: &str,
+    paths: impl IntoIterator<Item: AsRef<OsStr>>,
+    variable: Option<(&str, &Path)>,
+    input: &[u8],
+) -> Result<Vec<u8>> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input)?;
+    file.rewind()?;
+    let mut command = command(folder, &format!("--literal-pathspecs {words}"), paths);
+    let output = command.envs(variable).stdin(file).output()?;
+    if output.status.success() { Ok(output.stdout) } else { Err(failure(words, &output)) }
 }
 
 /// Those of the files that Git would not add, whether or not they exist.

@@ -6,6 +6,7 @@ pub mod evict;
 pub mod files;
 pub mod git;
 pub mod links;
+mod mentions;
 pub mod modules;
 pub mod order;
 pub mod project;

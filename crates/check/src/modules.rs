@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 pub use crate::files::configuration_files;
 use crate::files::parse;
 use crate::links::{self, normal};
-use crate::read_text;
+use crate::{mentions, read_text};
 
 #[derive(Default)]
 pub struct LocalCode {
@@ -18,6 +18,8 @@ pub struct LocalCode {
     pub ways: BTreeSet<PathBuf>,
     /// The files with a module call that cannot be followed: its source is computed, or they do not parse.
     pub unfollowed: BTreeSet<PathBuf>,
+    /// The files with a path that could lead anywhere, as in `file(var.name)`.
+    pub computed: BTreeSet<PathBuf>,
 }
 
 /// `None` if some cannot be told.
@@ -31,26 +33,50 @@ fn sources_in(file: &Path, text: &str) -> Option<Vec<String>> {
     sources.map(|source| source.text().ok().filter(|text| !text.contains("${"))).collect()
 }
 
-/// Each path that leads upwards, as far as it is literal, and whether it starts at `path.module`.
-fn mentions_in(text: &str) -> impl Iterator<Item = (&str, bool)> {
-    let is_code = |line: &&str| !["#", "//"].iter().any(|it| line.trim_start().starts_with(it));
-    text.lines().filter(is_code).flat_map(|line| {
-        line.match_indices("../").filter_map(move |(at, _)| {
-            let (before, rest) = line.split_at(at);
-            let starts = ["\"", "'", " ", "=", "path.root}/", "path.cwd}/", "\"./"];
-            let from_module = before.ends_with("path.module}/");
-            let end = rest
-                .find(|c: char| !c.is_alphanumeric() && !"./_-+@".contains(c))
-                .unwrap_or(rest.len());
-            let is_cut = rest[end..].starts_with(['$', '%', '*', '{']);
-            let path = if is_cut { rest[..end].rsplit_once('/')?.0 } else { &rest[..end] };
-            (from_module || starts.iter().any(|start| before.ends_with(start)))
-                .then_some((path, from_module))
-        })
-    })
-}
-
 impl LocalCode {
+    /// What a Terragrunt unit's `files` name. Their paths start at the unit.
+    pub fn of_unit(unit: &Path, files: impl Iterator<Item = PathBuf>) -> Self {
+        let mut code = Self::default();
+        for file in files.filter(|file| file.extension().is_some_and(|it| it == "hcl")) {
+            let text = read_text(&file).unwrap_or_default();
+            // Other units count through their outputs, and the source through its own code.
+            let is_own = |line: &&str| {
+                !["config_path", "paths", "source"]
+                    .contains(&line.split('=').next().unwrap_or_default().trim())
+            };
+            let own = Vec::from_iter(text.lines().filter(is_own)).join("\n");
+            code.note(&file, &own, [unit, unit], |_| false);
+            for name in mentions::in_parents(&own) {
+                let mut places = unit.ancestors().skip(1).map(|folder| folder.join(name));
+                // One that is gone may have been nearer than the one that is found now.
+                let found = places.find_map(|place| code.reach(&place));
+                code.mentioned.extend(found.filter(|it| it.is_file()));
+            }
+        }
+        code
+    }
+
+    /// Notes the paths in one file of the module in `folder`.
+    fn note(
+        &mut self,
+        file: &Path,
+        text: &str,
+        [root, folder]: [&Path; 2],
+        is_call: impl Fn(&str) -> bool,
+    ) {
+        let mut is_computed = mentions::has_computed_path(text);
+        for (path, from_module) in mentions::upwards(text).filter(|(path, _)| !is_call(path)) {
+            let place = normal(&if from_module { folder } else { root }.join(path));
+            // A path to a folder above is the start of one that is computed.
+            if root.starts_with(&place) || folder.starts_with(&place) {
+                is_computed |= !self.folders.contains(&place);
+            } else {
+                let found = self.reach(&place);
+                self.mentioned.extend(found);
+            }
+        }
+        self.computed.extend(is_computed.then(|| file.to_owned()));
+    }
     pub fn of(root: &Path) -> Self {
         let mut code = Self::default();
         let Some(root) = code.reach(root) else { return code };
@@ -76,15 +102,7 @@ impl LocalCode {
                 let is_call = |path: &str| {
                     sources.iter().flatten().any(|source| source.trim_start_matches("./") == path)
                 };
-                let mentions = text.iter().flat_map(|text| mentions_in(text));
-                for (path, from_module) in mentions.filter(|(path, _)| !is_call(path)) {
-                    let place = normal(&if from_module { &folder } else { &root }.join(path));
-                    // A path to a folder above is the start of one that is computed.
-                    if !root.starts_with(&place) && !folder.starts_with(&place) {
-                        let found = code.reach(&place);
-                        code.mentioned.extend(found);
-                    }
-                }
+                code.note(&file, &text.unwrap_or_default(), [&root, &folder], is_call);
             }
         }
         code
@@ -167,6 +185,7 @@ mod tests {
         assert_eq!(code.folders, set(&["root", "v2"]));
         assert_eq!(code.mentioned, set(&["bin/run.sh", "policies"]));
         assert_eq!(code.ways, set(&["current", "gone"]));
+        assert_eq!(code.computed, set(&["root/main.tf"]));
         assert_eq!(code.unfollowed, set(&["v2/main.tf"]));
     }
 }

@@ -68,8 +68,7 @@ impl<'e, 'a> RawChange<'e, 'a> {
             if let Node::Scalar(text) = leaf { text } else { leaf.text().unwrap_or_default() };
         let entries = || [self.before, self.after].into_iter().flatten();
         // The keys inside a marked value are part of it, so it counts as one attribute.
-        let mark =
-            (1..=path.len()).find(|end| entries().any(|entry| entry.marks.cover(&path[..*end])));
+        let mark = entries().filter_map(|entry| entry.marks.start_in(path)).min();
         let (shown, inside) = path.split_at(mark.unwrap_or(path.len()));
         let name = shown.iter().rev().find_map(|step| step.key()).unwrap_or_default();
         let value =

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+pub use crate::marks::Marks;
 use crate::state::NotAState;
-use crate::tree::{Node, Step};
+use crate::tree::Node;
 
 /// Findings and diffs spell an address or a path out for each value under it. Together those may
 /// be this many times the size of what they name; real states stay under ten.
@@ -44,35 +45,6 @@ pub(crate) enum Body<'a> {
     /// The JSON of the one attribute, `value`.
     Value(&'a str),
     Tree(Node<'a>),
-}
-
-/// The paths that a state marks as sensitive. List indices are steps like any other.
-#[derive(Clone, Default, Hash)]
-pub struct Marks(pub Vec<Vec<String>>);
-
-impl Marks {
-    pub const ANY_INDEX: &str = "*";
-
-    pub fn whole_value(sensitive: bool) -> Self {
-        Self(sensitive.then(|| vec!["value".into()]).into_iter().collect())
-    }
-
-    pub fn cover(&self, path: &[Step]) -> bool {
-        let same = |(mark, step): (&String, &Step)| match step {
-            Step::Key(key) => mark == key || mark == Self::ANY_INDEX && key.parse::<u64>().is_ok(),
-            Step::Index(index) => mark == Self::ANY_INDEX || mark.parse() == Ok(*index),
-        };
-        // A state wraps a value of dynamic type in `{"value": …}`, which its marks leave out.
-        let unwrapped =
-            path.iter().enumerate().filter(|(n, step)| *n == 0 || **step != Step::Key("value"));
-        self.0.iter().any(|mark| {
-            let matched = |steps: &mut dyn Iterator<Item = &Step>| {
-                mark.iter().zip(steps).take_while(|pair| same(*pair)).count()
-            };
-            matched(&mut path.iter()) == mark.len()
-                || matched(&mut unwrapped.clone().map(|(_, step)| step)) == mark.len()
-        })
-    }
 }
 
 impl<'a> Entry<'a> {

@@ -33,24 +33,24 @@ fn entry<'a>(resource: &Node<'a>) -> Entry<'a> {
     let urn = resource.text_at("urn").unwrap_or_default();
     let held =
         resource.members().iter().filter(|(key, _)| ["id", "inputs", "outputs"].contains(&&**key));
-    let (mut attributes, mut marks) = (Node::Map(held.cloned().collect()), Marks::default());
+    let (mut attributes, mut marks) = (Node::Map(held.cloned().collect()), Vec::new());
     unwrap_secrets(&mut attributes, &mut Vec::new(), &mut marks);
     let name = urn.rsplit("::").next().unwrap_or_default();
     let resource_type = resource.text_at("type").unwrap_or_default().into();
     Entry {
         resource_type,
-        marks,
+        marks: Marks::from_iter(marks),
         ..Entry::new(urn.into(), Kind::Managed, name, Body::Tree(attributes))
     }
 }
 
-fn unwrap_secrets(node: &mut Node, path: &mut Vec<String>, marks: &mut Marks) {
+fn unwrap_secrets(node: &mut Node, path: &mut Vec<String>, marks: &mut Vec<Vec<String>>) {
     if node.text_at(SECRET_SIGNATURE.0) == Some(SECRET_SIGNATURE.1) {
         // The plaintext is JSON, which for anything but a string is left to be decoded later.
         let unquote = |json: &str| serde_json::from_str(json).unwrap_or_else(|_| json.to_owned());
         *node =
             node.text_at("plaintext").map_or(Node::Null, |json| Node::Text(unquote(json).into()));
-        return marks.0.push(path.clone());
+        return marks.push(path.clone());
     }
     let children: Vec<(String, &mut Node)> = match node {
         Node::Map(members) => {

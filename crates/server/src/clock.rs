@@ -17,8 +17,8 @@ const INTERVAL: Duration = Duration::from_secs(60);
 /// The two clocks are read a moment apart, and a time service nudges one of them.
 const TOLERANCE: Duration = Duration::from_secs(2);
 
-/// Remembers when this process last stored what the wall clock said.
-pub struct Clock(Mutex<Instant>);
+/// Remembers when this process last stored what the wall clock said, by both clocks.
+pub struct Clock(Mutex<(Instant, Time)>);
 
 struct Gap {
     starts_at: Time,
@@ -54,23 +54,28 @@ impl Reading {
 
 impl Default for Clock {
     fn default() -> Self {
-        Self(Mutex::new(Instant::now()))
+        Self(Mutex::new((Instant::now(), Time::now())))
     }
 }
 
 impl Clock {
     pub async fn read(&self, store: &Store) -> Result<Reading> {
         let mut last_look = self.0.lock().await;
-        let since = *last_look;
+        let (since, _) = *last_look;
         let (reading, looked) =
             change!(store, "server:clock", [], |tx| look(tx, since).await).await?;
-        *last_look = looked;
+        *last_look = (looked, reading.now);
         Ok(reading)
     }
 
-    /// Shows that the time since the last look has really passed, if that is due.
+    /// Shows that the time since the last look has really passed, if that is due. A jump is stored
+    /// at once, since what is written meanwhile has the wrong time.
     pub async fn tick(&self, store: &Store) -> Result<()> {
-        if self.0.lock().await.elapsed() >= INTERVAL {
+        let (looked, said) = *self.0.lock().await;
+        let expected = said.plus(looked.elapsed());
+        let is_on_time =
+            (expected.minus(TOLERANCE)..expected.plus(TOLERANCE)).contains(&Time::now());
+        if !is_on_time || looked.elapsed() >= INTERVAL {
             self.read(store).await?;
         }
         Ok(())

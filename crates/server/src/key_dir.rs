@@ -4,10 +4,12 @@
 //! so that a copy of that folder opens nothing.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use statekeep_seal::files::{IfExists, write_private};
+use statekeep_seal::provider::FileKey;
 
 use crate::config::Config;
 use crate::folder::{self, ADMIN_TOKEN_FILE, LOCAL_TOKEN_FILE, ROOT_KEY_FILE};
@@ -19,7 +21,8 @@ const VOLATILE: [u32; 3] = [0x794c_7630, 0x0102_1994, 0x8584_58f6];
 pub struct KeyDir {
     /// Only this machine reaches the server, and it keeps its secrets in the data folder.
     pub is_trial: bool,
-    pub has_moved_key: bool,
+    /// The root keys in the data folder that are to move.
+    stranded: Vec<PathBuf>,
     data: PathBuf,
     configured: Option<PathBuf>,
     user_folder: Option<PathBuf>,
@@ -37,22 +40,26 @@ fn is_inside(path: &Path, folder: &Path) -> bool {
     real(path).starts_with(real(folder))
 }
 
-/// The current root key in a folder, and those from before a rotation.
+/// Through a link, or a volume that is mounted twice.
+fn is_same(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
+}
+
+/// The current root key in a folder, and then those from before a rotation.
 fn root_keys_in(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let is_key =
         |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(ROOT_KEY_FILE);
-    entries.filter(is_key).map(|entry| entry.path()).collect()
+    let mut keys: Vec<PathBuf> = entries.filter(is_key).map(|entry| entry.path()).collect();
+    keys.sort();
+    keys
 }
 
-/// The copy is on disk before the original goes, and replaces no other key.
-fn move_secret(from: &Path, to: &Path) -> anyhow::Result<()> {
+/// The copy is on disk before the original goes.
+fn move_token(from: &Path, to: &Path) -> anyhow::Result<()> {
     let moved = || -> anyhow::Result<()> {
-        let content = fs::read(from)?;
-        if fs::read(to).ok().as_ref() != Some(&content) {
-            ensure!(!to.exists(), "another file has that name; keep the right one");
-            write_private(to, &content, IfExists::Fail)?;
-        }
+        write_private(to, &fs::read(from)?, IfExists::Replace)?;
         Ok(fs::remove_file(from)?)
     };
     moved().with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
@@ -74,11 +81,11 @@ fn require_durable(config: &Config, key_dir: &Path) -> anyhow::Result<()> {
 }
 
 impl KeyDir {
-    /// Moves a root key from the data folder to `key_dir`, and refuses what would leave one there.
-    pub fn prepare(config: &Config, listens_on_loopback: bool) -> anyhow::Result<Self> {
+    /// Refuses what would leave a key in the data folder, or could lose one. It moves nothing yet.
+    pub fn check(config: &Config, listens_on_loopback: bool) -> anyhow::Result<Self> {
         let data = &config.data;
         let is_reachable = !listens_on_loopback || config.has_proxy();
-        let mut has_moved_key = false;
+        let mut stranded = Vec::new();
         if let Some(key_dir) = &config.key_dir {
             let shown = key_dir.display();
             ensure!(
@@ -86,24 +93,30 @@ impl KeyDir {
                 "the key folder {shown} does not exist; make it, or correct --key-dir"
             );
             ensure!(
-                !is_inside(key_dir, data),
-                "the key folder {shown} is inside the data folder; choose one outside it"
+                !real(key_dir).ancestors().any(|folder| is_same(folder, data)),
+                "the key folder {shown} is the data folder, or inside it; choose one outside it, on a volume of its own"
             );
             if let Some(own) = config.own_key_file() {
-                let stranded = root_keys_in(data);
+                stranded = root_keys_in(data);
                 if !stranded.is_empty() || !own.0.exists() {
                     folder::create(data)?;
                     require_durable(config, key_dir)?;
                 }
-                for file in stranded {
-                    move_secret(&file, &key_dir.join(file.file_name().unwrap_or_default()))?;
-                    has_moved_key = true;
+                let is_link =
+                    |file: &&PathBuf| stranded.iter().any(|original| is_same(file, original));
+                if let Some(link) = root_keys_in(key_dir).iter().find(is_link) {
+                    bail!(
+                        "{} is a link to a key in the data folder; remove the link, and the server moves the key itself",
+                        link.display()
+                    );
                 }
             }
         }
         if is_reachable {
             let mut exposed = config.private_files().into_iter().chain(root_keys_in(data));
-            if let Some(file) = exposed.find(|file| is_inside(file, data)) {
+            if let Some(file) =
+                exposed.find(|file| is_inside(file, data) && !stranded.contains(file))
+            {
                 let remedy = match config.own_key_file() {
                     Some(own) if own.0 == file => {
                         "Start with --key-dir FOLDER, a lasting folder outside it: the server makes the key there, or moves the one that it has"
@@ -116,15 +129,45 @@ impl KeyDir {
                 );
             }
         }
-        // That of a server that was killed.
-        let _ = fs::remove_file(data.join(LOCAL_TOKEN_FILE));
+
         Ok(Self {
             is_trial: !is_reachable && config.key_dir.is_none(),
-            has_moved_key,
+            stranded,
             data: data.clone(),
             configured: config.key_dir.clone(),
             user_folder: config.user_folder.clone(),
         })
+    }
+
+    /// Once the data folder is this server's alone. Another key that is there already stays the
+    /// current one, and these go beside it, as after a rotation.
+    pub fn copy_keys(&self, config: &Config) -> anyhow::Result<()> {
+        // That of a server that was killed.
+        let _ = fs::remove_file(self.data.join(LOCAL_TOKEN_FILE));
+        let Some(own) = config.own_key_file() else { return Ok(()) };
+        for file in &self.stranded {
+            FileKey(file.clone()).copy_own_to(&own).with_context(|| {
+                format!(
+                    "cannot move {} to {}; if it is no root key, take it out of the data folder",
+                    file.display(),
+                    own.0.display()
+                )
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Only once the store has opened with the copies.
+    pub fn remove_originals(&self) -> anyhow::Result<()> {
+        for file in &self.stranded {
+            fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display()))?;
+            tracing::warn!(from = %file.display(), "a root key has moved to the key folder");
+        }
+        Ok(())
+    }
+
+    pub fn has_moved_key(&self) -> bool {
+        !self.stranded.is_empty()
     }
 
     /// Returns where the admin token belongs, having moved one there from the data folder. Unlike
@@ -147,7 +190,7 @@ impl KeyDir {
         )?;
         let file = folder.join(ADMIN_TOKEN_FILE);
         if in_data.exists() {
-            move_secret(&in_data, &file)?;
+            move_token(&in_data, &file)?;
         }
         Ok(file)
     }

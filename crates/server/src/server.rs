@@ -29,8 +29,9 @@ impl Server {
         for warning in config.warnings() {
             tracing::warn!("{warning}");
         }
-        let key_dir = KeyDir::prepare(config, listener.is_loopback())?;
+        let key_dir = KeyDir::check(config, listener.is_loopback())?;
         let started = startup::start(config, &key_dir).await?;
+        key_dir.remove_originals()?;
         if key_dir.is_trial {
             LocalToken::publish(&started.app, listener.url())?;
         }
@@ -50,7 +51,7 @@ impl Server {
 
     /// Whether this start took the root key out of the data folder.
     pub fn has_moved_key(&self) -> bool {
-        self.key_dir.has_moved_key
+        self.key_dir.has_moved_key()
     }
 
     pub fn is_first_start(&self) -> bool {

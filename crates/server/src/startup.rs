@@ -31,6 +31,7 @@ async fn store_id(db: &mut Connection) -> Result<Option<String>> {
 pub async fn start(config: &Config, key_dir: &KeyDir) -> anyhow::Result<Started> {
     let (data, catalog) = (&config.data, config.catalog()?);
     let database = Database::claim(config)?;
+    key_dir.copy_keys(config)?;
     let store = database.open().await?;
     if store_id(&mut store.read().await?).await?.is_none() {
         folder::require_same_store(data, None)?;

@@ -78,11 +78,12 @@ impl Planning<'_> {
             }
             announce(&client, &status).await;
             let mut notes = Notes { server: Some(client.url().into()), ..Notes::default() };
-            if let Some(unit) = unit {
+            notes.var_files = self.arguments.var_files().map(String::from).collect();
+            if let Some(unit) = &unit {
                 notes.inputs_from = unit.inputs_from(session, &steps.terraform).await?;
             }
-            steps.init(session).await?;
-            let code = steps.code(session).await?;
+            steps.init_afresh(session).await?;
+            let code = steps.code(session, unit.as_ref()).await?;
             // Only the client knows where a computed source leads.
             let own = checkout.own_places(self.target, &code);
             notes.scripts = checkout.scripts(&code, &own)?;
@@ -105,6 +106,9 @@ impl Planning<'_> {
                     .max_by_key(|it| it.content.len())
                     .map(|it| it.name.clone()),
             );
+            if let Some(tree) = &tree {
+                notes.commit_pack = checkout.commit_pack(tree)?;
+            }
             let file = Notes { tree, ..notes }
                 .add_to(file)
                 .context("the client's plan is not a zip archive; turn plan encryption off")?;
@@ -138,10 +142,12 @@ impl Planning<'_> {
         notes.attach = [self.attach, &self.target.attach].concat();
         notes.attach.sort();
         notes.attach.dedup();
+        let mut left = checkout.written_since(started);
+        let globs = [notes.attach.clone(), checkout.archives_in_downloads(&left)].concat();
         notes.attachments =
-            checkout.collect(&notes.attach, if self.must_match { self.attach } else { &[] })?;
+            checkout.collect(&globs, if self.must_match { self.attach } else { &[] })?;
         checkout.require_data(self.target, &notes.attachments)?;
-        let left = checkout.unattached_since(started, &notes.attachments);
+        left.retain(|name| !notes.attachments.iter().any(|it| it.name == *name));
         if !left.is_empty() {
             let names: String = left
                 .iter()

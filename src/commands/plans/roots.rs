@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use clap::Args;
+use statekeep_check::modules::LocalCode;
 use statekeep_check::project::{FILE_NAME, Project, Target};
 
 use super::steps::Arguments;
@@ -41,15 +42,18 @@ pub fn affect_unit(
 ) -> anyhow::Result<bool> {
     let checkout = Checkout::here()?;
     let source = unit.source(&checkout);
+    let mentions = unit.mentions(&checkout);
     let places = unit
         .places(&checkout)
         .into_iter()
         .chain(arguments.places(&target.folder))
-        .chain(source.clone());
+        .chain(source.clone())
+        .chain(mentions.ways.clone());
     if changes.touch(target, &places.collect()) {
         return Ok(true);
     }
-    let unfollowed = source.iter().chain([&target.folder]).find_map(|it| changes.unfollowed(it));
+    let code = source.iter().chain([&target.folder]).map(|folder| LocalCode::of(folder));
+    let unfollowed = code.chain([mentions]).find_map(|code| changes.unfollowed(target, code));
     Ok(unfollowed
         .inspect(|file| say(format!("warning: {}", cannot_follow(target, file))))
         .is_some())
@@ -57,7 +61,10 @@ pub fn affect_unit(
 
 fn cannot_follow(target: &Target, file: &Path) -> String {
     let file = file.strip_prefix(&target.folder).unwrap_or(file).display();
-    format!("{} is taken, since {file} has a module source that cannot be followed.", target.path)
+    format!(
+        "{} is taken, since {file} has a module source or a path that cannot be followed. For a path, list what it may be in the root's `watch`.",
+        target.path
+    )
 }
 
 impl Many {
@@ -99,7 +106,7 @@ impl Many {
             {
                 return true;
             }
-            let unfollowed = changes.unfollowed(&target.folder);
+            let unfollowed = changes.unfollowed(target, LocalCode::of(&target.folder));
             unfollowed.inspect(|file| warnings.push(cannot_follow(target, file))).is_some()
         });
         warnings.iter().for_each(|warning| say(format!("warning: {warning}")));

@@ -33,7 +33,7 @@ impl Arguments {
         self.var_files().map(|file| crate::checkout::normal(&folder.join(file))).collect()
     }
 
-    fn var_files(&self) -> impl Iterator<Item = &str> {
+    pub fn var_files(&self) -> impl Iterator<Item = &str> {
         self.rest.iter().enumerate().filter_map(|(index, word)| {
             match word.to_str()?.trim_start_matches('-').strip_prefix("var-file")? {
                 "" => self.rest.get(index + 1)?.to_str(),
@@ -103,7 +103,7 @@ impl Steps {
         self.run_init(session, self.init_invocation()?).await
     }
 
-    /// Downloads every module again, since a cache may come from the planner's job.
+    /// Downloads every module again, since a cache may be old, or come from the planner's job.
     pub async fn init_afresh(&self, session: &mut Session) -> anyhow::Result<()> {
         code::forget_downloads(&Path::new(".").canonicalize()?)?;
         let mut invocation = self.init_invocation()?;
@@ -114,12 +114,11 @@ impl Steps {
     }
 
     /// What the client works on, once it is initialised.
-    pub async fn code(&self, session: &mut Session) -> anyhow::Result<Code> {
-        let folder: PathBuf = match self.terraform.is_terragrunt {
-            true => Unit::working_folder(session, &self.terraform).await?,
-            false => ".".into(),
-        };
-        Code::read(folder.canonicalize()?)
+    pub async fn code(&self, session: &mut Session, unit: Option<&Unit>) -> anyhow::Result<Code> {
+        match unit {
+            Some(unit) => unit.code(session, &self.terraform).await,
+            None => Code::read(Path::new(".").canonicalize()?, None),
+        }
     }
 
     /// The lock file is read-only, so that what runs is what was committed.
@@ -153,10 +152,18 @@ impl Steps {
 
     /// Returns the saved plan, of which no file is left, and whether the client counts it as a change.
     pub async fn plan(&self, session: &mut Session) -> anyhow::Result<(Vec<u8>, bool)> {
+        self.plan_with(session, &self.arguments.rest).await
+    }
+
+    pub async fn plan_with(
+        &self,
+        session: &mut Session,
+        arguments: &[OsString],
+    ) -> anyhow::Result<(Vec<u8>, bool)> {
         let scratch = scratch_folder()?;
         let file = scratch.path().join("tfplan");
         let last = ["-detailed-exitcode".into(), "-out".into(), file.clone().into()];
-        let code = session.run(&self.invocation("plan", &self.arguments.rest, &last)?).await;
+        let code = session.run(&self.invocation("plan", arguments, &last)?).await;
         session.watch.last_status().await;
         match code? {
             code @ (0 | 2) => {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use statekeep_api::{ContentQuery, StatePath};
 use statekeep_check::modules::LocalCode;
 
+use crate::checkout::code::Code;
 use crate::checkout::{Checkout, normal};
 use crate::commands::run::{Invocation, Session};
 use crate::commands::state::status;
@@ -37,9 +38,24 @@ struct Found {
     include: BTreeMap<String, PathBuf>,
 }
 
+/// What `terragrunt info print` prints.
+#[derive(Deserialize)]
+struct Info {
+    working_dir: PathBuf,
+    download_dir: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Hook {
+    execute: Option<Vec<String>>,
+}
+
 #[derive(Deserialize)]
 struct Settings {
     source: Option<String>,
+    before_hook: Option<BTreeMap<String, Hook>>,
+    after_hook: Option<BTreeMap<String, Hook>>,
+    error_hook: Option<BTreeMap<String, Hook>>,
     extra_arguments: Option<BTreeMap<String, Extra>>,
 }
 
@@ -47,6 +63,9 @@ struct Settings {
 struct Extra {
     commands: Vec<String>,
     env_vars: Option<BTreeMap<String, String>>,
+    arguments: Option<Vec<String>>,
+    required_var_files: Option<Vec<PathBuf>>,
+    optional_var_files: Option<Vec<PathBuf>>,
 }
 
 #[derive(Deserialize)]
@@ -138,19 +157,18 @@ impl Unit {
     }
 
     /// Where Terragrunt runs the client: its copy of the unit and its module.
-    pub async fn working_folder(
-        session: &mut Session,
-        terraform: &Terraform,
-    ) -> anyhow::Result<PathBuf> {
+    pub async fn code(&self, session: &mut Session, terraform: &Terraform) -> anyhow::Result<Code> {
         let words = [&*terraform.program, "info", "print", "--non-interactive"].map(Into::into);
         let printed = session.capture(&Invocation::new(words.into())?).await?;
-        let info: Value = serde_json::from_slice(&printed).unwrap_or_default();
-        let folder = info["working_dir"].as_str();
-        Ok(folder
-            .context(
-                "cannot read what `terragrunt info print` prints; use Terragrunt 1.0 or later",
-            )?
-            .into())
+        let Info { working_dir, download_dir } = serde_json::from_slice(&printed).ok().context(
+            "cannot read what `terragrunt info print` prints; use Terragrunt 1.0 or later",
+        )?;
+        let is_remote = self.source(&Checkout::here()?).is_some_and(|source| !source.exists());
+        // The cache has a folder for each unit, and in that one for each source.
+        let download =
+            working_dir.ancestors().find(|it| it.ancestors().nth(2) == Some(&download_dir));
+        let download = is_remote.then(|| download.unwrap_or(&working_dir).canonicalize());
+        Code::read(working_dir.canonicalize()?, download.transpose()?)
     }
 
     /// The one state on this server that each address of each command names.
@@ -175,11 +193,38 @@ impl Unit {
         Some(checkout.root.join(self.terraform.as_ref()?.source.as_ref()?))
     }
 
-    /// Its module if that is local, and the files that it includes or reads.
+    /// What its own files and those that it includes or reads name in turn.
+    pub fn mentions(&self, checkout: &Checkout) -> LocalCode {
+        let files = self.reading.iter().map(|file| normal(&checkout.root.join(file)));
+        LocalCode::of_unit(&checkout.root, files.chain([checkout.root.join("terragrunt.hcl")]))
+    }
+
+    /// Its var-files, and the files among the words of its hooks and arguments.
+    fn named_in_settings(&self, checkout: &Checkout) -> Vec<PathBuf> {
+        let Some(Settings { before_hook, after_hook, error_hook, extra_arguments, .. }) =
+            &self.terraform
+        else {
+            return Vec::new();
+        };
+        let extras = || extra_arguments.iter().flat_map(BTreeMap::values);
+        let hooks =
+            [before_hook, after_hook, error_hook].into_iter().flatten().flat_map(BTreeMap::values);
+        let commands =
+            hooks.flat_map(|it| &it.execute).chain(extras().flat_map(|it| &it.arguments));
+        let words = commands.flatten().flat_map(|it| it.split([' ', '\n', '=', '"', '\'', ';']));
+        let named = words.map(|word| checkout.root.join(word)).filter(|file| file.is_file());
+        let var_files = extras().flat_map(|it| [&it.required_var_files, &it.optional_var_files]);
+        let all = var_files.flatten().flatten().map(|file| checkout.root.join(file)).chain(named);
+        all.map(|file| normal(&file)).filter(|file| file.starts_with(&checkout.top)).collect()
+    }
+
+    /// Its module if that is local, and the files that it includes, reads or runs.
     pub fn places(&self, checkout: &Checkout) -> BTreeSet<PathBuf> {
         let read = self.reading.iter().map(|file| normal(&checkout.root.join(file)));
         let module = self.source(checkout).map(|source| LocalCode::of(&source).places());
-        module.into_iter().flatten().chain(read).collect()
+        let named =
+            self.mentions(checkout).places().into_iter().chain(self.named_in_settings(checkout));
+        module.into_iter().flatten().chain(read).chain(named).collect()
     }
 
     /// The version of each state whose outputs it takes. Fails if a mock would stand in for one,

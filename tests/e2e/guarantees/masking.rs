@@ -143,3 +143,60 @@ fn whoever_read_a_value_before_it_was_known_as_a_secret_has_had_it() {
         admin.cli("secrets purge a --retired --reason r --yes").ok();
     }
 }
+
+#[test]
+fn an_upstreams_output_is_hidden_by_its_name_and_its_settings_hide_nothing_else() {
+    let server = Server::start(Db::Sqlite);
+    let (admin, writer) = (server.admin(), server.token("another", "write:dev/**"));
+    let db = json!({"username": "postgres", "region": "us-east-1", "word": "plum orchard gate"});
+    let upstream = |serial, is_marked: bool| {
+        let mut state: serde_json::Value =
+            with_outputs(serial, json!([]), &[("late", "amber kettle", is_marked)])
+                .parse()
+                .unwrap();
+        state["outputs"]["db"] = json!({"value": db, "sensitive": true});
+        admin.write("prod/up", &state.to_string()).is(200);
+    };
+    upstream(1, false);
+    let config = json!({"value": {"address": format!("{}/outputs/prod/up", server.url)}});
+    let copies = json!({"a": "us-east-1", "b": "postgres", "c": "say plum orchard gate", "d": "amber kettle"});
+    let versions = [(json!({}), json!({})), (json!({"db": db, "late": "amber kettle"}), copies)];
+    // Its author has read nothing, as when another job made the plan, or after an import.
+    for (serial, (outputs, own)) in (1..).zip(versions) {
+        let resources = json!([
+            {"mode": "data", "type": "terraform_remote_state", "name": "up", "instances": [{"attributes": {"config": config, "outputs": {"value": outputs}}}]},
+            {"mode": "managed", "type": "t", "name": "n", "instances": [{"attributes": own}]},
+        ]);
+        writer.write("dev/down", &with_outputs(serial, resources, &[])).is(200);
+    }
+    let shown = || {
+        let changes = admin.json("state diff dev/down")["changes"].clone();
+        [0, 1].map(|at| {
+            each(&changes[at]["attributes"], "after").to_string().replace(['"', '\\'], "")
+        })
+    };
+    assert_eq!(
+        shown(),
+        ["[(masked),amber kettle]", "[us-east-1,postgres,(masked),amber kettle]"]
+    );
+    upstream(2, true);
+    assert_eq!(shown(), ["[(masked),(masked)]", "[us-east-1,postgres,(masked),(masked)]"]);
+}
+
+#[test]
+fn a_path_of_ones_own_confirms_no_guess_at_a_short_secret() {
+    let server = Server::start(Db::Sqlite);
+    let guesser = server.token("guesser", "audit:** --grant write:sandbox");
+    let long = password();
+    for (secret, is_short) in [("hunter-1999", true), (&*long, false)] {
+        let serial = 1 + 2 * i64::from(!is_short);
+        let ids = ["prod", "sandbox"].map(|path| {
+            server.admin().write(path, &holding(serial, json!({"password": secret}))).is(200);
+            let all = guesser.json(&format!("secrets list {path}"))["secrets"].clone();
+            text(&all.as_array().unwrap().iter().find(|it| it["status"] == "live").unwrap()["id"])
+        });
+        let proof =
+            guesser.cli(&format!("secrets prove sandbox --secret {} --format json", ids[1]));
+        assert_eq!([ids[0] != ids[1], proof.json()["elsewhere"] == json!([])], [is_short; 2]);
+    }
+}

@@ -37,7 +37,10 @@ fn only_a_whole_plan_that_succeeded_lifts_the_hold(client: Client) {
     root.tf("plan -var x=1 -detailed-exitcode").exits(2).says("takes applies again");
     assert!(!is_held());
 
+    root.tf("plan -var x=1 -out before").ok();
     break_a_lock("second");
+    let upload = writer.request("POST", "/api/v1/plans?path=prod/network&client=terraform");
+    Reply::to(upload.body(std::fs::read(root.file("before")).unwrap())).says("needs a plan");
     root.cli("plan prod/network -- -var x=1").ok();
     assert!(!is_held());
 
@@ -75,6 +78,17 @@ fn nobody_accepts_their_own_write_on_a_protected_path(db: Db) {
 
     job.write("dev/a?ID=ended", &state(1)).is(409);
     accept(&laptop, "dev/a", 1).ok();
+
+    // A second import would replace the state that the first has brought.
+    let import = |serial| {
+        let route = "/api/v1/imports?path=prod/moved&source=s&standing=current";
+        laptop.send("POST", route, &state(serial))
+    };
+    import(1).is(200);
+    import(1).is(200);
+    import(2).is(403).says("own_write");
+    laptop.cli("break-glass prod/moved --reason r").ok();
+    import(2).is(200);
 
     // Nor what their own run wrote against its plan.
     let root = team.root(Client::OpenTofu, "resource \"terraform_data\" \"a\" {}");

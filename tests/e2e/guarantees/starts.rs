@@ -75,7 +75,7 @@ fn the_data_folder_of_a_server_that_others_reach_has_no_key_and_no_token() {
     }
     for (setting, refusal) in [
         ("key \"file\" { path = \"data/root.key\" }", "Move that file"),
-        ("key_dir = \"data\"", "inside the data folder"),
+        ("key_dir = \"data\"", "is the data folder, or inside it"),
         ("key_dir = \"keys\"", "does not exist"),
         ("key_dir = \"/dev/shm\"", "would be lost"),
     ] {
@@ -181,4 +181,31 @@ fn postgresql_beyond_loopback_takes_verified_tls() {
     assert_eq!(Caller::new(&server.url, &plain.admin().token).serials("a"), json!([1]));
     finish(over(url("other.invalid", "")).command().env("SSL_CERT_FILE", authority))
         .fails("not valid for name");
+}
+
+#[test]
+fn moving_the_root_key_loses_none() {
+    let mut server = Server::start(Db::Sqlite);
+    server.admin().write("a", &state(1)).is(200);
+    let (original, key) = (server.data("root.key"), server.file("keys/root.key"));
+    let content = std::fs::read(&original).unwrap();
+    server.keep_keys_apart();
+    let refused = |server: &Server, cause: &str| {
+        finish(&mut server.beside("serve --data data --key-dir keys --listen 127.0.0.1:0"))
+            .fails(cause);
+        assert_eq!(std::fs::read(&original).unwrap(), content);
+    };
+    refused(&server, "another statekeep server is using");
+    assert!(server.data("local.token").exists());
+    server.stop();
+    std::os::unix::fs::symlink(&original, &key).unwrap();
+    refused(&server, "is a link to a key in the data folder");
+
+    // As after the restore of a backup from before a rotation: both keys are needed.
+    std::fs::remove_file(&key).unwrap();
+    let newer = statekeep_seal::random_hex::<32>().unwrap();
+    std::fs::write(&key, &newer).unwrap();
+    server.up();
+    server.admin().read("a").is(200);
+    assert_eq!((original.exists(), std::fs::read_to_string(key).unwrap()), (false, newer));
 }

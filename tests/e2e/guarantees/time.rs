@@ -128,3 +128,18 @@ fn a_claim_counts_as_a_death_until_its_job_ends() {
         assert_eq!(claim().await.deaths, 1);
     });
 }
+
+#[test]
+fn a_write_under_a_clock_that_is_behind_makes_no_earlier_one_old() {
+    let mut server = Server::start(Db::Sqlite);
+    let admin = server.admin();
+    for path in ["kept", "old"] {
+        (1..=5).for_each(|serial| _ = admin.write(path, &state(serial)).is(200));
+    }
+    server
+        .database
+        .execute(sql("UPDATE versions SET stored_at = 1 WHERE version = 5 OR path = 'old'"));
+    server.restart_with_weaker("retention \"**\" { keep_for = \"90d\" }");
+    wait_for("retention", || admin.serials("old") == json!([5]));
+    assert_eq!(admin.serials("kept").as_array().unwrap().len(), 5);
+}

@@ -34,7 +34,7 @@ fn a_generated_file_travels_with_its_plan(client: Client) {
         .says("../build/code.zip");
 
     origin.sh("echo true > app/tool.sh; chmod +x app/tool.sh").ok();
-    origin.sh(&format!("{PLAN_APP} --attach '*.sh'")).fails("tool.sh is a program or a script");
+    origin.sh(&format!("{PLAN_APP} --attach '*.sh'")).fails("tool.sh is no archive");
     origin
         .root
         .write(".statekeep.hcl", "root \"app\" {\npath = \"prod/network\"\nattach = [\"*.sh\"]\n}");
@@ -53,6 +53,8 @@ fn a_generated_file_travels_with_its_plan(client: Client) {
     runner.sh_as(&team.applier, apply).fails("../build/code.zip is a link, or lies behind one");
     runner.sh("rm build; mkdir build; echo rebuilt > build/code.zip").ok();
     runner.sh_as(&team.applier, apply).ok();
+    // No later root's apply finds what this one has brought.
+    runner.sh("test ! -e app/tool.sh && test $(ls -A build) = code.zip && grep rebuilt build/code.zip").ok();
 }
 
 #[test]
@@ -64,7 +66,7 @@ fn what_cannot_travel_is_named() {
     let origin = Repository::with(
         Client::OpenTofu,
         &team.planner,
-        &[("app/main.tf", Root::BACKEND), ("notes.txt", "true")],
+        &[("app/main.tf", Root::BACKEND), ("notes.zip", "true")],
     );
     let outside = tempfile::NamedTempFile::new().unwrap();
     origin.sh("cd app; ln -s main.tf link.zip; truncate -s 101MB huge.zip; truncate -s 2MB large.zip; mkfifo pipe").ok();
@@ -86,7 +88,7 @@ fn what_cannot_travel_is_named() {
     for (name, cause) in [
         ("../../escaped", "outside the checkout"),
         ("../.git/hooks/x", "outside the checkout"),
-        ("../notes.txt", "which Git tracks"),
+        ("../notes.zip", "which Git tracks"),
     ] {
         let file = with_attachment(&team.download(&honest), name, "false");
         let id = text(&team.upload(&file).is(200).json()["id"]);

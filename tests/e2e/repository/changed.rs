@@ -107,6 +107,27 @@ fn a_root_that_is_gone_and_a_source_that_is_computed_are_named() {
 }
 
 #[test]
+fn a_root_with_a_computed_path_is_taken_until_watch_says_where_that_leads() {
+    let server = Server::start(Db::Sqlite);
+    let code = root_with(
+        "locals { env = \"dev\" }\noutput \"o\" { value = file(\"${path.module}/../${local.env}.json\") }",
+    );
+    let project = "root \"app\" {\n path = \"dev/app\"\n}";
+    let files = [(".statekeep.hcl", project), ("app/main.tf", &code), ("dev.json", "1")];
+    let repository = Repository::with(Client::OpenTofu, &server.admin(), &files);
+    let planned = |change: &str| {
+        repository.sh(change).ok();
+        repository.commit();
+        let all = repository.sh("statekeep plan --changed-since HEAD~ --format json").ok().json();
+        [&all["plans"], &all["warnings"]].map(|it| it.as_array().unwrap().len())
+    };
+    assert_eq!(planned("echo 2 > dev.json"), [1, 1]);
+    repository.edit(".statekeep.hcl", "\n}", "\n watch = [\"../*.json\"]\n}");
+    repository.commit();
+    assert_eq!([planned("echo 3 > dev.json"), planned("touch README.md")], [[1, 0], [0, 0]]);
+}
+
+#[test]
 fn drift_goes_by_the_plan_behind_a_wrapper_that_hides_the_exit_code() {
     let server = Server::start(Db::Sqlite);
     let mut root = Root::new(

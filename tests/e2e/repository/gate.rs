@@ -1,8 +1,9 @@
 //! A planner who wants something applied that nobody has reviewed.
 
 use serde_json::json;
+use statekeep_formats::plan::notes::Notes;
 
-use super::{Repository, example, with_attachment};
+use super::{Repository, with_attachment, with_notes};
 use crate::guarantees::reading;
 use crate::support::*;
 
@@ -85,7 +86,7 @@ fn module_with_a_script(client: Client, caller: &Caller) -> Repository {
     Repository::with(
         client,
         caller,
-        &[("main.tf", code), ("guard.tf", "locals { a = 1 }"), ("run.sh", "touch reviewed")],
+        &[("main.tf", code), ("guard.tf", "locals { a = 1 }"), ("run.sh", "touch reviewed\n")],
     )
 }
 
@@ -120,12 +121,15 @@ fn a_downloaded_module_is_compared_with_a_fresh_download(client: Client) {
         assert_eq!(team.review(&id)["status"], "approved");
     }
 
+    // Neither a stale cache nor another machine's line endings make an honest plan differ.
     let pull = main.fresh();
-    let id = pull.approved(&team, "cd app; statekeep plan");
-    module.root.write("run.sh", "touch ran");
+    pull.sh(&format!("cd app; $STATEKEEP_TF init -backend=false; touch {copy}/stale.sh")).ok();
+    let on_windows = "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.autocrlf GIT_CONFIG_VALUE_0=true";
+    let id = pull.approved(&team, &format!("cd app; {on_windows} statekeep plan"));
+    module.root.write("Makefile", "all:");
     module.commit();
     let apply = format!("cd app; statekeep apply {id}");
-    main.fresh().sh_as(&team.applier, &apply).fails("another module.m/run.sh");
+    main.fresh().sh_as(&team.applier, &apply).fails("another download of module.m");
     module.sh("git reset --quiet --hard HEAD~").ok();
     pull.root.write(&format!("app/{copy}/run.sh"), "touch ran");
     pull.sh_as(&team.applier, &apply).ok();
@@ -136,16 +140,7 @@ fn a_downloaded_module_is_compared_with_a_fresh_download(client: Client) {
 fn under_terragrunt_the_plans_code_is_compared_too() {
     let team = Team::start(Db::Sqlite);
     let client = Client::OpenTofu;
-    let mut origin = Repository::with(client, &team.planner, &[]);
-    let variables =
-        [("STATEKEEP_TF", tool("terragrunt/bin/terragrunt")), ("TG_TF_PATH", client.program())];
-    origin
-        .root
-        .variables
-        .extend(variables.map(|(name, program)| (name, program.display().to_string())));
-    origin.root.copy(&example("terragrunt"));
-    origin.root.write(".gitignore", ".terragrunt-cache/\n");
-    origin.commit();
+    let origin = super::terragrunt::with_terragrunt(client, &team);
     let adds = "[ \"$1\" = plan ] && echo 'resource \"terraform_data\" \"more\" {}' > more.tf";
     origin.root.write(
         ".git/tofu",
@@ -214,8 +209,8 @@ fn an_attachment_is_no_way_to_bring_code() {
     let id = main.approved(&team, "cd app; statekeep plan");
     let file = team.download(&id);
     for (name, content, refusal) in [
-        ("json.py", "", "is a program or a script"),
-        ("bin/aws", "#!/bin/sh", "is a program or a script"),
+        ("json.py", "", "is no archive"),
+        ("GNUmakefile", "all:", "is no archive"),
         ("x.auto.tfvars.json", "", "the client reads by itself"),
         ("../.terraformrc", "", "the client reads by itself"),
         (".terraform/modules/modules.json", "", "the client reads by itself"),
@@ -231,9 +226,8 @@ fn an_attachment_is_no_way_to_bring_code() {
     main.commit();
     main.root.write("app/later.js", "");
     let id = main.approved(&team, "cd app; statekeep plan");
-    main.fresh()
-        .sh_as(&team.applier, &format!("cd app; statekeep apply {id} && test -e later.js"))
-        .ok();
+    assert_eq!(each(&team.review(&id)["attachments"], "name"), json!(["later.js"]));
+    main.fresh().sh_as(&team.applier, &format!("cd app; statekeep apply {id}")).ok();
 }
 
 #[test]
@@ -267,7 +261,11 @@ fn a_value_that_reaches_a_command_or_a_provider_is_shown_and_stops_a_rule() {
         .says("value = \"x; id\"");
     team.approver.cli(&format!("approve {id}")).ok();
     main.sh_as(&team.applier, "cd app; statekeep apply").ok();
-    assert_eq!(plan("-var size=2 -var proxy=http://a.invalid -var region=y")["status"], "approved");
+    let plain = plan("-var size=2 -var proxy=http://a.invalid -var region=y");
+    assert_eq!(
+        (&plain["status"], each(&plain["inputs"], "address")),
+        (&json!("approved"), json!(["var.region", "var.size"]))
+    );
     let steered = plan("-var size=2 -var proxy=http://b.invalid");
     assert_eq!(
         (&steered["status"], each(&steered["risks"], "address")),
@@ -322,4 +320,120 @@ fn a_downstream_waits_for_an_upstream_that_changes_what_it_read() {
     team.admin.cli("break-glass prod/up --reason r").ok();
     team.admin.lock("prod/up", "by-hand", APPLY).is(200);
     run.lock(Root::PATH, "a", APPLY).is(423).says("is under way");
+}
+
+#[test]
+fn a_value_that_hides_in_an_unknown_one_is_shown() {
+    let team = Team::start(Db::Sqlite);
+    let code = r#"variable "who" { default = "ops" }
+        data "local_file" "note" { filename = "note.txt" }
+        resource "terraform_data" "first" {}
+        resource "terraform_data" "a" {
+          input = "echo ${terraform_data.first.id} ${var.who} ${data.local_file.note.content}"
+        }"#;
+    let root = team.root(Client::OpenTofu, code);
+    root.write("note.txt", "from the planner's disk");
+    root.tf("init").ok();
+    let id = team.plan(&root, "-- -var 'who=x; touch ran'");
+    let review = team.approver.cli(&format!("review {id}")).ok();
+    let review =
+        review.says("value = \"x; touch ran\"").says("content = \"from the planner's disk\"");
+    assert!(!review.stdout.contains("content_base64"), "{}", review.stdout);
+}
+
+#[test]
+fn what_only_a_rule_has_approved_must_be_what_the_applier_plans_too() {
+    let team = Team::with_rules(Db::Sqlite, RULE);
+    let start =
+        "data \"local_file\" \"note\" { filename = \"note.txt\" }\noutput \"o\" { value = 1 }";
+    let code = r#"variable "image" {}
+        resource "terraform_data" "first" { input = var.image }
+        resource "terraform_data" "a" { input = "${terraform_data.first.id} ${data.local_file.note.content}" }"#;
+    let main = repository(Client::OpenTofu, &team.planner, Root::PATH, start);
+    main.root.write("app/note.txt", "committed");
+    main.root.write("app/prod.tfvars", "image = \"committed\"");
+    main.sh("cd app; $STATEKEEP_TF init -backend=false").ok();
+    // No rule approves a provider that is new.
+    main.approved(&team, "cd app; statekeep plan");
+    main.sh_as(&team.applier, "cd app; statekeep apply").ok();
+    main.root.write("app/more.tf", code);
+    main.commit();
+    let apply = |script: &str, more: &str| {
+        let plan = main
+            .fresh()
+            .sh(&format!("{script} --format json -- -var-file=prod.tfvars {more}"))
+            .ok()
+            .json();
+        assert_eq!(plan["status"], "approved");
+        let id = text(&plan["id"]);
+        (main.fresh().sh_as(&team.applier, &format!("cd app; statekeep apply {id}")), id)
+    };
+    let honest = "cd app; statekeep plan";
+    let forging = plan_with("echo forged > note.txt", "git checkout --quiet note.txt");
+    apply(&forging, "").0.fails("this checkout plans another data.local_file.note");
+    let (refused, id) = apply(honest, "-var image=uncommitted");
+    refused.fails("this checkout plans another var.image");
+    team.approver.cli(&format!("approve {id}")).ok();
+    main.sh_as(&team.applier, &format!("cd app; statekeep apply {id}")).ok();
+    apply(honest, "").0.ok();
+}
+
+#[test]
+fn the_commit_that_a_review_names_has_what_is_applied() {
+    let team = Team::start(Db::Sqlite);
+    let main = repository(
+        Client::OpenTofu,
+        &team.planner,
+        Root::PATH,
+        "output \"o\" { value = \"harmless\" }",
+    );
+    main.root.write("elsewhere/deep/file", "");
+    main.commit();
+    let harmless = team.download(&main.approved(&team, "cd app; statekeep plan"));
+    let harmless = Notes::read(&harmless).unwrap();
+    main.edit("app/main.tf", "harmless", "other");
+    main.commit();
+    let honest = main.approved(&team, "cd app; statekeep plan");
+    // As after a squash, in a clone that has none of the planner's commits.
+    let runner = main.fresh();
+    runner.sh("rm -rf .git elsewhere; git init --quiet; echo client.tfrc > .git/info/exclude").ok();
+    runner.commit();
+    let apply = |id: &str| runner.sh_as(&team.applier, &format!("cd app; statekeep apply {id}"));
+
+    let claimed = harmless.tree.unwrap().commit.unwrap();
+    for (commit, pack, refusal) in [
+        (&*claimed, Some(&harmless.commit_pack), "which has another app/main.tf"),
+        (&*claimed, None, "does not show what that commit has"),
+        ("HEAD", None, "does not show what that commit has"),
+    ] {
+        let forged = with_notes(&team.download(&honest), |notes| {
+            notes.tree.as_mut().unwrap().commit = Some(commit.into());
+            notes.commit_pack = pack.unwrap_or(&notes.commit_pack).clone();
+        });
+        let id = text(&team.upload(&forged).is(200).json()["id"]);
+        team.approver.cli(&format!("approve {id}")).ok();
+        apply(&id).fails(refusal);
+    }
+    apply(&honest).ok();
+}
+
+#[test]
+fn an_archive_that_a_downloaded_module_makes_outlives_the_fresh_download() {
+    let team = Team::start(Db::Sqlite);
+    let code = r#"data "archive_file" "code" {
+          type        = "zip"
+          source_file = "${path.module}/main.tf"
+          output_path = "${path.module}/code.zip"
+        }
+        resource "terraform_data" "a" {
+          provisioner "local-exec" { command = "test -s ${data.archive_file.code.output_path}" }
+        }"#;
+    let module = Repository::with(Client::OpenTofu, &team.planner, &[("main.tf", code)]);
+    let call =
+        format!("module \"m\" {{ source = \"git::file://{}\" }}", module.root.file("").display());
+    let main = repository(Client::OpenTofu, &team.planner, Root::PATH, &call);
+    main.sh("cd app; $STATEKEEP_TF init -backend=false").ok();
+    main.commit();
+    main.approved(&team, "cd app; statekeep plan");
+    main.sh_as(&team.applier, "cd app; statekeep apply").ok();
 }

@@ -20,14 +20,15 @@ fn example(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name)
 }
 
-/// As a planner's own program could make it.
 fn with_attachment(plan: &[u8], name: &str, content: &str) -> Vec<u8> {
+    let attachment = Attachment { name: name.into(), executable: false, content: content.into() };
+    with_notes(plan, |notes| notes.attachments.push(attachment))
+}
+
+/// As a planner's own program could make it, from a plan with no attachment.
+fn with_notes(plan: &[u8], edit: impl FnOnce(&mut Notes)) -> Vec<u8> {
     let mut notes = Notes::read(plan).unwrap();
-    notes.attachments.push(Attachment {
-        name: name.into(),
-        executable: false,
-        content: content.into(),
-    });
+    edit(&mut notes);
     let mut old = zip::ZipArchive::new(std::io::Cursor::new(plan)).unwrap();
     let mut new = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for index in 0..old.len() - 1 {

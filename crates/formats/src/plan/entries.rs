@@ -54,7 +54,7 @@ fn marks(own: &[Path], other: &[Path]) -> Marks {
     let any_index =
         |step: String| if step.parse::<u64>().is_ok() { Marks::ANY_INDEX.into() } else { step };
     let widened = other.iter().map(|path| steps(path).into_iter().map(any_index).collect());
-    Marks(own.iter().map(steps).chain(widened).collect())
+    own.iter().map(steps).chain(widened).collect()
 }
 
 impl Change<'_> {

@@ -2,11 +2,16 @@
 //!
 //! An apply takes variables and data sources from the plan, as the planner set them. Where they
 //! reach a provider's settings or a provisioner, they can choose a command or where credentials go.
+//! They can also be part of any value that is unknown until the apply.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::Plan;
+use crate::address::module_calls;
+use crate::diff::RawChange;
+use crate::entry::{Entry, Kind};
 use crate::hcl::{self, Attribute, Block, Step};
+use crate::state::NotAState;
 
 /// Changes to these show on each resource.
 const SHOWN_ELSEWHERE: [&str; 2] = ["default_tags", "default_labels"];
@@ -68,6 +73,21 @@ impl Tracer<'_> {
         Some(code.as_ref()?.iter().flat_map(Block::blocks))
     }
 
+    /// What follows each data source's type and name where a module uses it; empty if nothing does.
+    fn data_uses(&mut self, module: &str) -> Option<HashMap<(String, String), HashSet<String>>> {
+        let mut uses = HashMap::<_, HashSet<String>>::new();
+        let blocks = self.blocks(module)?.filter(|it| it.kind != "provider");
+        for (_, names) in blocks.flat_map(|it| in_block(module, it)) {
+            if let [first, resource_type, name, rest @ ..] = &names[..]
+                && first == "data"
+            {
+                let attribute = rest.first().cloned().unwrap_or_default();
+                uses.entry((resource_type.clone(), name.clone())).or_default().insert(attribute);
+            }
+        }
+        Some(uses)
+    }
+
     /// What the value of a reference is made of, other than a root's variable or a data source.
     fn follow(&mut self, module: &str, names: &[&str]) -> Option<Vec<Reference>> {
         let is = |kind: &'static str| move |block: &&Block| block.kind == kind;
@@ -98,7 +118,48 @@ impl Tracer<'_> {
     }
 }
 
+/// The attribute in which a path of a [`RawChange`] lies.
+pub fn attribute_of(path: &str) -> &str {
+    path.split(['.', '[']).next().unwrap_or(path)
+}
+
 impl Plan {
+    /// How this plan's data sources, which are among `own`, differ from those among `others`. Only
+    /// the attributes count that the code uses outside a provider's settings.
+    pub fn data_differences<'e, 'a>(
+        &self,
+        others: &'e [Entry<'a>],
+        own: &'e [Entry<'a>],
+    ) -> Result<Vec<RawChange<'e, 'a>>, NotAState> {
+        let is_data = |entry: &&Entry| entry.kind == Kind::Data;
+        let others: HashMap<&str, &Entry> =
+            others.iter().filter(is_data).map(|it| (&*it.address, it)).collect();
+        let mut tracer = Tracer { plan: self, modules: BTreeMap::new() };
+        let (mut uses, mut found) = (HashMap::new(), Vec::new());
+        for entry in own.iter().filter(is_data) {
+            let other = others.get(&*entry.address).copied();
+            let mut raw = RawChange::of(&entry.address, other, Some(entry))?;
+            if raw.attributes.is_empty() {
+                continue;
+            }
+            let module = module_calls(&entry.module).join(".");
+            let used = uses.entry(module).or_insert_with_key(|module| tracer.data_uses(module));
+            if let Some(used) = used {
+                let key = (entry.resource_type.clone(), entry.name.clone());
+                let Some(names) = used.get(&key) else { continue };
+                let whole = RawChange::of(&entry.address, None, Some(entry))?.attributes;
+                let held: HashSet<&str> =
+                    whole.keys().chain(raw.attributes.keys()).map(|it| attribute_of(it)).collect();
+                // A reference that names no attribute of it may take any.
+                if names.iter().all(|name| held.contains(&**name)) {
+                    raw.attributes.retain(|path, _| names.contains(attribute_of(path)));
+                }
+            }
+            found.extend(Some(raw).filter(|it| !it.attributes.is_empty()));
+        }
+        Ok(found)
+    }
+
     /// `runs` says whether the provisioners of a [`Provisioner::owner`](super::config::Provisioner)
     /// will. A provider's setting that `is_credential` is left out, since it differs in each plan.
     pub fn inputs(

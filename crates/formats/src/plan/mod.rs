@@ -2,6 +2,7 @@
 
 mod archive;
 mod change;
+mod compare;
 pub mod config;
 pub mod drift;
 mod entries;

@@ -21,9 +21,13 @@ pub struct Notes {
     /// The URL by which the planner knows the server.
     pub server: Option<String>,
     pub tree: Option<Tree>,
-    /// The SHA-256 of each script and template that no tree covers: those of downloaded modules,
-    /// and outside Git those of the root and its local modules.
+    /// For a clean tree, a Git pack of its commit and of the folders that it covers, in hex.
+    pub commit_pack: String,
+    /// The SHA-256 of what no tree covers: each download as a whole, and outside Git each script
+    /// and template of the root and its local modules.
     pub scripts: BTreeMap<String, String>,
+    /// The var-files that the planner has named, relative to the root.
+    pub var_files: Vec<String>,
     /// The globs that chose the attachments.
     pub attach: Vec<String>,
     pub attachments: Vec<Attachment>,

@@ -157,7 +157,7 @@ impl<'a> Resource<'a> {
         ];
         Entry {
             extras: extras.into_iter().filter_map(|(name, node)| Some((name, node?))).collect(),
-            marks: Marks(instance.sensitive_attributes.iter().flatten().map(marked_path).collect()),
+            marks: instance.sensitive_attributes.iter().flatten().map(marked_path).collect(),
             resource_type: self.resource_type.clone(),
             module: address.module.clone(),
             ..Entry::new(format!("{address}{deposed}"), kind, &self.name, body)

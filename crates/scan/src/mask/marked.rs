@@ -7,9 +7,10 @@ use std::sync::OnceLock;
 
 use aho_corasick::AhoCorasick;
 use statekeep_formats::entry::Entry;
-use statekeep_formats::tree::Node;
+use statekeep_formats::tree::{Node, Step};
 
 use super::{MASK, Memory};
+use crate::detect::values::looks_random;
 use crate::is_distinctive;
 use crate::needles::{Needles, reveals};
 
@@ -21,6 +22,12 @@ const SHORTEST_WORD: usize = 4;
 /// Of a longer value only the middle is looked for, which keeps the search small.
 const LONGEST_PATTERN: usize = 64;
 const MOST_VALUES: usize = 200_000;
+#[rustfmt::skip]
+const SETTINGS: [&str; 24] = [
+    "account_id", "database", "db_name", "dbname", "engine", "env", "environment", "host", "hostname",
+    "kind", "location", "name", "namespace", "port", "project", "protocol", "region", "scheme", "stage",
+    "type", "user", "username", "version", "zone",
+];
 
 #[derive(Default)]
 pub struct Marked {
@@ -48,8 +55,22 @@ fn finder<'v>(values: impl Iterator<Item = &'v String>) -> Option<AhoCorasick> {
     (!patterns.is_empty()).then(|| AhoCorasick::new(patterns).ok()).flatten()
 }
 
+/// The text of a sensitive leaf, if its copies are to be hidden too. A sensitive object is mostly
+/// settings, and hiding each `5432` or `us-east-1` would leave a review with nothing to read.
+pub fn worth_following<'n>(path: &[Step], leaf: &'n Node) -> Option<&'n str> {
+    let text = match leaf {
+        Node::Scalar(digits) => {
+            Some(&**digits).filter(|it| it.len() > 2 && it.parse::<f64>().is_ok())
+        }
+        other => other.text().filter(|it| !it.is_empty()),
+    }?;
+    let name = path.iter().rev().find_map(|step| step.key()).unwrap_or_default();
+    let is_setting = SETTINGS.iter().any(|it| name.eq_ignore_ascii_case(it));
+    (!is_setting || looks_random(text, SHORTEST_PART)).then_some(text)
+}
+
 /// A flag says too little to be worth hiding everywhere.
-fn is_lasting(value: &str) -> bool {
+pub fn is_lasting(value: &str) -> bool {
     value.len() >= SHORTEST_WORD && !matches!(value, "true" | "false" | "null")
 }
 
@@ -61,21 +82,12 @@ impl Marked {
 
     pub fn learn_marks<'e, 'a: 'e>(&mut self, entries: impl Iterator<Item = &'e Entry<'a>>) {
         let (mut values, mut keys) = (Vec::new(), HashSet::new());
-        for entry in entries.filter(|entry| !entry.marks.0.is_empty()) {
+        for entry in entries.filter(|entry| !entry.marks.is_empty()) {
             let Ok(attributes) = entry.attributes() else { continue };
             attributes.leaves(&mut Vec::new(), &mut |path, leaf| {
-                let Some(top) = (1..=path.len()).find(|end| entry.marks.cover(&path[..*end]))
-                else {
-                    return;
-                };
+                let Some(top) = entry.marks.start_in(path) else { return };
                 keys.extend(path[top..].iter().filter_map(|step| step.key()).map(String::from));
-                match leaf {
-                    Node::Text(text) if !text.is_empty() => values.push(text.to_string()),
-                    Node::Scalar(digits) if digits.len() > 2 && digits.parse::<f64>().is_ok() => {
-                        values.push(digits.clone())
-                    }
-                    _ => {}
-                }
+                values.extend(worth_following(path, leaf).map(String::from));
             });
         }
         self.keys = finder(keys.iter());

@@ -13,9 +13,12 @@ use serde::Serialize;
 use statekeep_formats::diff::{self, RawChange, RawValue};
 use statekeep_formats::entry::Entry;
 use statekeep_formats::plan::UNKNOWN;
+use statekeep_formats::remote::RemoteState;
 use statekeep_formats::state::NotAState;
+use statekeep_formats::tree::Node;
 
 use self::marked::Marked;
+pub use self::marked::{is_lasting, worth_following};
 pub use self::text::Masked;
 use crate::needles::{Needles, Values, reveals, search};
 use crate::{Catalog, Hint, Scan, Scanner, hint};
@@ -27,7 +30,7 @@ const LONGEST_SHOWN: usize = 160;
 const LONGEST_POLICY: usize = 8000;
 
 /// What must be hidden apart from what the states at hand show: that of their other versions, and
-/// of their upstreams.
+/// what upstreams have handed on.
 pub trait Memory: Sync {
     fn secrets(&self) -> &dyn Needles;
     /// Values that were sensitive, though no scan has called them secrets.
@@ -207,8 +210,40 @@ impl<'s> Masker<'s> {
         })
     }
 
+    /// Whether anything in a value is hidden, its keys included.
+    pub fn hides_part_of(&self, value: &Node) -> bool {
+        let mut hides = false;
+        value.leaves(&mut Vec::new(), &mut |path, leaf| {
+            let text = if let Node::Scalar(text) = leaf { Some(&**text) } else { leaf.text() };
+            let mut texts = path.iter().filter_map(|step| step.key()).chain(text);
+            hides = hides || texts.any(|text| self.is_secret(text));
+        });
+        hides
+    }
+
+    /// `terraform_remote_state` drops an output's mark, so one with a hidden part is hidden whole.
+    fn fold_remote_outputs(&self, raw: &mut RawChange) {
+        let readers = [raw.before, raw.after].into_iter().flatten().filter_map(RemoteState::of);
+        for reader in readers {
+            for (name, _) in reader.outputs().iter().filter(|(_, it)| self.hides_part_of(it)) {
+                let whole = format!("outputs.value.{name}");
+                let inside = |path: &String, _: &mut _| {
+                    path.strip_prefix(&whole)
+                        .is_some_and(|it| it.is_empty() || it.starts_with(['.', '[']))
+                };
+                let from = whole.clone()..format!("{whole}\u{7f}");
+                let folded = raw.attributes.extract_if(from, inside).map(|(_, sides)| sides);
+                let folded = folded.reduce(|[a, b], [c, d]| [a.or(c), b.or(d)]);
+                let marked =
+                    |side: Option<RawValue>| side.map(|it| RawValue { marked: true, ..it });
+                raw.attributes.extend(folded.map(|sides| (whole, sides.map(marked))));
+            }
+        }
+    }
+
     /// A value is hidden on both sides if either calls for it.
-    pub fn change(&self, raw: RawChange) -> Change {
+    pub fn change(&self, mut raw: RawChange) -> Change {
+        self.fold_remote_outputs(&mut raw);
         let listed =
             raw.before.or(raw.after).map_or(&[][..], |entry| self.catalog.attributes(entry));
         let attribute = |(path, sides): (String, [Option<RawValue>; 2])| {

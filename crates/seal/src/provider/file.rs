@@ -79,6 +79,11 @@ impl FileKey {
         Ok(true)
     }
 
+    /// The same, for the key that is in this very file.
+    pub fn copy_own_to(&self, other: &Self) -> Result<(), FileKeyError> {
+        self.copy_to(&format!("{KIND}:{}", name(&load(&self.0)?)), other).map(drop)
+    }
+
     fn beside(&self, name: &str) -> PathBuf {
         self.0.with_added_extension(name)
     }

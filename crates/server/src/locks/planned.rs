@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::identity::Actor;
 use crate::policy::{Operation, Scope, allows, perform};
 use crate::states::{State, check_reason, holds};
+use crate::store::Sql;
 use crate::store::{Transaction, change, sql};
 use crate::text::tidy;
 
@@ -37,24 +38,32 @@ pub async fn confirm(app: &App, actor: &Actor, request: ConfirmPlan) -> Result<C
     .await
 }
 
+/// The caller's locks that were taken under such a hold, and released.
+fn since_hold(actor: &Actor) -> Sql {
+    sql("SELECT locks.* FROM holds JOIN locks USING (path) WHERE kind = $1 AND acquired_at > placed_at
+         AND principal = $2 AND ended_at IS NOT NULL AND broken_by IS NULL")
+        .bind(holds::NEEDS_PLAN)
+        .bind(&actor.principal)
+}
+
+/// Whether the caller has planned since the hold began. A saved plan does not say when it was made.
+pub async fn has_planned(tx: &mut Transaction, actor: &Actor, path: &StatePath) -> Result<bool> {
+    let locks = since_hold(actor).with("AND path = ?", Some(path)).all::<Lock>(tx).await?;
+    Ok(locks.iter().any(is_plan))
+}
+
 /// The plans of this session have succeeded. That counts where it planned since the hold began.
 pub async fn report(app: &App, actor: &Actor, request: ReportPlan) -> Result<ConfirmedPlan> {
-    let since_hold = || {
-        sql("SELECT locks.* FROM holds JOIN locks USING (path) WHERE kind = $1 AND acquired_at > placed_at
-             AND principal = $2 AND session = $3 AND ended_at IS NOT NULL AND broken_by IS NULL")
-            .bind(holds::NEEDS_PLAN)
-            .bind(&actor.principal)
-            .bind(tidy(&request.session))
-    };
+    let in_session = || since_hold(actor).with("AND session = ?", Some(tidy(&request.session)));
     // Under break-glass a caller plans with no role, so each path is authorised below.
     perform(app, actor, Operation::FollowRun, Scope::Anywhere, async {
-        let locks: Vec<Lock> = since_hold().all(&mut app.store.read().await?).await?;
+        let locks: Vec<Lock> = in_session().all(&mut app.store.read().await?).await?;
         let mut lifted = Vec::new();
         for Lock { path, .. } in locks.into_iter().filter(is_plan) {
             if !allows(actor, Operation::ReportPlan, Scope::Path(&path)) {
                 continue;
             }
-            let still = since_hold().with("AND path = ?", Some(&path));
+            let still = in_session().with("AND path = ?", Some(&path));
             let done = change!(app.store, path, [actor, path], |tx| {
                 State::lock(tx, &path).await?;
                 let event = NewEvent::new(&actor, Operation::ReportPlan);

@@ -37,6 +37,9 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Plan> {
 fn waits_for(app: &App, actor: &Actor, plan: &Plan) -> bool {
     let may = |operation| allows(actor, operation, Scope::Path(&plan.path));
     match plan.status {
+        PlanStatus::Pending if plan.full && plan.counts == statekeep_api::Counts::default() => {
+            false
+        }
         PlanStatus::Pending => obstacle(app, actor, plan).is_none(),
         PlanStatus::Approved => may(apply_operation(app, &plan.path)),
         _ => false,

@@ -16,7 +16,8 @@ use crate::error::{Error, Kind, Result};
 use crate::identity::Actor;
 use crate::locks;
 use crate::policy::{Operation, Scope, allows};
-use crate::secrets::sources::Readable;
+use crate::secrets::handed_on::{Copies, Readable};
+use crate::secrets::scan_pending;
 use crate::states::holds::Intent;
 use crate::states::upstreams::upstream;
 use crate::states::{State, read, versions};
@@ -55,19 +56,21 @@ pub struct Claims {
 }
 
 impl Claims {
-    /// What the planner may read of the upstreams that it names.
-    pub fn readable(&self, actor: &Actor, own: &StatePath) -> Readable {
-        let in_code = self.remote.iter().filter_map(|it| Some(upstream(&it.url)?.0));
-        let named = in_code.chain(self.inputs_from.keys().flat_map(|path| path.parse()));
-        let mut readable = Readable::default();
-        for path in named.filter(|path| path != own) {
-            if allows(actor, Operation::ReadSensitiveOutputs, Scope::Path(&path)) {
-                readable.secrets.insert(path);
-            } else if allows(actor, Operation::ReadOutputs, Scope::Path(&path)) {
-                readable.open_outputs.insert(path);
+    /// The hidden values that the plan has from its upstreams.
+    pub async fn handed_on(&self, app: &App, actor: &Actor, copies: Copies) -> Result<Vec<String>> {
+        let mut named = copies.upstreams();
+        named.extend(self.inputs_from.keys().flat_map(|path| path.parse()));
+        let mut found = Vec::new();
+        for path in named {
+            scan_pending(app, &path).await?;
+            let may = |operation| allows(actor, operation, Scope::Path(&path));
+            if may(Operation::ReadOutputs) {
+                let with_sensitive = may(Operation::ReadSensitiveOutputs);
+                found.extend(Readable { path, version: None, with_sensitive }.hidden(app).await?);
             }
         }
-        readable
+        found.extend(copies.hidden(app).await?);
+        Ok(found)
     }
 }
 

@@ -96,9 +96,6 @@ pub struct Facts {
     /// A fingerprint of each value that reaches a provider's settings or a provisioner, by its name.
     #[serde(default)]
     pub inputs: BTreeMap<String, String>,
-    /// The upstreams whose secrets the planner could read.
-    #[serde(default)]
-    pub secret_sources: Vec<StatePath>,
 }
 
 impl Facts {
@@ -117,7 +114,6 @@ impl Facts {
             full: false,
             changed_outputs: None,
             inputs: BTreeMap::new(),
-            secret_sources: Vec::new(),
         }
     }
 }

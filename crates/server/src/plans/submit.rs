@@ -25,6 +25,7 @@ use crate::keys::content::{Place, Sealed, Upload};
 use crate::locks;
 use crate::policy::{Deed, Operation, Rules, Scope, perform};
 use crate::secrets::Masking;
+use crate::secrets::handed_on::Copies;
 use crate::states::holds::{self, Intent, Pass};
 use crate::states::links::{self, SeenIn};
 use crate::states::{State, head, versions};
@@ -52,7 +53,7 @@ pub fn read_plan(app: &App, file: &[u8]) -> Result<plan::Plan, plan::NotAPlan> {
 }
 
 /// Reads the file, and what it says of its upstreams.
-fn unpack(app: &App, file: &[u8]) -> Result<(plan::Plan, Notes, Claims), plan::NotAPlan> {
+fn unpack(app: &App, file: &[u8]) -> Result<(plan::Plan, Notes, Claims, Copies), plan::NotAPlan> {
     let (plan, notes) = (read_plan(app, file)?, Notes::read(file)?);
     let claims = Claims {
         server: notes.server.clone(),
@@ -60,7 +61,12 @@ fn unpack(app: &App, file: &[u8]) -> Result<(plan::Plan, Notes, Claims), plan::N
         inputs_from: notes.inputs_from.clone(),
         are_all_fresh: plan.is_full(),
     };
-    Ok((plan, notes, claims))
+    let entries = match plan.refreshed.contains("terraform_remote_state") {
+        true => statekeep_formats::state::entries(&plan.refreshed).unwrap_or_default(),
+        false => Vec::new(),
+    };
+    let copies = Copies::of(&entries);
+    Ok((plan, notes, claims, copies))
 }
 
 /// What the server knows beside the plan.
@@ -68,7 +74,7 @@ struct Context {
     /// Empty for a path with no state.
     stored: Bytes,
     masking: Masking,
-    /// Hidden values that upstreams' open outputs have handed on.
+    /// Hidden values that upstreams' outputs have handed on.
     handed_on: Vec<String>,
     history: History,
 }
@@ -115,7 +121,7 @@ fn read(
         handed_on,
         fingerprints: &app.keys.fingerprints,
     };
-    let review::Derived { review, counts, changed_outputs, inputs, marked } =
+    let review::Derived { review, counts, changed_outputs, inputs, essence_of_inputs, marked } =
         review::derive(&sources).map_err(|cause| refused(cause.into()))?;
     let facts = Facts {
         providers,
@@ -132,7 +138,7 @@ fn read(
         facts.checkout.iter().filter(|_| !configuration.provisioners.is_empty()).map(|it| &it.tree);
     let extras =
         tree.chain(facts.attachments.iter().map(|it| &it.sha256)).flat_map(|hash| hash.bytes());
-    let inputs = facts.inputs.values().flat_map(|fingerprint| fingerprint.bytes());
+    let inputs = essence_of_inputs.bytes();
     let essence: Vec<u8> =
         plan.essence(&configuration).into_iter().chain(extras).chain(inputs).collect();
     Ok(Reading {
@@ -199,19 +205,16 @@ pub async fn submit(
         let (base_version, stored) = base(app, &path).await?;
         let (shared, content) = (app.clone(), file.clone());
         let unpacked = tokio::task::spawn_blocking(move || unpack(&shared, &content)).await?;
-        let (plan, notes, claims) = unpacked.map_err(|cause| refused(cause.into()))?;
-        let readable = claims.readable(actor, &path);
-        let secret_sources = Vec::from_iter(readable.secrets.iter().cloned());
+        let (plan, notes, claims, copies) = unpacked.map_err(|cause| refused(cause.into()))?;
         let context = Context {
             stored,
-            masking: Masking::with_upstreams(app, &path, &secret_sources).await?,
-            handed_on: readable.in_open_outputs(app).await?,
+            handed_on: claims.handed_on(app, actor, copies).await?,
+            masking: Masking::of(app, &path).await?,
             history: History::of(app, &path).await?,
         };
         let (shared, content) = (app.clone(), file.clone());
         let reading = move || read(&shared, client, &content, (plan, notes), &context);
-        let mut reading = tokio::task::spawn_blocking(reading).await??;
-        reading.facts.secret_sources = secret_sources;
+        let reading = tokio::task::spawn_blocking(reading).await??;
         require_allowed_providers(&rules, &reading.facts.providers)?;
         let reads = Reads::admit(app, actor, &path, claims).await?;
         store(app, actor, (&path, base_version), file, reading, reads).await
@@ -251,7 +254,7 @@ pub(super) async fn store(
     };
     let record = change!(app.store, path, [app, actor, path], |tx| {
         let state = State::lock_or_create(&app, tx, &path).await?;
-        if facts.full {
+        if facts.full && locks::planned::has_planned(tx, &actor, &path).await? {
             let event = NewEvent::new(&actor, Operation::ReportPlan).with("plan_id", id.as_str());
             locks::planned::lift(tx, &path, event).await?;
         }

@@ -81,8 +81,14 @@ impl Policy {
             found.extend(longer("max_break_glass", old.max_break_glass, self.max_break_glass));
         }
         // Unlinked, someone's login could approve the plan of their own token or job.
-        if old.protect.iter().any(|protection| !protection.rules.require_person) {
-            let split = old.persons.iter().filter(|person| !self.still_links(person));
+        if !old.protect.is_empty() {
+            let needs_link = self.protect.iter().all(|protection| protection.rules.require_person);
+            let renamed = old
+                .issuers
+                .iter()
+                .filter(|old| self.issuer(&old.name).is_some_and(|new| new.person != old.person));
+            found.extend(renamed.map(|it| format!("another claim of {} names a person", it.name)));
+            let split = old.persons.iter().filter(|person| !self.still_links(person, needs_link));
             found.extend(
                 split.map(|it| {
                     format!("the identities of {} no longer count as one person", it.name)
@@ -92,15 +98,15 @@ impl Policy {
         found
     }
 
-    /// An identity of an issuer that is gone can do nothing, and needs no link.
-    fn still_links(&self, old: &Person) -> bool {
+    /// An identity can do nothing if its issuer is gone, or if it has no link and every path needs one.
+    fn still_links(&self, old: &Person, needs_link: bool) -> bool {
         let owner = |is_theirs: &dyn Fn(&Person) -> bool| self.persons.iter().position(is_theirs);
         let tokens = old.tokens.iter().map(|token| owner(&|it| it.tokens.contains(token)));
         let logins = old.identities.iter().filter(|(issuer, _)| self.issuer(issuer).is_some());
         let logins =
             logins.flat_map(|(issuer, names)| names.iter().map(move |name| (issuer, name)));
-        let owners: Vec<_> =
-            logins.map(|(issuer, name)| owner(&|it| it.is(issuer, name))).chain(tokens).collect();
+        let owners = logins.map(|(issuer, name)| owner(&|it| it.is(issuer, name))).chain(tokens);
+        let owners: Vec<_> = owners.filter(|owner| owner.is_some() || !needs_link).collect();
         owners.windows(2).all(|pair| pair[0].is_some() && pair[0] == pair[1])
     }
 }
@@ -211,6 +217,24 @@ mod tests {
         ] {
             assert_weaker(strict, lax, expected);
         }
+        let linked =
+            |persons: &str| format!("protect \"prod/**\" {{ require_person = true }};{persons}");
+        let [whole, one, other] = [
+            "\"p\" { tokens = [\"a\", \"b\"] }",
+            "\"p\" { tokens = [\"a\"] }",
+            "\"q\" { tokens = [\"b\"] }",
+        ];
+        let whole = linked(&format!("person {whole}"));
+        assert_weaker(&whole, &linked(&format!("person {one};person {other}")), "identities of p");
+        assert_eq!(weakenings(&whole, &linked(&format!("person {one}"))), "");
+        let issuer = |claim| {
+            format!(
+                "{prod};issuer \"i\" {{;url = \"https://i.example\";audience = \"a\";{claim};}}"
+            )
+        };
+        assert!(
+            weakenings(&issuer("person = \"login\""), &issuer("")).contains("another claim of i")
+        );
         assert_eq!(weakenings(prod, "protect \"prod\" {};protect \"prod/*/**\" {}"), "");
     }
 }

@@ -12,7 +12,7 @@ use crate::identity::Actor;
 use crate::plans::review::Details;
 use crate::plans::{self, Record};
 use crate::policy::{Operation, Scope, granted, perform};
-use crate::secrets::{masking, sources};
+use crate::secrets::masking;
 use crate::states::State;
 use crate::states::holds::Intent;
 use crate::store::{Transaction, change, sql};
@@ -100,7 +100,7 @@ pub async fn start(
     set_report(app, tx, run_id, &details.unwritten).await?;
     // Only now, or a plan that nobody approves could have values hidden from every later review.
     masking::remember(app, tx, path, details.marked).await?;
-    sources::add(tx, path, &record.facts(app)?.secret_sources).await?;
+
     let approvers: Vec<String> = approvals.into_iter().map(|approval| approval.approver).collect();
     let event =
         NewEvent::new(actor, Operation::StartRun).path(path).with("plan_id", plan_id.as_str());

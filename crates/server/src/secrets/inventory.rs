@@ -13,7 +13,7 @@ use statekeep_scan::search_json;
 use statekeep_seal::Shelf;
 
 use super::Masking;
-use super::known::{Known, id_of};
+use super::known::Known;
 use super::read;
 use super::report::{Reach, Report, Sighting, unscanned};
 use crate::app::App;
@@ -61,6 +61,8 @@ impl Inventory {
             places.iter().map(|place| (place.shelf, place.number)).collect();
         let (mut secrets, mut gaps, mut head_is_read) = (BTreeMap::new(), Vec::new(), true);
         let reports = Report::all(app, path).await?;
+        // After the reports, so that it has each of their secrets.
+        let known = Known::on(app, path).await?;
         let masker = masking.masker(&[]);
         for report in reports {
             let (shelf, number, report) = report?;
@@ -76,9 +78,8 @@ impl Inventory {
                     .map(|cause| unscanned(place, masker.name(&cause).to_string())),
             );
             for (fingerprint, sighting) in report.sightings {
-                let id = id_of(&fingerprint).to_owned();
-                let gathered: &mut Gathered =
-                    secrets.entry(fingerprint).or_insert_with(|| Gathered::new(id, path));
+                let new = |fingerprint: &String| Gathered::new(known.id(fingerprint), path);
+                let gathered: &mut Gathered = secrets.entry(fingerprint).or_insert_with_key(new);
                 if is_stored && sighting.purged_at.is_none() && gathered.secret.status != LIVE {
                     gathered.secret.status = match shelf {
                         _ if is_head => LIVE,
@@ -172,13 +173,17 @@ impl Inventory {
                 ))
             };
             self.secrets
-                .range(id.clone()..)
-                .next()
-                .filter(|(_, it)| it.secret.id == *id)
+                .iter()
+                .find(|(_, it)| it.secret.id == *id)
                 .map(|(fingerprint, _)| fingerprint.clone())
                 .ok_or_else(absent)
         };
         selection.secrets.iter().enumerate().map(by_id).collect()
+    }
+
+    pub fn ids<'f>(&self, fingerprints: impl IntoIterator<Item = &'f String>) -> Vec<String> {
+        let found = fingerprints.into_iter().filter_map(|it| self.secrets.get(it));
+        found.map(|it| it.secret.id.clone()).collect()
     }
 
     /// In the order of their first places.

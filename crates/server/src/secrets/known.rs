@@ -1,6 +1,6 @@
 //! Searching text for secrets of which only the fingerprints are left.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -14,9 +14,8 @@ use crate::store::{Sql, columns, from_row, insert, sql};
 
 const ID_LENGTH: usize = 12;
 
-pub fn id_of(fingerprint: &str) -> &str {
-    fingerprint.get(..ID_LENGTH).unwrap_or(fingerprint)
-}
+/// A shorter secret may be guessed.
+const SHORTEST_STRONG: usize = 16;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Needle {
@@ -45,7 +44,9 @@ from_row!(Row { fingerprint, needle });
 
 pub struct Known {
     app: App,
-    pub(super) fingerprints: HashSet<String>,
+    path: StatePath,
+    /// Each with whether its value may be guessed.
+    fingerprints: HashMap<String, bool>,
     has_tag: Vec<bool>,
     lengths: HashMap<u16, BTreeSet<usize>>,
 }
@@ -94,33 +95,36 @@ impl Known {
         let query = sql("SELECT * FROM secrets WHERE path = $1")
             .bind(path)
             .with("AND purged_at >= ?", purged_since);
-        let mut known = Self::empty(app);
-        known.add(path, query, keep).await.map(|()| known)
+        let mut known = Self::empty(app, path);
+        known.add(query, keep).await.map(|()| known)
     }
 
-    pub(super) fn empty(app: &App) -> Self {
+    pub(super) fn empty(app: &App, path: &StatePath) -> Self {
         let (fingerprints, lengths) = Default::default();
-        Self { app: app.clone(), fingerprints, has_tag: vec![false; 1 << 16], lengths }
+        Self {
+            app: app.clone(),
+            path: path.clone(),
+            fingerprints,
+            has_tag: vec![false; 1 << 16],
+            lengths,
+        }
     }
 
     /// Adds the path's rows that `query` gives, each a fingerprint with its needle.
-    pub(super) async fn add(
-        &mut self,
-        path: &StatePath,
-        query: Sql,
-        keep: impl Fn(&String) -> bool,
-    ) -> Result<()> {
+    pub(super) async fn add(&mut self, query: Sql, keep: impl Fn(&String) -> bool) -> Result<()> {
         let rows: Vec<Row> = query.all(&mut self.app.store.read().await?).await?;
         for Row { fingerprint, needle } in rows.into_iter().filter(|row| keep(&row.fingerprint)) {
             let needle = self.app.keys.fingerprints.unseal(&needle, &context(&fingerprint));
             let needle = needle.map_err(|cause| {
-                Error::damaged(format!("the record of a secret of {path}"), cause)
+                Error::damaged(format!("the record of a secret of {}", self.path), cause)
             })?;
-            if let Some(Needle { tag, length }) = serde_json::from_slice(&needle)? {
+            let needle: Option<Needle> = serde_json::from_slice(&needle)?;
+            if let Some(Needle { tag, length }) = needle {
                 self.has_tag[usize::from(tag)] = true;
                 self.lengths.entry(tag).or_default().insert(length);
             }
-            self.fingerprints.insert(fingerprint);
+            self.fingerprints
+                .insert(fingerprint, needle.is_none_or(|it| it.length < SHORTEST_STRONG));
         }
         Ok(())
     }
@@ -130,7 +134,24 @@ impl Known {
     }
 
     pub fn contains(&self, fingerprint: &str) -> bool {
-        self.fingerprints.contains(fingerprint)
+        self.fingerprints.contains_key(fingerprint)
+    }
+
+    pub fn is_guessable(&self, fingerprint: &str) -> bool {
+        self.fingerprints.get(fingerprint) != Some(&false)
+    }
+
+    /// One that may be guessed has another id on each path. Otherwise whoever can write a path of
+    /// their own could put their guesses there, and compare the ids.
+    pub fn id(&self, fingerprint: &str) -> String {
+        let on_path = || {
+            self.app
+                .keys
+                .fingerprints
+                .fingerprint(format!("{fingerprint}/{}", self.path).as_bytes())
+        };
+        let whole = if self.is_guessable(fingerprint) { on_path() } else { fingerprint.into() };
+        whole.chars().take(ID_LENGTH).collect()
     }
 
     /// The fingerprint of `secret`, if it is one of these.
@@ -164,6 +185,6 @@ impl Needles for Known {
 
 impl Doomed for Known {
     fn label(&self, secret: &str) -> Option<String> {
-        self.recognise(secret).map(|fingerprint| id_of(&fingerprint).into())
+        self.recognise(secret).map(|fingerprint| self.id(&fingerprint))
     }
 }

@@ -1,7 +1,7 @@
 //! The server's one source of a [`Masker`]: it knows every secret and marked value that a path has
-//! held, and those of its upstreams.
+//! held, and what its upstreams' outputs have handed on.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use statekeep_api::StatePath;
@@ -10,17 +10,16 @@ use statekeep_scan::mask::{Masker, Memory};
 use statekeep_scan::{Needles, Scan, Scanner};
 
 use super::known::{Known, Needle};
-use super::{scan_pending, sources};
+use super::scan_pending;
 use crate::app::App;
 use crate::error::Result;
+use crate::states::links;
 use crate::store::{Transaction, columns, insert_all, sql};
 
 pub struct Masking {
     app: App,
-    secrets: Known,
+    pub(super) secrets: Known,
     marked: Known,
-    /// The path's own, of either kind.
-    own: HashSet<String>,
 }
 
 /// A value that is to stay hidden on a path, without the value.
@@ -41,49 +40,26 @@ impl Memory for Masking {
 
     fn has(&self, text: &str) -> bool {
         self.secrets.count() + self.marked.count() > 0 && {
-            let fingerprint = self.app.keys.fingerprints.fingerprint(text.as_bytes());
-            self.secrets.contains(&fingerprint) || self.marked.contains(&fingerprint)
+            self.remembers(&self.app.keys.fingerprints.fingerprint(text.as_bytes()))
         }
     }
 }
 
 impl Masking {
-    /// Scans what is pending first, there and upstream.
+    /// Scans what is pending first, upstream and there.
     pub async fn of(app: &App, path: &StatePath) -> Result<Self> {
-        Self::with_upstreams(app, path, &[]).await
-    }
-
-    /// For a plan, which may read upstreams that the path has not read yet.
-    pub async fn with_upstreams(app: &App, path: &StatePath, more: &[StatePath]) -> Result<Self> {
-        let mut walk = sources::Walk::from([path].into_iter().chain(more));
-        while let Some(next) = walk.peek() {
-            scan_pending(app, &next).await?;
-            walk.step(app).await?;
+        let upstreams = links::upstreams_of(&mut app.store.read().await?, path).await?;
+        for path in upstreams.iter().chain([path]) {
+            scan_pending(app, path).await?;
         }
-        Self::load(app, path, walk.seen).await
+        Self::as_scanned(app, path).await
     }
 
     /// For what can hold no value but those of versions that are scanned, or of an applied plan.
     pub async fn as_scanned(app: &App, path: &StatePath) -> Result<Self> {
-        let mut walk = sources::Walk::from([path]);
-        while walk.peek().is_some() {
-            walk.step(app).await?;
-        }
-        Self::load(app, path, walk.seen).await
-    }
-
-    async fn load(app: &App, own_path: &StatePath, paths: BTreeSet<StatePath>) -> Result<Self> {
-        let (mut secrets, mut marked) = (Known::empty(app), Known::empty(app));
-        let mut own = HashSet::new();
-        for path in [own_path].into_iter().chain(paths.iter().filter(|path| *path != own_path)) {
-            let rows = |query| sql(query).bind(path);
-            secrets.add(path, rows("SELECT * FROM secrets WHERE path = $1"), |_| true).await?;
-            marked.add(path, rows("SELECT * FROM marked_values WHERE path = $1"), |_| true).await?;
-            if path == own_path {
-                own = &secrets.fingerprints | &marked.fingerprints;
-            }
-        }
-        Ok(Self { app: app.clone(), secrets, marked, own })
+        let mut marked = Known::empty(app, path);
+        marked.add(sql("SELECT * FROM marked_values WHERE path = $1").bind(path), |_| true).await?;
+        Ok(Self { app: app.clone(), secrets: Known::on(app, path).await?, marked })
     }
 
     /// It scans `states`, so call it off the async threads unless there are none.
@@ -99,6 +75,10 @@ impl Masking {
         Scanner { known: Some(&self.secrets), ..Scanner::new(&self.app.catalog) }
     }
 
+    fn remembers(&self, fingerprint: &str) -> bool {
+        self.secrets.contains(fingerprint) || self.marked.contains(fingerprint)
+    }
+
     /// Those of the values that the path does not remember yet.
     pub fn unremembered<'v>(&self, values: impl Iterator<Item = &'v str>) -> Vec<MarkedValue> {
         let describe = |value: &str| MarkedValue {
@@ -106,7 +86,7 @@ impl Masking {
             needle: Needle::of(&self.app, value),
         };
         let distinct = values.collect::<BTreeSet<_>>().into_iter();
-        distinct.map(describe).filter(|it| !self.own.contains(&it.fingerprint)).collect()
+        distinct.map(describe).filter(|it| !self.remembers(&it.fingerprint)).collect()
     }
 }
 

@@ -5,6 +5,7 @@ pub mod eviction;
 pub mod exposure;
 pub mod find;
 mod guesses;
+pub mod handed_on;
 pub mod inventory;
 pub mod known;
 mod look_back;
@@ -13,7 +14,7 @@ pub mod prove;
 pub mod purge;
 mod report;
 mod scan;
-pub mod sources;
+
 pub mod tally;
 
 pub use look_back::look_back;

@@ -11,7 +11,7 @@ use statekeep_scan::{Scanner, search_json};
 
 use super::find::{paths_holding, permitted};
 use super::inventory::{Inventory, PURGED};
-use super::known::{Known, id_of};
+use super::known::Known;
 use super::report::unscanned;
 use super::{purge, read};
 use crate::app::App;
@@ -20,6 +20,7 @@ use crate::error::Result;
 use crate::identity::Actor;
 use crate::keys::content::Place;
 use crate::plans;
+use crate::policy::allows;
 use crate::policy::{Operation, Scope, perform};
 use crate::store::{Single, sql};
 
@@ -30,6 +31,8 @@ const OUT_OF_REACH: [&str; 3] = [
     "Blocks that the file system or the disk has freed but not overwritten",
 ];
 const OUT_OF_REACH_ON_POSTGRES: &str = "PostgreSQL's WAL, its archives, its replicas and its freed pages, until the root key that they were written under is destroyed";
+
+const SHORT_ELSEWHERE: &str = "Copies of a short secret on paths that the caller may not read; `statekeep secrets find` names those";
 
 pub async fn prove(app: &App, actor: &Actor, selection: Selection) -> Result<Proof> {
     let path = &selection.path;
@@ -47,12 +50,13 @@ pub async fn prove(app: &App, actor: &Actor, selection: Selection) -> Result<Pro
             let purged = sql("SELECT fingerprint AS value FROM secrets WHERE path = $1 AND purged_at IS NOT NULL").bind(path);
             wanted.extend(purged.all(&mut app.store.read().await?).await?.into_iter().map(|Single(fingerprint)| fingerprint));
         }
+        let known = Arc::new(Known::among(app, path, &wanted).await?);
         let mut proof = Proof {
             path: path.clone(),
             passed: false,
             time: Time::now(),
             requested_by: actor.name.clone(),
-            searched_for: wanted.iter().map(|fingerprint| id_of(fingerprint).into()).collect(),
+            searched_for: inventory.ids(&wanted),
             versions: inventory.state.versions().count() as i64,
             quarantined: 0,
             plans: 0,
@@ -60,12 +64,14 @@ pub async fn prove(app: &App, actor: &Actor, selection: Selection) -> Result<Pro
             unscanned: Vec::new(),
             purge_unfinished: purge::started(&mut app.store.read().await?, path).await?.is_some(),
             remaining: inventory.describe(|fingerprint, secret| !wanted.contains(fingerprint) && secret.status != PURGED),
-            elsewhere: elsewhere(app, actor, path, &wanted).await?,
+            elsewhere: elsewhere(app, actor, path, &wanted, &known).await?,
             out_of_reach: OUT_OF_REACH.into_iter().chain((!app.store.is_sqlite()).then_some(OUT_OF_REACH_ON_POSTGRES)).map(String::from).collect(),
             public_key: String::new(),
             signature: String::new(),
         };
-        let known = Arc::new(Known::among(app, path, &wanted).await?);
+        if wanted.iter().any(|it| known.is_guessable(it)) {
+            proof.out_of_reach.push(SHORT_ELSEWHERE.into());
+        }
         let places = Place::all(&mut app.store.read().await?, &inventory.state).await?;
         for place in places {
             search(app, place, &known, &mut proof).await?;
@@ -84,7 +90,7 @@ pub async fn prove(app: &App, actor: &Actor, selection: Selection) -> Result<Pro
 }
 
 async fn search(app: &App, place: Place<'_>, known: &Arc<Known>, proof: &mut Proof) -> Result<()> {
-    let (shared, known) = (app.clone(), known.clone());
+    let (shared, ids, known) = (app.clone(), known, known.clone());
     let look = move |text: &str, entries: &[Entry]| {
         let mut found = BTreeSet::new();
         let complete =
@@ -99,7 +105,7 @@ async fn search(app: &App, place: Place<'_>, known: &Arc<Known>, proof: &mut Pro
     let gap = match read(app, place, look).await? {
         Ok((found, complete)) => {
             proof.found.extend(found.iter().map(|it| Survivor {
-                secret: id_of(it).into(),
+                secret: ids.id(it),
                 version,
                 quarantine_id,
                 plan_id: None,
@@ -147,7 +153,7 @@ async fn search_plan(
     known: &Arc<Known>,
     proof: &mut Proof,
 ) -> Result<()> {
-    let (shared, known) = (app.clone(), known.clone());
+    let (shared, ids, known) = (app.clone(), known, known.clone());
     let found = match plans::open(app, plan).await {
         Ok(file) if plan.is_edit => secrets_in_files([&*file], &known),
         Ok(file) => {
@@ -161,7 +167,7 @@ async fn search_plan(
     let (version, quarantine_id) = (None, None);
     match found {
         Ok(found) => proof.found.extend(found.iter().map(|it| Survivor {
-            secret: id_of(it).into(),
+            secret: ids.id(it),
             version,
             quarantine_id,
             plan_id: Some(plan.id.clone()),
@@ -181,17 +187,18 @@ async fn elsewhere(
     actor: &Actor,
     path: &StatePath,
     wanted: &BTreeSet<String>,
+    known: &Known,
 ) -> Result<Vec<StatePath>> {
     let mut paths = BTreeSet::new();
     for fingerprint in wanted {
+        let holding = paths_holding(fingerprint).push("AND purged_at IS NULL");
+        // It could be a guess, which only someone who may read the secret anyway gets confirmed.
+        let may_know = |path: &StatePath| {
+            !known.is_guessable(fingerprint)
+                || allows(actor, Operation::ReadCurrent, Scope::Path(path))
+        };
         paths.extend(
-            permitted(
-                app,
-                actor,
-                Operation::Prove,
-                paths_holding(fingerprint).push("AND purged_at IS NULL"),
-            )
-            .await?,
+            permitted(app, actor, Operation::Prove, holding).await?.into_iter().filter(may_know),
         );
     }
     paths.remove(path);

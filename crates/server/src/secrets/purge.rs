@@ -13,7 +13,7 @@ use statekeep_scan::{Scanner, redact};
 use statekeep_seal::Shelf;
 
 use super::inventory::Inventory;
-use super::known::{Known, id_of};
+use super::known::Known;
 use super::read;
 use super::report::Report;
 use crate::app::{App, SNAPSHOTS};
@@ -47,10 +47,9 @@ pub async fn purge(
             kept = &inventory.quarantined(app).await? & &doomed;
             doomed = &doomed - &kept;
         }
-        if let Some(fingerprint) = doomed.intersection(&live).next() {
+        if let Some(id) = inventory.ids(doomed.intersection(&live)).first() {
             let message = format!(
-                "secret {} is still in the current version of {path}; evict or rotate it first",
-                id_of(fingerprint)
+                "secret {id} is still in the current version of {path}; evict or rotate it first"
             );
             return Err(Error::conflict("still_live", message));
         }
@@ -58,7 +57,7 @@ pub async fn purge(
         let mut rewritten = 0;
         if !dry_run && !doomed.is_empty() {
             let _alone = app.purging.lock().await;
-            begin(app, actor, (&inventory.state, writes), doomed, reason).await?;
+            begin(app, actor, (&inventory, writes), doomed, reason).await?;
             rewritten = finish(app, path).await?;
         }
         let kept = inventory.describe(|fingerprint, _| kept.contains(fingerprint));
@@ -67,15 +66,16 @@ pub async fn purge(
     .await
 }
 
-/// `seen` and `last_write` are the state and its latest quarantined write when `doomed` was chosen.
+/// `seen` and `last_write` are the path's secrets and its latest quarantined write when `doomed` was chosen.
 async fn begin(
     app: &App,
     actor: &Actor,
-    (seen, last_write): (&State, i64),
+    (seen, last_write): (&Inventory, i64),
     doomed: BTreeSet<String>,
     reason: String,
 ) -> Result<()> {
-    let (path, seen_head) = (&seen.path, seen.head.unwrap_or(0));
+    let (path, seen_head, ids) =
+        (&seen.state.path, seen.state.head.unwrap_or(0), seen.ids(&doomed));
     change!(app.store, path, [actor, path], |tx| {
         // A newer version might hold one of the secrets again.
         head::require_unmoved(&lock(tx, &path).await?, Some(seen_head))?;
@@ -102,7 +102,7 @@ async fn begin(
             mark.bind(now).bind(&path).bind(fingerprint).execute(tx).await?;
         }
         jobs::enqueue(tx, jobs::PURGE, path.as_str(), Duration::from_secs(3)).await?;
-        let ids: Vec<&str> = doomed.iter().map(|fingerprint| id_of(fingerprint)).collect();
+
         tx.record(
             NewEvent::new(&actor, Operation::Purge)
                 .path(&path)

@@ -94,7 +94,7 @@ impl Report {
         sighting.places.push(scan.finding(entries, hit));
         sighting.reach = sighting.reach.max(match &entries[hit.entry] {
             entry if entry.kind != Kind::Value => Reach::State,
-            output if output.marks.0.is_empty() => Reach::Outputs,
+            output if output.marks.is_empty() => Reach::Outputs,
             _ => Reach::SensitiveOutputs,
         });
     }

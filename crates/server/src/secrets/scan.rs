@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use statekeep_api::StatePath;
 use statekeep_formats::entry::Entry;
 use statekeep_formats::state;
+use statekeep_scan::mask::is_lasting;
 use statekeep_scan::{Scanner, Series};
 use statekeep_seal::Shelf;
 
+use super::handed_on::{self, Copies, Readable};
 use super::known::{Known, remember};
 use super::masking::{self, MarkedValue, Masking};
 use super::report::Report;
-use super::sources::{self, Readable};
 use super::{look_back, tally};
 use crate::app::App;
 use crate::audit::NewEvent;
@@ -28,6 +30,9 @@ use crate::store::{Connection, Single, Sql, Transaction, change, sql};
 /// Lets a run finish its writes first, so that scanning does not compete with it.
 const QUIET_TIME: Duration = Duration::from_secs(5);
 
+/// How long a chain of upstreams is scanned first. The rest reach their readers by a later scan.
+const MOST_DEPTH: usize = 8;
+
 pub async fn scan_soon(tx: &mut Transaction, path: &StatePath) -> Result<()> {
     jobs::enqueue(tx, jobs::SCAN, path.as_str(), QUIET_TIME).await
 }
@@ -38,7 +43,7 @@ async fn pending<'s>(db: &mut Connection, state: &'s State) -> Result<Vec<Place<
         sql("SELECT coalesce(max(number), 0) AS value FROM scans WHERE path = $1 AND shelf = $2");
     let Single::<i64>(last) = last.bind(&state.path).bind(Shelf::Version.name()).one(db).await?;
     let head = state.head.unwrap_or(0);
-    let next = if state.needs_rescan { head.min(last + 1) } else { last + 1 };
+    let next = state.rescan_from.unwrap_or(i64::MAX).min(last + 1);
     let versions = next.max(state.first_version)..=head;
     let writes = sql("SELECT id AS value FROM quarantine q WHERE path = $1 AND status = 'pending'
         AND NOT EXISTS (SELECT 1 FROM scans WHERE path = $1 AND shelf = $2 AND number = q.id) ORDER BY id");
@@ -59,12 +64,52 @@ struct Scanned {
     marked: Vec<MarkedValue>,
     /// `None` if it could not be read.
     upstreams: Option<BTreeSet<StatePath>>,
-    /// The upstreams whose secrets its author could read.
-    sources: BTreeSet<StatePath>,
+    /// The fingerprints of their names.
+    hidden_outputs: Vec<String>,
+    copies: Copies,
+}
+
+pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
+    scan_path(app, path, &mut BTreeSet::from([path.clone()]), MOST_DEPTH).await
+}
+
+/// Boxed, since it and [`scan_path`] call each other.
+fn scan_upstream<'a>(
+    app: &'a App,
+    path: &'a StatePath,
+    visited: &'a mut BTreeSet<StatePath>,
+    depth: usize,
+) -> BoxFuture<'a, Result<()>> {
+    Box::pin(async move {
+        match depth.checked_sub(1).filter(|_| visited.insert(path.clone())) {
+            Some(depth) => scan_path(app, path, visited, depth).await,
+            None => Ok(()),
+        }
+    })
+}
+
+/// A stack that has a copy of an output must learn that the output is now hidden.
+async fn rescan_readers(app: &App, upstream: &StatePath) -> Result<()> {
+    let readers = links::readers_of(&mut app.store.read().await?, upstream).await?;
+    for path in &readers {
+        change!(app.store, path, [path], |tx| {
+            let mark =
+                sql("UPDATE states SET rescan_from = coalesce(rescan_from, head) WHERE path = $1");
+            mark.bind(&path).execute(tx).await?;
+            scan_soon(tx, &path).await
+        })
+        .await?;
+    }
+    Ok(())
 }
 
 /// Oldest first, so that each scan knows the secrets of those before it.
-pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
+async fn scan_path(
+    app: &App,
+    path: &StatePath,
+    visited: &mut BTreeSet<StatePath>,
+    depth: usize,
+) -> Result<()> {
     let mut db = app.store.read().await?;
     let Some(state) = State::find(&mut db, path).await? else { return Ok(()) };
     let places = pending(&mut db, &state).await?;
@@ -74,7 +119,8 @@ pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
     }
     let (mut series, mut expected) = (Series::default(), 0);
     let masking = std::sync::Arc::new(Masking::as_scanned(app, path).await?);
-    let mut open_outputs = BTreeSet::new();
+    let (mut opened, mut hidden_outputs) =
+        (BTreeSet::new(), handed_on::hidden_outputs(app, path).await?);
     for place in places {
         let known = Known::on(app, path).await?;
         // Another scan has found a secret, of which the series has seen no copies.
@@ -93,12 +139,35 @@ pub async fn scan_pending(app: &App, path: &StatePath) -> Result<()> {
             Err(cause) => Scanned::unread(cause),
         };
         expected += scanned.statements.len();
-        let named = scanned.upstreams.clone().unwrap_or_default();
+        let named = scanned.copies.upstreams();
         let mut readable = Readable::by_author(app, place, &named).await?;
-        readable.open_outputs.retain(|upstream| open_outputs.insert(upstream.clone()));
-        let handed_on = readable.in_open_outputs(app).await?;
-        scanned.marked.extend(masking.unremembered(handed_on.iter().map(String::as_str)));
-        scanned.sources = readable.secrets;
+        readable.retain(|upstream| opened.insert(upstream.clone()));
+        for upstream in named.iter().chain(readable.iter().map(|it| &it.path)) {
+            scan_upstream(app, upstream, visited, depth).await?;
+        }
+        let mut values = take(&mut scanned.copies).hidden(app).await?;
+        for upstream in &readable {
+            values.extend(upstream.hidden(app).await?);
+        }
+        let values = Vec::from_iter(values.into_iter().filter(|it| is_lasting(it)));
+        let handed = masking.unremembered(values.iter().map(String::as_str));
+        if !handed.is_empty() {
+            // The path's own outputs may hand them on in turn.
+            let (shared, hidden) = (app.clone(), masking.clone());
+            let look = move |_: &str, entries: &[Entry]| {
+                handed_on::hidden_outputs_in(
+                    &shared,
+                    &hidden.masker(&[]).also_hiding(values),
+                    entries,
+                )
+            };
+            scanned.hidden_outputs.extend(read(app, place, look).await?.unwrap_or_default());
+            scanned.marked.extend(handed);
+        }
+        scanned.hidden_outputs.retain(|name| hidden_outputs.insert(name.clone()));
+        if !scanned.hidden_outputs.is_empty() {
+            rescan_readers(app, path).await?;
+        }
         store(app, place, scanned).await?;
     }
     Ok(())
@@ -121,21 +190,20 @@ impl Scanned {
 async fn store(
     app: &App,
     place: Place<'_>,
-    Scanned { report, statements, marked, upstreams, sources }: Scanned,
+    Scanned { report, statements, marked, upstreams, hidden_outputs, .. }: Scanned,
 ) -> Result<()> {
     let (path, record) =
         (&place.state.path, report.insert(app, place)?.push("ON CONFLICT DO NOTHING"));
     let (version, quarantine_id) = place.numbers();
-    let ends_rescan = place.state.needs_rescan && version == place.state.head;
+    let rescanned = version.filter(|_| place.state.rescan_from.is_some());
     change!(app.store, path, [app, path], |tx| {
         State::lock(tx, &path).await?;
         masking::remember(&app, tx, &path, marked).await?;
-        sources::add(tx, &path, &sources).await?;
-        if ends_rescan {
-            sql("UPDATE states SET needs_rescan = FALSE WHERE path = $1")
-                .bind(&path)
-                .execute(tx)
-                .await?;
+        handed_on::add_hidden_outputs(tx, &path, hidden_outputs).await?;
+        if let Some(number) = rescanned {
+            let next = sql("UPDATE states SET rescan_from = CASE WHEN head > $1 THEN $1 + 1 END
+                WHERE path = $2 AND rescan_from <= $1");
+            next.bind(number).bind(&path).execute(tx).await?;
         }
         let mut new = 0;
         for statement in statements {
@@ -218,7 +286,13 @@ fn scan(
     }
     report.unread =
         scan.unread.iter().map(|unread| format!("{}: {}", unread.address, unread.cause)).collect();
-    let marked = masking.unremembered(masking.masker_after(&entries, &scan).marked_values());
-    let upstreams = Some(upstreams_in(text, all));
-    Ok(Scanned { report, statements, marked, upstreams, sources: BTreeSet::new() })
+    let masker = masking.masker_after(&entries, &scan);
+    Ok(Scanned {
+        report,
+        statements,
+        marked: masking.unremembered(masker.marked_values()),
+        upstreams: Some(upstreams_in(text, all)),
+        hidden_outputs: handed_on::hidden_outputs_in(app, &masker, all),
+        copies: Copies::of(all),
+    })
 }

@@ -1,5 +1,5 @@
-//! Which stack reads which, by its current version and its latest plan. It is for showing only:
-//! no right follows from it.
+//! Which stack reads which, by its current version and its latest plan. It is a writer's word,
+//! so no right follows from it.
 
 use std::collections::BTreeSet;
 
@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::identity::Actor;
 use crate::paging::{self, Listed, Rows};
 use crate::policy::{Operation, Scope, allows, perform};
+use crate::store::{Connection, Single};
 use crate::store::{Transaction, columns, from_row, insert, sql};
 
 const MOST_SHOWN: usize = 30;
@@ -54,6 +55,16 @@ pub async fn replace(
             .await?;
     }
     Ok(())
+}
+
+pub async fn upstreams_of(db: &mut Connection, path: &StatePath) -> Result<Vec<StatePath>> {
+    let query = sql("SELECT DISTINCT upstream AS value FROM links WHERE path = $1").bind(path);
+    Ok(query.all(db).await?.into_iter().map(|Single(path)| path).collect())
+}
+
+pub async fn readers_of(db: &mut Connection, upstream: &StatePath) -> Result<Vec<StatePath>> {
+    let query = sql("SELECT DISTINCT path AS value FROM links WHERE upstream = $1").bind(upstream);
+    Ok(query.all(db).await?.into_iter().map(|Single(path)| path).collect())
 }
 
 /// The first links of the stacks that match, where the actor may list both ends.

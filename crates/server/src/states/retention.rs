@@ -102,10 +102,11 @@ async fn expendable(app: &App, db: &mut Connection, clock: &Reading, state: &Sta
     }
     let Some((count, time)) = versions else { return Ok(0) };
     // The one that was current when the time began stays too.
-    let query = sql(
-        "SELECT coalesce(max(version), 0) AS value FROM versions WHERE path = $1 AND stored_at <= $2",
-    );
-    let Single::<i64>(current_then) = query.bind(&state.path).bind(clock.ago(time)).one(db).await?;
+    // A newer one with an older time was written while the clock was behind.
+    let query = sql("SELECT coalesce(max(version), 0) AS value FROM versions WHERE path = $1 AND stored_at <= $2
+        AND version < coalesce((SELECT min(version) FROM versions WHERE path = $1 AND stored_at > $2 AND stored_at < $3), $4)");
+    let query = query.bind(&state.path).bind(clock.ago(time)).bind(Time::horizon()).bind(i64::MAX);
+    let Single::<i64>(current_then) = query.one(db).await?;
     Ok((current_then - 1).min(head.saturating_sub_unsigned(count)).max(0))
 }
 

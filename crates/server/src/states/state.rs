@@ -19,8 +19,8 @@ pub struct State {
     pub first_version: i64,
     pub top_serial: Option<i64>,
     pub deleted_at: Option<Time>,
-    /// Its head was scanned by a release that kept no marked values.
-    pub needs_rescan: bool,
+    /// The versions from this one on were scanned when less was known of what to mask.
+    pub rescan_from: Option<i64>,
 }
 
 impl FromRow for State {
@@ -32,7 +32,7 @@ impl FromRow for State {
             first_version: row.get("first_version")?,
             top_serial: row.get("top_serial")?,
             deleted_at: row.get("deleted_at")?,
-            needs_rescan: row.get("needs_rescan")?,
+            rescan_from: row.get("rescan_from")?,
         })
     }
 }

@@ -59,7 +59,7 @@ pub const TABLES: [&str; 43] = [
     "clock_gaps",
     "guesses",
     "marked_values",
-    "secret_sources",
+    "hidden_outputs",
 ];
 
 /// Rows per `INSERT`.

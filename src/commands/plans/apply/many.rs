@@ -60,7 +60,7 @@ impl Rollout<'_> {
         let plans = find::recent(&client, &target.path).await?;
         let status = status(&client, &target.path).await?;
         let applier = find::Applier::of(&client, &status).await?;
-        // Its apply is the last word, and its inputs still hold.
+        // Its apply is the last word, and its inputs still hold. Someone else's may have left a part out.
         let is_settled = async |plan: &Plan| {
             let plan: Plan = client.get("plans/status", &IdQuery { id: plan.id.clone() }).await?;
             let is_last = |run: &Run| {
@@ -68,7 +68,11 @@ impl Rollout<'_> {
                     && run.verdict == Verdict::Complete
                     && run.last_version.unwrap_or(run.base_version) == status.version.unwrap_or(0)
             };
-            anyhow::Ok(!plan.outdated && status.last_run.as_ref().is_some_and(is_last))
+            anyhow::Ok(
+                applier.has_made(&plan)
+                    && !plan.outdated
+                    && status.last_run.as_ref().is_some_and(is_last),
+            )
         };
         let mut is_unseen = false;
         // Outside Git only an apply compares a plan with the code, so none shows that all is done.
@@ -89,7 +93,16 @@ impl Rollout<'_> {
                 plan
             }
             earlier => {
-                match self.plan_again(target, changes, earlier.as_ref().or(plans.first())).await? {
+                // Globs that nobody has approved could have this job upload any file of its own.
+                let is_trusted = |plan: &&Plan| {
+                    applier.has_made(plan) || plan.approvals.iter().any(|it| !it.rejected)
+                };
+                let attach =
+                    earlier.iter().chain(&plans).find(is_trusted).map_or(&[][..], |it| &it.attach);
+                match self
+                    .plan_again(target, changes, earlier.as_ref().or(plans.first()), attach)
+                    .await?
+                {
                     Some(review) => {
                         is_unseen = !was_shown(&review, target, &plans)?;
                         review.plan
@@ -125,6 +138,7 @@ impl Rollout<'_> {
         target: &Target,
         changes: &Changes,
         earlier: Option<&Plan>,
+        attach: &[String],
     ) -> anyhow::Result<Option<Review>> {
         say(match earlier {
             Some(Plan { id, status: PlanStatus::Stale, note: Some(cause), .. }) => {
@@ -134,7 +148,7 @@ impl Rollout<'_> {
                 "Planning, since no plan covers this checkout and its upstreams as they are.".into()
             }
         });
-        let attach = earlier.map_or(&[][..], |plan| &plan.attach);
+
         let review =
             Planning { target, arguments: self.arguments, attach, must_match: false, changes }
                 .submit()

@@ -1,3 +1,4 @@
+mod automatic;
 mod find;
 mod many;
 mod one;

@@ -15,9 +15,10 @@ use statekeep_seal::files::{IfExists, write_private};
 use statekeep_seal::sha256_hex;
 
 use super::patience::{POLL, Patience};
-use super::{find, preflight};
+use super::{automatic, find, preflight};
 use crate::checkout::Checkout;
-use crate::checkout::{scripts, tree};
+use crate::checkout::attachments::Restored;
+use crate::checkout::tree;
 use crate::commands::plans::steps::{Arguments, Steps};
 use crate::commands::run::{Leftovers, Session, say};
 use crate::commands::state::status;
@@ -114,17 +115,18 @@ impl Application<'_> {
     }
 
     /// All that can be checked and made ready while the approval is still unused.
-    async fn prepare(&self, session: &mut Session, content: &[u8]) -> anyhow::Result<()> {
+    async fn prepare(&self, session: &mut Session, content: &[u8]) -> anyhow::Result<Restored> {
         let (saved, notes) = (plan::Plan::read_admitted(content), Notes::read(content));
         let (saved, notes) =
             (saved.context("the plan cannot be read")?, notes.context("the plan cannot be read")?);
         let (checkout, Steps { target, terraform, arguments }) = (Checkout::here()?, &self.steps);
         let require_tree = |places: &_| {
-            preflight::require_tree(
-                &self.plan,
-                notes.tree.as_ref(),
-                checkout.tree_for(places, &self.plan)?,
-            )
+            let here = checkout.tree_for(places, &self.plan)?;
+            preflight::require_tree(&self.plan, notes.tree.as_ref(), here.as_ref())?;
+            let trees = notes.tree.as_ref().zip(here);
+            trees.map_or(Ok(()), |(planned, here)| {
+                checkout.require_commit(planned, &notes.commit_pack, &here)
+            })
         };
         let places = tree::places(target);
         require_tree(&places)?;
@@ -142,7 +144,7 @@ impl Application<'_> {
         let initialised = self.steps.init_afresh(session).await;
         preflight::require_client(&self.plan, terraform).and(initialised)?;
 
-        let code = self.steps.code(session).await?;
+        let code = self.steps.code(session, unit.as_ref()).await?;
         code.require_same(&saved, self.plan.client == Product::OpenTofu)?;
         // Terragrunt and the client may have shown more places than the code alone did.
         let own = checkout.own_places(target, &code);
@@ -150,25 +152,23 @@ impl Application<'_> {
         if !more.is_subset(&places) {
             require_tree(&more)?;
         }
-        let (modules, here) = (saved.modules(), checkout.scripts(&code, &own)?);
+        let here = checkout.scripts(&code, &own)?;
         let is_attached = |name: &str| notes.attachments.iter().any(|it| it.name == name);
-        if let Some(name) = scripts::first_difference(
-            [&notes.scripts, &here],
-            |key| modules.contains_key(key),
-            is_attached,
-        ) {
+        let mut names = here.keys().chain(notes.scripts.keys()).filter(|name| !is_attached(name));
+        if let Some(name) = names.find(|name| here.get(*name) != notes.scripts.get(*name)) {
             bail!(
                 "plan {} was made with another {name} than is here now. Its approval is unused; pin each module's source, and plan again",
                 self.plan.id
             );
         }
+        automatic::require_confirmed(&self.plan.id, (&saved, &notes), &self.steps, session).await?;
         checkout.restore(&notes.attachments)
     }
 
     async fn carry_out(&self, session: &mut Session) -> anyhow::Result<RunRecord> {
         let client = session.client();
         let content = session.wait_for(self.download(&client)).await?;
-        self.prepare(session, &content).await?;
+        let _attachments = self.prepare(session, &content).await?;
         let scratch = scratch_folder()?;
         let file = scratch.path().join("tfplan");
         write_private(&file, &content, IfExists::Fail)

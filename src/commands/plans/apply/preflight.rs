@@ -25,7 +25,11 @@ pub fn require_client(plan: &Plan, terraform: &Terraform) -> anyhow::Result<()> 
     Ok(())
 }
 
-pub fn require_tree(plan: &Plan, planned: Option<&Tree>, here: Option<Tree>) -> anyhow::Result<()> {
+pub fn require_tree(
+    plan: &Plan,
+    planned: Option<&Tree>,
+    here: Option<&Tree>,
+) -> anyhow::Result<()> {
     const MOST_NAMED: usize = 5;
     let Some(planned) = planned else {
         ensure!(

@@ -29,7 +29,7 @@ pub struct Sources<'a> {
     pub providers: &'a [Provider],
     pub history: &'a History,
     pub masking: &'a Masking,
-    /// Hidden values that upstreams' open outputs have handed on.
+    /// Hidden values that upstreams' outputs have handed on.
     pub handed_on: &'a [String],
     pub fingerprints: &'a statekeep_seal::FingerprintKey,
 }
@@ -39,6 +39,7 @@ pub struct Derived {
     pub counts: Counts,
     pub changed_outputs: BTreeSet<String>,
     pub inputs: BTreeMap<String, String>,
+    pub essence_of_inputs: String,
     pub marked: Vec<MarkedValue>,
 }
 
@@ -72,7 +73,7 @@ fn unscanned<'a>(
         };
         [old, start].iter().all(is_same) && !changing.contains(&*entry.address)
     };
-    let may_be_plain = |entry: &Entry| !entry.marks.0.is_empty() || scanner.catalog.lists(entry);
+    let may_be_plain = |entry: &Entry| !entry.marks.is_empty() || scanner.catalog.lists(entry);
     all.into_iter()
         .flatten()
         .filter(|entry| may_be_plain(entry) || !is_as_stored(entry))
@@ -106,7 +107,7 @@ pub fn derive(sources: &Sources) -> Result<Derived, NotAPlan> {
             start.get(&*change.key.to_string()),
         ];
         for side in sides.iter_mut().flatten() {
-            side.marks.0.extend(states.iter().flatten().flat_map(|entry| entry.marks.0.clone()));
+            states.iter().flatten().for_each(|entry| side.marks.add(&entry.marks));
         }
         steps.push(Step { change, sides });
     }
@@ -117,7 +118,7 @@ pub fn derive(sources: &Sources) -> Result<Derived, NotAPlan> {
     }
     let mut telling = unscanned(scanner, [&stored, &whole], [&old, &start], &steps);
     let planned = steps.iter().flat_map(|step| step.sides.iter().flatten());
-    telling.extend(planned.filter(|entry| !entry.marks.0.is_empty()).cloned());
+    telling.extend(planned.filter(|entry| !entry.marks.is_empty()).cloned());
     let masker = masking.masker(&[&telling]).also_hiding(sources.handed_on.to_vec()).for_review();
 
     let (changes, counts) = changes::describe(&masker, &steps, plan.mode() == "destroy")?;
@@ -127,7 +128,7 @@ pub fn derive(sources: &Sources) -> Result<Derived, NotAPlan> {
     risks.extend(
         statekeep_scan::entering(scanner, &stored, incoming).into_iter().map(risks::of_secret),
     );
-    let inputs = inputs::of(sources, &masker, &whole, &steps)?;
+    let inputs = inputs::of(sources, &masker, &whole, [&stored, &refreshed], &steps)?;
     let risks = inputs.risks.into_iter().chain(risks).map(|risk| risk.masked(&masker)).collect();
     let replacing = steps.iter().filter(|step| step.change.action == Action::Replace);
     let replacing: HashSet<&String> = replacing.map(|step| &step.change.key.address).collect();
@@ -153,7 +154,14 @@ pub fn derive(sources: &Sources) -> Result<Derived, NotAPlan> {
     changed_outputs
         .extend(outputs.iter().filter(|it| it.does_something()).map(|it| it.key.address.clone()));
     let marked = masking.unremembered(masker.marked_values().chain(masker.found_secrets()));
-    Ok(Derived { review, counts, changed_outputs, inputs: inputs.fingerprints, marked })
+    Ok(Derived {
+        review,
+        counts,
+        changed_outputs,
+        inputs: inputs.fingerprints,
+        essence_of_inputs: inputs.essence,
+        marked,
+    })
 }
 
 /// What the apply would change in the state with no action to show for it. Refreshes and upgrades

@@ -1,5 +1,6 @@
-//! The planner's values that steer an apply and show in no change. One that is not as it was in the
-//! last run is a risk, so a person sees it and no rule approves it.
+//! The planner's variables and data sources. An apply takes them from the plan, and no change shows
+//! what they add to a command or to a value that is still unknown. So each that is not as it was in
+//! the last run is shown. One that reaches a provider's settings or a provisioner is a risk too.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -7,7 +8,7 @@ use statekeep_api::Change;
 use statekeep_formats::address::{Resource, module_calls};
 use statekeep_formats::diff::RawChange;
 use statekeep_formats::entry::{Entry, Kind};
-use statekeep_formats::plan::inputs::Source;
+use statekeep_formats::plan::inputs::{Source, attribute_of};
 use statekeep_formats::plan::{Action, NotAPlan};
 use statekeep_scan::mask::Masker;
 use statekeep_scan::{Hint, hint};
@@ -20,6 +21,8 @@ use crate::states::masked::shown;
 pub struct Inputs {
     /// Of all of them, for the next plan to be compared with.
     pub fingerprints: BTreeMap<String, String>,
+    /// The same, less the sensitive variables that steer nothing, as each job may have its own.
+    pub essence: String,
     pub risks: Vec<RawRisk>,
     pub shown: Vec<Change>,
 }
@@ -41,11 +44,41 @@ fn part_of<'s>(source: &'s Source, entry: &Entry) -> Option<Option<&'s str>> {
     }
 }
 
-/// `entries` are the plan's own.
+impl Inputs {
+    /// Notes a value. If that is the first time, and it is not the last run's, returns how it stands.
+    fn note(
+        &mut self,
+        sources: &Sources,
+        name: &str,
+        raw: &RawChange,
+        is_essential: bool,
+    ) -> Option<&'static str> {
+        let values = raw
+            .attributes
+            .iter()
+            .map(|(path, [_, value])| (path, value.as_ref().map(|it| &it.text)));
+        let spelt = serde_json::json!([raw.address, Vec::from_iter(values)]).to_string();
+        let fingerprint = sources.fingerprints.fingerprint(spelt.as_bytes());
+        // The name may have a secret for a key, and the facts are kept for good.
+        let key = sources.fingerprints.fingerprint(name.as_bytes());
+        let last = sources.history.inputs.get(&key);
+        if self.fingerprints.insert(key, fingerprint.clone()).is_some() {
+            return None;
+        }
+        self.essence.extend(is_essential.then_some(&*fingerprint));
+        match last {
+            None => Some("is new"),
+            Some(last) => (*last != fingerprint).then_some("differs from the last run's"),
+        }
+    }
+}
+
+/// `entries` are the plan's own, and `states` those of the stored and the refreshed state.
 pub fn of(
     sources: &Sources,
     masker: &Masker,
     entries: &[Entry],
+    [stored, refreshed]: [&[Entry]; 2],
     steps: &[Step],
 ) -> Result<Inputs, NotAPlan> {
     let provisioned = steps
@@ -65,33 +98,28 @@ pub fn of(
     for (source, used_in) in sources.plan.inputs(runs, |setting| hint(setting) >= Hint::Secret) {
         for (entry, part) in candidates.iter().filter_map(|it| Some((*it, part_of(&source, it)?))) {
             let mut raw = RawChange::of(&entry.address, None, Some(entry)).map_err(unreadable)?;
-            raw.attributes.retain(|path, _| {
-                part.is_none_or(|part| path.split(['.', '[']).next() == Some(part))
-            });
-            let values = raw
-                .attributes
-                .iter()
-                .map(|(path, [_, value])| (path, value.as_ref().map(|it| &it.text)));
-            let spelt = serde_json::json!([entry.address, Vec::from_iter(values)]).to_string();
-            let fingerprint = sources.fingerprints.fingerprint(spelt.as_bytes());
+            raw.attributes.retain(|path, _| part.is_none_or(|part| attribute_of(path) == part));
             let name =
                 part.map_or(entry.address.clone(), |part| format!("{}.{part}", entry.address));
-            // The name may have a secret for a key, and the facts are kept for good.
-            let key = sources.fingerprints.fingerprint(name.as_bytes());
-            let last = sources.history.inputs.get(&key);
-            if inputs.fingerprints.insert(key, fingerprint.clone()).is_none()
-                && last != Some(&fingerprint)
-            {
-                let standing =
-                    if last.is_some() { "differs from the last run's" } else { "is new" };
-                inputs.risks.push(risk(
-                    "input",
-                    &name,
-                    format!("reaches {used_in}, and {standing}"),
-                ));
+            if let Some(standing) = inputs.note(sources, &name, &raw, true) {
+                let message = format!("reaches {used_in}, and {standing}");
+                inputs.risks.push(risk("input", &name, message));
                 inputs.shown.push(shown(masker.change(raw)));
             }
         }
     }
+    // With no change, nothing is worked out from them.
+    if steps.is_empty() {
+        return Ok(inputs);
+    }
+    for entry in candidates.iter().filter(|it| part_of(&Source::Variable(None), it).is_some()) {
+        let raw = RawChange::of(&entry.address, None, Some(entry)).map_err(unreadable)?;
+        let is_new = inputs.note(sources, &entry.address, &raw, entry.marks.is_empty()).is_some();
+        if is_new && !raw.attributes.is_empty() {
+            inputs.shown.push(shown(masker.change(raw)));
+        }
+    }
+    let data = sources.plan.data_differences(stored, refreshed).map_err(unreadable)?;
+    inputs.shown.extend(data.into_iter().map(|raw| shown(masker.change(raw))));
     Ok(inputs)
 }

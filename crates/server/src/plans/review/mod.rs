@@ -122,8 +122,7 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Review> {
     let record = require(app, actor, Operation::Review, id).await?;
     let scope = Scope::Path(&record.path);
     perform(app, actor, Operation::Review, scope, async {
-        let sources = record.facts(app)?.secret_sources;
-        let masking = Masking::with_upstreams(app, &record.path, &sources).await?;
+        let masking = Masking::of(app, &record.path).await?;
         let mut db = app.store.read().await?;
         let (plan, details) = (
             record.describe_to(app, &mut db, actor).await?,

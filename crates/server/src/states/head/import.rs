@@ -13,6 +13,7 @@ use crate::keys::content::{Place, Sealed, Upload};
 use crate::locks;
 use crate::policy::{Operation, Scope, perform};
 use crate::states::holds::{self, Intent, Pass};
+use crate::states::separation;
 use crate::states::{State, check_reason, versions, workspaces};
 use crate::store::{Connection, Transaction, change, columns, from_row, insert, sql};
 
@@ -167,6 +168,14 @@ async fn take_in(
             "{path} has a state that no import put there, and the source's differs. Choose another path, or see which is right with `statekeep state history {path}`"
         );
         return Err(Error::conflict("has_state", message));
+    }
+    // Once a protected path has its state, replacing that is an operator's own write.
+    let is_under_way = holds::on(tx, path).await?.iter().any(|hold| hold.kind == holds::IMPORTING);
+    let is_finished = last.is_some() && !is_under_way;
+    let would_change = repeated.is_none() || query.standing != Standing::Current;
+    if is_finished && would_change {
+        let author = (&*actor.principal, &actor.provenance);
+        separation::require_other_than(app, actor, path, author, "what a second import brings")?;
     }
     let was_deleted_there = last.is_some() && state.deleted_at.is_some();
     if was_deleted_there {

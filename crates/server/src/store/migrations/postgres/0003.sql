@@ -37,19 +37,18 @@ CREATE TABLE marked_values (
     PRIMARY KEY (path, fingerprint)
 );
 
--- The upstreams whose secrets a path may hold.
-CREATE TABLE secret_sources (
+-- The outputs that have been sensitive or held a hidden value, by their names' fingerprints.
+CREATE TABLE hidden_outputs (
     path TEXT COLLATE "C" NOT NULL REFERENCES states,
-    upstream TEXT COLLATE "C" NOT NULL,
-    PRIMARY KEY (path, upstream)
+    fingerprint TEXT NOT NULL,
+    PRIMARY KEY (path, fingerprint)
 );
-INSERT INTO secret_sources
-    SELECT path, upstream FROM links
-    UNION SELECT path, upstream FROM plan_reads JOIN plans ON id = plan_id;
 
--- The current version is to be scanned again, for its marked values.
-ALTER TABLE states ADD COLUMN needs_rescan BOOLEAN NOT NULL DEFAULT FALSE;
-UPDATE states SET needs_rescan = TRUE WHERE head IS NOT NULL;
+-- The versions from this one on are to be scanned again, for the values that masking must know.
+ALTER TABLE states ADD COLUMN rescan_from BIGINT;
+UPDATE states SET rescan_from = first_version WHERE head IS NOT NULL;
+INSERT INTO jobs (kind, subject, run_at, attempts)
+    SELECT 'scan', path, 0, 0 FROM states WHERE head IS NOT NULL ON CONFLICT DO NOTHING;
 
 -- Whether what was scanned before a secret became known has been searched for it.
 ALTER TABLE secrets ADD COLUMN looked_back BOOLEAN NOT NULL DEFAULT FALSE;
