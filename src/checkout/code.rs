@@ -17,6 +17,8 @@ pub struct Code {
     pub folder: PathBuf,
     /// All that Terragrunt has downloaded for a unit whose source is not local.
     pub download: Option<PathBuf>,
+    /// The files that Terragrunt has written into `folder`, which differ from runner to runner.
+    pub generated: Vec<PathBuf>,
     /// Where `init` puts what it downloads.
     pub data: PathBuf,
     /// Those that `init` has installed, without the root.
@@ -55,7 +57,7 @@ fn is_same_text(a: &[u8], b: &[u8]) -> bool {
 
 impl Code {
     /// After `init`. `folder` must be absolute.
-    pub fn read(folder: PathBuf, download: Option<PathBuf>) -> anyhow::Result<Self> {
+    pub fn read(folder: PathBuf) -> anyhow::Result<Self> {
         let file = manifest_file(&folder);
         let manifest: Manifest = match file.exists() {
             true => serde_json::from_slice(&std::fs::read(&file)?)
@@ -64,7 +66,13 @@ impl Code {
         };
         let mut modules = Module::by_key(manifest.modules);
         modules.remove("");
-        Ok(Self { data: data_folder(&folder), folder, download, modules })
+        Ok(Self {
+            data: data_folder(&folder),
+            folder,
+            download: None,
+            generated: Vec::new(),
+            modules,
+        })
     }
 
     pub fn folder_of(&self, module: &Module) -> PathBuf {

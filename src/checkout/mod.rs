@@ -33,7 +33,7 @@ impl Checkout {
     }
 
     /// Relative to the top, if it is inside.
-    pub fn name_of(&self, file: &Path) -> Option<String> {
+    fn name_of(&self, file: &Path) -> Option<String> {
         let name = file.strip_prefix(&self.top).ok()?.to_string_lossy();
         Some(if name.is_empty() { ".".into() } else { name.into() })
     }

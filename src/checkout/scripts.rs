@@ -2,11 +2,13 @@
 //! the scripts and templates of a root outside Git.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use statekeep_check::project::Target;
+use statekeep_formats::lockfile;
+use statekeep_formats::plan::notes::Notes;
 use statekeep_seal::sha256_hex;
 use walkdir::{DirEntry, WalkDir};
 
@@ -19,8 +21,7 @@ const SCRIPTS: [&str; 16] = [
 ];
 /// What a package manager or a tool fills in differs from runner to runner.
 const NOT_SEARCHED: [&str; 5] = [".git", "node_modules", "__pycache__", ".venv", "venv"];
-/// Terragrunt writes these beside a download. The plan has the code and the variables among them.
-const GENERATED: [&str; 4] = [".tf", ".tofu", ".tfvars", ".hcl"];
+const DOWNLOAD: &str = "download of ";
 
 fn is_script(file: &Path) -> bool {
     let name = file.to_string_lossy().to_lowercase();
@@ -39,7 +40,10 @@ fn hashes(
     let mut found = BTreeMap::new();
     for entry in WalkDir::new(folder).into_iter().filter_entry(is_searched).flatten() {
         let file = entry.path();
-        if file.is_file() && is_wanted(file) {
+        if entry.depth() > 0 && entry.path_is_symlink() && file.is_dir() && is_wanted(file) {
+            let target = file.read_link()?.to_string_lossy().into();
+            found.insert(file.strip_prefix(folder)?.to_owned(), target);
+        } else if file.is_file() && is_wanted(file) {
             let mut content =
                 std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
             // Git gives text the line endings that each machine asks for.
@@ -77,45 +81,51 @@ impl Checkout {
         for key in code.modules.keys() {
             let folder = code.data.join("modules").join(key);
             if folder.exists() {
-                found.insert(format!("download of module.{key}"), of_download(&folder, |_| true)?);
+                found.insert(format!("{DOWNLOAD}module.{key}"), of_download(&folder, |_| true)?);
             }
         }
-        let mut add = |label: &str, files: BTreeMap<PathBuf, String>| {
-            for (way, hash) in files {
-                let name = Path::new(label).join(way);
-                found.insert(name.to_string_lossy().trim_end_matches('/').into(), hash);
-            }
+        let is_added = |name: &Path| {
+            name == lockfile::FILE_NAME
+                || code.generated.iter().any(|it| it == name)
+                || self.root.join(name).exists()
         };
-        match &code.download {
-            Some(folder) => {
-                let is_added = |name: &Path| {
-                    let text = name.to_string_lossy();
-                    let is_generated =
-                        GENERATED.iter().any(|it| text.trim_end_matches(".json").ends_with(it));
-                    self.root.join(name).exists() || is_generated && !text.contains('/')
-                };
-                let is_downloaded = |file: &Path| {
-                    let name = file.file_name().unwrap_or_default().to_string_lossy();
-                    !name.starts_with(".terragrunt")
-                        && !file.strip_prefix(&code.folder).is_ok_and(is_added)
-                };
-                add(
-                    "download of the unit's source",
-                    [("".into(), of_download(folder, is_downloaded)?)].into(),
-                );
-            }
-            None if code.folder != self.root => {
-                let is_program =
-                    |file: &Path| file.metadata().is_ok_and(|it| it.mode() & 0o100 != 0);
-                let files =
-                    hashes(&code.folder, &NOT_SEARCHED, |it| is_script(it) || is_program(it));
-                add("(the unit's source)", files?);
-            }
-            None => {}
+        let is_of_source = |file: &Path| {
+            !file.file_name().unwrap_or_default().to_string_lossy().starts_with(".terragrunt")
+                && !file.strip_prefix(&code.folder).is_ok_and(is_added)
+        };
+        if let Some(folder) = &code.download {
+            found
+                .insert(format!("{DOWNLOAD}the unit's source"), of_download(folder, is_of_source)?);
         }
-        for place in places.iter().filter(|_| !self.is_git) {
-            add(&self.relative(place), hashes(place, &NOT_SEARCHED, is_script)?);
+        if self.is_git {
+            return Ok(found);
+        }
+        let mut sets = Vec::new();
+        for place in places {
+            sets.push((self.relative(place), hashes(place, &NOT_SEARCHED, is_script)?));
+        }
+        if code.download.is_none() && code.folder != self.root {
+            let files =
+                hashes(&code.folder, &NOT_SEARCHED, |it| is_script(it) && is_of_source(it))?;
+            sets.push(("(the unit's source)".into(), files));
+        }
+        for (label, files) in sets {
+            let name =
+                |way| Path::new(&label).join(way).to_string_lossy().trim_end_matches('/').into();
+            found.extend(files.into_iter().map(|(way, hash)| (name(way), hash)));
         }
         Ok(found)
     }
+}
+
+/// What is not `here` as the notes have it. An attachment takes the place of a script.
+pub fn first_difference<'n>(
+    here: &'n BTreeMap<String, String>,
+    notes: &'n Notes,
+) -> Option<&'n String> {
+    let counts = |name: &&String| {
+        name.starts_with(DOWNLOAD) || !notes.attachments.iter().any(|it| it.name == **name)
+    };
+    let mut names = here.keys().chain(notes.scripts.keys()).filter(counts);
+    names.find(|name| here.get(*name) != notes.scripts.get(*name))
 }

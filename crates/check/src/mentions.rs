@@ -8,28 +8,45 @@ fn code_lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter(|line| !["#", "//"].iter().any(|it| line.trim_start().starts_with(it)))
 }
 
-fn ends_in_own_folder(before: &str) -> Option<&'static str> {
-    let before = before.strip_suffix("}/")?;
-    OWN_FOLDERS.into_iter().find(|folder| before.ends_with(folder))
+/// A path with `..` in it, as far as it is literal.
+struct Climb<'t> {
+    path: &'t str,
+    /// The expression that it is appended to, up to the end of that.
+    start: Option<&'t str>,
 }
 
-/// Each path that leads upwards, as far as it is literal, and whether it starts at `path.module`.
-pub fn upwards(text: &str) -> impl Iterator<Item = (&str, bool)> {
-    code_lines(text).flat_map(|line| {
-        line.match_indices("..").filter_map(move |(at, _)| {
-            let (before, rest) = line.split_at(at);
-            let own = ends_in_own_folder(before);
-            let is_start =
-                ["\"", "'", " ", "=", "\"./"].iter().any(|start| before.ends_with(start));
-            let end = rest
-                .find(|c: char| !c.is_alphanumeric() && !"./_-+@".contains(c))
-                .unwrap_or(rest.len());
-            let is_cut = rest[end..].starts_with(['$', '%', '*', '{']);
-            let path = if is_cut { rest[..end].rsplit_once('/')?.0 } else { &rest[..end] };
-            (own.is_some() || is_start && rest.starts_with("../"))
-                .then_some((path, own == Some("path.module")))
+impl Climb<'_> {
+    fn own_folder(&self) -> Option<&'static str> {
+        let start = self.start?.trim_end_matches([' ', ')']);
+        OWN_FOLDERS.into_iter().find(|folder| start.ends_with(folder.trim_end_matches(')')))
+    }
+}
+
+fn climbs(text: &str) -> impl Iterator<Item = Climb<'_>> {
+    let is_gap = |c: char| !c.is_alphanumeric() && !"./_-+@".contains(c);
+    code_lines(text).filter(|line| line.contains("..")).flat_map(move |line| {
+        let words = line.split(is_gap).filter(|word| word.split('/').any(|part| part == ".."));
+        words.filter_map(move |word| {
+            let (before, rest) = line.split_at(word.as_ptr().addr() - line.as_ptr().addr());
+            let is_cut = rest[word.len()..].starts_with(['$', '%', '*', '{']);
+            let word = if is_cut { word.rsplit_once('/')?.0 } else { word };
+            Some(match (before.strip_suffix('}'), word.strip_prefix("//")) {
+                (Some(start), _) => {
+                    Climb { path: word.trim_start_matches('/'), start: Some(start) }
+                }
+                _ if before.ends_with(['%', '$']) => Climb { path: word, start: Some(before) },
+                (_, Some(path)) if before.ends_with("file:") => Climb { path, start: None },
+                _ => Climb { path: word, start: None },
+            })
         })
     })
+}
+
+/// Each path that leads upwards from a known folder, and whether that is `path.module`.
+pub fn upwards(text: &str) -> impl Iterator<Item = (&str, bool)> {
+    let is_known =
+        |it: &Climb| it.own_folder().is_some() || it.start.is_none() && !it.path.starts_with('/');
+    climbs(text).filter(is_known).map(|it| (it.path, it.own_folder() == Some("path.module")))
 }
 
 /// The names that Terragrunt is to look for in the folders above a unit.
@@ -58,18 +75,31 @@ pub fn has_computed_path(text: &str) -> bool {
         let reads = name.is_some_and(|name| name.starts_with("file") || name == "templatefile");
         let climbs = name == Some("dirname")
             && code[at + 1..].trim_start_matches("abspath(").starts_with("path.");
-        climbs || reads && !is_followed(&code[at + 1..])
+        let line = code[..at].rsplit('\n').next().unwrap_or_default();
+        let is_prose = || line.matches('"').count() % 2 == 1 && !line.contains("${");
+        (climbs || reads && !is_followed(&code[at + 1..])) && !is_prose()
     });
-    let climbs_from_unknown = code.match_indices("/..").any(|(at, _)| {
-        let before = &code[..=at];
-        before.ends_with("%s/") || before.ends_with("}/") && ends_in_own_folder(before).is_none()
-    });
-    reads_computed || climbs_from_unknown
+    reads_computed || climbs(text).any(|it| it.start.is_some() && it.own_folder().is_none())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_path_that_climbs_is_found_however_it_is_spelt() {
+        for (code, path, from_module) in [
+            (r#"command = "sh ./../bin/x.sh --all""#, "./../bin/x.sh", false),
+            (r#"command = "aws iam put --policy file://../p.json""#, "../p.json", false),
+            ("\t../bin/x.sh", "../bin/x.sh", false),
+            (r#"command = "cd .. && make""#, "..", false),
+            (r#"x = "${path.module}/d/../../bin/${var.x}.sh""#, "d/../../bin", true),
+            (r#"x = "${abspath(path.module)}/../a""#, "../a", true),
+            (r#"x = "${get_terragrunt_dir()}/../a""#, "../a", false),
+        ] {
+            assert_eq!(Vec::from_iter(upwards(code)), [(path, from_module)]);
+        }
+    }
 
     #[test]
     fn a_path_is_computed_unless_its_start_is_known() {
@@ -82,6 +112,7 @@ mod tests {
             r#"yamldecode(file(find_in_parent_folders("env.yaml")))"#,
             r#"profile(var.x) # "#,
             "# file(var.x)",
+            r#"description = "The config file(s)...""#,
         ] {
             assert!(!has_computed_path(known), "{known}");
         }

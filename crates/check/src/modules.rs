@@ -12,7 +12,7 @@ use crate::{mentions, read_text};
 pub struct LocalCode {
     /// The root and every local module under it, at any depth, with links resolved.
     pub folders: BTreeSet<PathBuf>,
-    /// What the code names by a path that starts with `../`, as in `file()` or a provisioner.
+    /// What the code names by a path with `..` in it, as in `file()` or a provisioner.
     pub mentioned: BTreeSet<PathBuf>,
     /// The links on the way to either, and those of either that are missing.
     pub ways: BTreeSet<PathBuf>,
@@ -121,7 +121,9 @@ impl LocalCode {
 
     /// What a tree covers.
     pub fn places(self) -> BTreeSet<PathBuf> {
-        &self.folders | &self.mentioned
+        // A link on the way decides which files those are. One to a repository is that one's top.
+        let links = self.ways.into_iter().filter(|it| it.is_symlink() && !it.join(".git").exists());
+        self.folders.into_iter().chain(self.mentioned).chain(links).collect()
     }
 }
 

@@ -118,6 +118,13 @@ impl KeyDir {
                 exposed.find(|file| is_inside(file, data) && !stranded.contains(file))
             {
                 let remedy = match config.own_key_file() {
+                    Some(own)
+                        if own.0 == file && !file.exists() && folder::store_id(data)?.is_some() =>
+                    {
+                        bail!(
+                            "the root key is not in the data folder. Start with the --key-dir that this server has used before"
+                        )
+                    }
                     Some(own) if own.0 == file => {
                         "Start with --key-dir FOLDER, a lasting folder outside it: the server makes the key there, or moves the one that it has"
                     }

@@ -78,7 +78,7 @@ impl Planning<'_> {
             }
             announce(&client, &status).await;
             let mut notes = Notes { server: Some(client.url().into()), ..Notes::default() };
-            notes.var_files = self.arguments.var_files().map(String::from).collect();
+            notes.given_variables = self.arguments.set_variables();
             if let Some(unit) = &unit {
                 notes.inputs_from = unit.inputs_from(session, &steps.terraform).await?;
             }

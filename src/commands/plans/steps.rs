@@ -33,7 +33,12 @@ impl Arguments {
         self.var_files().map(|file| crate::checkout::normal(&folder.join(file))).collect()
     }
 
-    pub fn var_files(&self) -> impl Iterator<Item = &str> {
+    pub fn set_variables(&self) -> bool {
+        let mut flags = self.rest.iter().filter_map(|word| word.to_str()?.strip_prefix('-'));
+        flags.any(|flag| flag.trim_start_matches('-').starts_with("var"))
+    }
+
+    fn var_files(&self) -> impl Iterator<Item = &str> {
         self.rest.iter().enumerate().filter_map(|(index, word)| {
             match word.to_str()?.trim_start_matches('-').strip_prefix("var-file")? {
                 "" => self.rest.get(index + 1)?.to_str(),
@@ -117,7 +122,7 @@ impl Steps {
     pub async fn code(&self, session: &mut Session, unit: Option<&Unit>) -> anyhow::Result<Code> {
         match unit {
             Some(unit) => unit.code(session, &self.terraform).await,
-            None => Code::read(Path::new(".").canonicalize()?, None),
+            None => Code::read(Path::new(".").canonicalize()?),
         }
     }
 

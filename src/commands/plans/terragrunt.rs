@@ -23,6 +23,8 @@ const COMMANDS: [&str; 3] = ["init", "plan", "apply"];
 pub struct Unit {
     terraform: Option<Settings>,
     dependency: Option<BTreeMap<String, Dependency>>,
+    generate: Option<BTreeMap<String, Generated>>,
+    remote_state: Option<RemoteState>,
     /// The files that it includes or reads, relative to its folder.
     #[serde(skip)]
     reading: Vec<PathBuf>,
@@ -43,6 +45,16 @@ struct Found {
 struct Info {
     working_dir: PathBuf,
     download_dir: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Generated {
+    path: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct RemoteState {
+    generate: Option<Generated>,
 }
 
 #[derive(Deserialize)]
@@ -168,7 +180,13 @@ impl Unit {
         let download =
             working_dir.ancestors().find(|it| it.ancestors().nth(2) == Some(&download_dir));
         let download = is_remote.then(|| download.unwrap_or(&working_dir).canonicalize());
-        Code::read(working_dir.canonicalize()?, download.transpose()?)
+        let for_backend = self.remote_state.iter().flat_map(|it| &it.generate);
+        let generated = self.generate.iter().flat_map(BTreeMap::values).chain(for_backend);
+        Ok(Code {
+            download: download.transpose()?,
+            generated: generated.map(|it| normal(&it.path)).collect(),
+            ..Code::read(working_dir.canonicalize()?)?
+        })
     }
 
     /// The one state on this server that each address of each command names.
@@ -199,7 +217,7 @@ impl Unit {
         LocalCode::of_unit(&checkout.root, files.chain([checkout.root.join("terragrunt.hcl")]))
     }
 
-    /// Its var-files, and the files among the words of its hooks and arguments.
+    /// Its var-files, and the files and folders among the words of its hooks and arguments.
     fn named_in_settings(&self, checkout: &Checkout) -> Vec<PathBuf> {
         let Some(Settings { before_hook, after_hook, error_hook, extra_arguments, .. }) =
             &self.terraform
@@ -212,7 +230,9 @@ impl Unit {
         let commands =
             hooks.flat_map(|it| &it.execute).chain(extras().flat_map(|it| &it.arguments));
         let words = commands.flatten().flat_map(|it| it.split([' ', '\n', '=', '"', '\'', ';']));
-        let named = words.map(|word| checkout.root.join(word)).filter(|file| file.is_file());
+        let named = words
+            .map(|word| checkout.root.join(word))
+            .filter(|it| it.exists() && !checkout.root.starts_with(normal(it)));
         let var_files = extras().flat_map(|it| [&it.required_var_files, &it.optional_var_files]);
         let all = var_files.flatten().flatten().map(|file| checkout.root.join(file)).chain(named);
         all.map(|file| normal(&file)).filter(|file| file.starts_with(&checkout.top)).collect()

@@ -148,7 +148,7 @@ fn whoever_read_a_value_before_it_was_known_as_a_secret_has_had_it() {
 fn an_upstreams_output_is_hidden_by_its_name_and_its_settings_hide_nothing_else() {
     let server = Server::start(Db::Sqlite);
     let (admin, writer) = (server.admin(), server.token("another", "write:dev/**"));
-    let db = json!({"username": "postgres", "region": "us-east-1", "word": "plum orchard gate"});
+    let db = json!({"username": "postgres", "region": "us-east-1", "tier": "production", "word": "plum orchard gate"});
     let upstream = |serial, is_marked: bool| {
         let mut state: serde_json::Value =
             with_outputs(serial, json!([]), &[("late", "amber kettle", is_marked)])
@@ -159,7 +159,7 @@ fn an_upstreams_output_is_hidden_by_its_name_and_its_settings_hide_nothing_else(
     };
     upstream(1, false);
     let config = json!({"value": {"address": format!("{}/outputs/prod/up", server.url)}});
-    let copies = json!({"a": "us-east-1", "b": "postgres", "c": "say plum orchard gate", "d": "amber kettle"});
+    let copies = json!({"a": "us-east-1", "b": "postgres production", "c": "say plum orchard gate", "d": "amber kettle"});
     let versions = [(json!({}), json!({})), (json!({"db": db, "late": "amber kettle"}), copies)];
     // Its author has read nothing, as when another job made the plan, or after an import.
     for (serial, (outputs, own)) in (1..).zip(versions) {
@@ -177,10 +177,13 @@ fn an_upstreams_output_is_hidden_by_its_name_and_its_settings_hide_nothing_else(
     };
     assert_eq!(
         shown(),
-        ["[(masked),amber kettle]", "[us-east-1,postgres,(masked),amber kettle]"]
+        ["[(masked),amber kettle]", "[us-east-1,postgres production,(masked),amber kettle]"]
     );
     upstream(2, true);
-    assert_eq!(shown(), ["[(masked),(masked)]", "[us-east-1,postgres,(masked),(masked)]"]);
+    assert_eq!(
+        shown(),
+        ["[(masked),(masked)]", "[us-east-1,postgres production,(masked),(masked)]"]
+    );
 }
 
 #[test]
@@ -199,4 +202,26 @@ fn a_path_of_ones_own_confirms_no_guess_at_a_short_secret() {
             guesser.cli(&format!("secrets prove sandbox --secret {} --format json", ids[1]));
         assert_eq!([ids[0] != ids[1], proof.json()["elsewhere"] == json!([])], [is_short; 2]);
     }
+}
+
+#[test]
+fn a_secret_that_an_upstream_hands_on_is_listed_and_its_purge_unmasks_nothing() {
+    let server = Server::start(Db::Sqlite);
+    let (admin, secret) = (server.admin(), password());
+    let output = format!("app {secret} licence K7QX-2291");
+    let database = json!([{"mode": "managed", "type": "aws_db_instance", "name": "n", "instances": [{"attributes": {"password": secret}}]}]);
+    admin.write("up", &with_outputs(1, database, &[("line", &output, true)])).is(200);
+    admin.send("GET", "/outputs/up", "").is(200);
+    let config = json!({"value": {"address": format!("{}/outputs/up", server.url)}});
+    for (serial, line) in [(1, &*output), (2, "")] {
+        let attributes = json!({"config": config, "outputs": {"value": {"line": line}}});
+        let reader = json!([{"mode": "data", "type": "terraform_remote_state", "name": "up", "instances": [{"attributes": attributes}]}]);
+        admin.write("down", &with_outputs(serial, reader, &[])).is(200);
+    }
+    assert_eq!(admin.json("secrets list down")["secrets"][0]["versions"], json!([1]));
+    assert_eq!(admin.json("secrets purge down --retired --reason r --yes")["rewritten"], 1);
+    assert_free_of(
+        &admin.cli("state diff down").ok().says("(masked)").stdout,
+        &["K7QX".to_owned()],
+    );
 }

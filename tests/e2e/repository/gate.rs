@@ -250,7 +250,9 @@ fn a_value_that_reaches_a_command_or_a_provider_is_shown_and_stops_a_rule() {
     main.sh("cd app; $STATEKEEP_TF init -backend=false").ok();
     main.commit();
     let plan = |arguments: &str| {
-        main.sh(&format!("cd app; statekeep plan --format json -- {arguments}")).ok().json()
+        main.sh(&format!("cd app; TF_CLI_ARGS_plan=\"{arguments}\" statekeep plan --format json"))
+            .ok()
+            .json()
     };
 
     let id = text(&plan("-var size=1 -var proxy=http://a.invalid -var 'region=x; id'")["id"]);
@@ -327,18 +329,21 @@ fn a_value_that_hides_in_an_unknown_one_is_shown() {
     let team = Team::start(Db::Sqlite);
     let code = r#"variable "who" { default = "ops" }
         data "local_file" "note" { filename = "note.txt" }
-        resource "terraform_data" "first" {}
+        variable "flags" { type = list(string) }
+        variable "licence" { default = "K7QX-2291" }
+        resource "terraform_data" "first" { input = sensitive("licence=${var.licence}") }
         resource "terraform_data" "a" {
           input = "echo ${terraform_data.first.id} ${var.who} ${data.local_file.note.content}"
         }"#;
     let root = team.root(Client::OpenTofu, code);
     root.write("note.txt", "from the planner's disk");
     root.tf("init").ok();
-    let id = team.plan(&root, "-- -var 'who=x; touch ran'");
+    let id = team.plan(&root, "-- -var 'who=x; touch ran' -var flags=[]");
     let review = team.approver.cli(&format!("review {id}")).ok();
     let review =
         review.says("value = \"x; touch ran\"").says("content = \"from the planner's disk\"");
-    assert!(!review.stdout.contains("content_base64"), "{}", review.stdout);
+    assert_has(&review.stdout, "var.flags\n      value = (empty or null)");
+    assert_free_of(&review.stdout, &["content_base64", "K7QX"].map(String::from));
 }
 
 #[test]
@@ -346,36 +351,54 @@ fn what_only_a_rule_has_approved_must_be_what_the_applier_plans_too() {
     let team = Team::with_rules(Db::Sqlite, RULE);
     let start =
         "data \"local_file\" \"note\" { filename = \"note.txt\" }\noutput \"o\" { value = 1 }";
-    let code = r#"variable "image" {}
+    let code = r#"variable "image" { default = "committed" }
         resource "terraform_data" "first" { input = var.image }
         resource "terraform_data" "a" { input = "${terraform_data.first.id} ${data.local_file.note.content}" }"#;
     let main = repository(Client::OpenTofu, &team.planner, Root::PATH, start);
     main.root.write("app/note.txt", "committed");
-    main.root.write("app/prod.tfvars", "image = \"committed\"");
+
     main.sh("cd app; $STATEKEEP_TF init -backend=false").ok();
     // No rule approves a provider that is new.
     main.approved(&team, "cd app; statekeep plan");
     main.sh_as(&team.applier, "cd app; statekeep apply").ok();
     main.root.write("app/more.tf", code);
     main.commit();
-    let apply = |script: &str, more: &str| {
-        let plan = main
-            .fresh()
-            .sh(&format!("{script} --format json -- -var-file=prod.tfvars {more}"))
-            .ok()
-            .json();
+    let plan = |script: &str| main.fresh().sh(&format!("{script} --format json")).ok().json();
+    let apply = |script: &str| {
+        let plan = plan(script);
         assert_eq!(plan["status"], "approved");
         let id = text(&plan["id"]);
         (main.fresh().sh_as(&team.applier, &format!("cd app; statekeep apply {id}")), id)
     };
-    let honest = "cd app; statekeep plan";
+    let given = main.sh("cd app; statekeep plan --format json -- -var image=given").ok().json();
+    assert_eq!(given["status"], "pending");
     let forging = plan_with("echo forged > note.txt", "git checkout --quiet note.txt");
-    apply(&forging, "").0.fails("this checkout plans another data.local_file.note");
-    let (refused, id) = apply(honest, "-var image=uncommitted");
+    apply(&forging).0.fails("this checkout plans another data.local_file.note");
+    let (honest, hiding) =
+        ("cd app; statekeep plan", "cd app; TF_VAR_image=uncommitted statekeep plan");
+    let (refused, id) = apply(hiding);
     refused.fails("this checkout plans another var.image");
     team.approver.cli(&format!("approve {id}")).ok();
     main.sh_as(&team.applier, &format!("cd app; statekeep apply {id}")).ok();
-    apply(honest, "").0.ok();
+    apply(honest).0.ok();
+
+    // A rollout goes on past such a plan, with one of its own.
+    main.edit("app/more.tf", "committed", "merged");
+    main.commit();
+    plan(hiding);
+    let deployer = team.server.token("deployer", "plan:** apply:**");
+    main.sh_as(&deployer, "statekeep apply --all").ok().says("another var.image");
+    team.admin.read(Root::PATH).says("merged");
+
+    // But it makes none that lacks the variables of the plan that a person has approved.
+    main.edit("app/more.tf", "merged", "default");
+    main.commit();
+    let id = text(
+        &main.sh("cd app; statekeep plan --format json -- -var image=given").ok().json()["id"],
+    );
+    team.approver.cli(&format!("approve {id}")).ok();
+    team.admin.cli("state restore prod/network --version 1 --reason r --yes").ok();
+    main.sh_as(&deployer, "statekeep apply --all").fails("a new plan would lack those");
 }
 
 #[test]

@@ -93,6 +93,11 @@ fn what_a_unit_reads_runs_and_downloads_is_covered() {
                execute  = ["sh", "${{get_repo_root()}}/check"]
              }}
            }}
+           generate "settings" {{
+             path      = "ansible.cfg"
+             if_exists = "overwrite"
+             contents  = get_repo_root()
+           }}
            inputs = yamldecode(file(find_in_parent_folders("env.yaml")))"#,
         module.root.file("").display()
     );

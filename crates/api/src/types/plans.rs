@@ -91,6 +91,9 @@ pub struct Plan {
     pub full: bool,
     /// Null unless it was made in a Git checkout.
     pub checkout: Option<Checkout>,
+    /// Its planner passed `-var` or `-var-file`, which a later plan of the same tree may lack.
+    #[serde(default)]
+    pub given_variables: bool,
     /// The globs that chose its attachments.
     pub attach: Vec<String>,
     pub attachments: Vec<Attachment>,

@@ -26,8 +26,8 @@ pub struct Notes {
     /// The SHA-256 of what no tree covers: each download as a whole, and outside Git each script
     /// and template of the root and its local modules.
     pub scripts: BTreeMap<String, String>,
-    /// The var-files that the planner has named, relative to the root.
-    pub var_files: Vec<String>,
+    /// The planner has passed `-var` or `-var-file`.
+    pub given_variables: bool,
     /// The globs that chose the attachments.
     pub attach: Vec<String>,
     pub attachments: Vec<Attachment>,

@@ -11,8 +11,8 @@ use statekeep_formats::tree::{Node, Step};
 
 use super::{MASK, Memory};
 use crate::detect::values::looks_random;
-use crate::is_distinctive;
 use crate::needles::{Needles, reveals};
+use crate::{Hint, hint, is_distinctive};
 
 /// A value this long is hidden wherever it stands in another.
 const SHORTEST_PART: usize = 6;
@@ -55,18 +55,34 @@ fn finder<'v>(values: impl Iterator<Item = &'v String>) -> Option<AhoCorasick> {
     (!patterns.is_empty()).then(|| AhoCorasick::new(patterns).ok()).flatten()
 }
 
-/// The text of a sensitive leaf, if its copies are to be hidden too. A sensitive object is mostly
-/// settings, and hiding each `5432` or `us-east-1` would leave a review with nothing to read.
-pub fn worth_following<'n>(path: &[Step], leaf: &'n Node) -> Option<&'n str> {
+/// The texts of a sensitive leaf whose copies are to be hidden too. `inside` is its way down from
+/// what is marked, which has that `name`. A sensitive object is mostly settings, and hiding each
+/// `5432` or `production` would leave a review with nothing to read.
+pub fn worth_following(name: &str, inside: &[Step], leaf: &Node) -> Vec<String> {
+    let mut found = Vec::from_iter(telling(name, inside, leaf));
+    // Code takes a document apart with `jsondecode`.
+    let document = leaf.text().filter(|text| text.starts_with('{'));
+    if let Some(document) = document.and_then(|text| serde_json::from_str::<Node>(text).ok()) {
+        document.leaves(&mut Vec::new(), &mut |path, leaf| found.extend(telling(name, path, leaf)));
+    }
+    found
+}
+
+fn telling(name: &str, inside: &[Step], leaf: &Node) -> Option<String> {
     let text = match leaf {
-        Node::Scalar(digits) => {
-            Some(&**digits).filter(|it| it.len() > 2 && it.parse::<f64>().is_ok())
-        }
-        other => other.text().filter(|it| !it.is_empty()),
-    }?;
-    let name = path.iter().rev().find_map(|step| step.key()).unwrap_or_default();
-    let is_setting = SETTINGS.iter().any(|it| name.eq_ignore_ascii_case(it));
-    (!is_setting || looks_random(text, SHORTEST_PART)).then_some(text)
+        Node::Scalar(digits) if digits.len() > 2 && digits.parse::<f64>().is_ok() => digits,
+        other => other.text().filter(|text| !text.is_empty())?,
+    };
+    let is_word =
+        text.len() < 20 && text.bytes().all(|it| it.is_ascii_alphabetic() || b"-_".contains(&it));
+    // A value of dynamic type stands beside its type.
+    let is_type = is_word && inside.first() == Some(&Step::Key("type"));
+    let inside = inside.strip_prefix(&[Step::Key("value")]).unwrap_or(inside);
+    let name = inside.iter().rev().find_map(|step| step.key()).unwrap_or(name);
+    let is_setting = is_type
+        || SETTINGS.iter().any(|it| name.eq_ignore_ascii_case(it))
+        || !inside.is_empty() && is_word && hint(name) <= Hint::None;
+    (!is_setting || looks_random(text, SHORTEST_PART)).then(|| text.to_owned())
 }
 
 /// A flag says too little to be worth hiding everywhere.
@@ -87,7 +103,8 @@ impl Marked {
             attributes.leaves(&mut Vec::new(), &mut |path, leaf| {
                 let Some(top) = entry.marks.start_in(path) else { return };
                 keys.extend(path[top..].iter().filter_map(|step| step.key()).map(String::from));
-                values.extend(worth_following(path, leaf).map(String::from));
+                let name = path[..top].iter().rev().find_map(|step| step.key()).unwrap_or_default();
+                values.extend(worth_following(name, &path[top..], leaf));
             });
         }
         self.keys = finder(keys.iter());
@@ -117,6 +134,8 @@ impl Marked {
         let text = &*text.replace(MASK, " ");
         let words = |gaps: fn(char) -> bool| text.split(gaps).filter(|word| is_lasting(word));
         is_one(text)
+            // As `urlencode` spells a space.
+            || text.contains('+')  && self.is_in(&text.replace('+', " "), memory)
             || words(|c| !c.is_alphanumeric()).any(is_one)
             || words(|c| c.is_whitespace() || "=:,;/@&\"'".contains(c)).any(is_one)
             || self.finder.as_ref().is_some_and(|it| it.is_match(text) || reveals(text, it))

@@ -9,6 +9,7 @@ mod text;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use aho_corasick::AhoCorasick;
 use serde::Serialize;
 use statekeep_formats::diff::{self, RawChange, RawValue};
 use statekeep_formats::entry::Entry;
@@ -20,7 +21,9 @@ use statekeep_formats::tree::Node;
 use self::marked::Marked;
 pub use self::marked::{is_lasting, worth_following};
 pub use self::text::Masked;
+use crate::detect::values::looks_random;
 use crate::needles::{Needles, Values, reveals, search};
+use crate::redact::PLACEHOLDER;
 use crate::{Catalog, Hint, Scan, Scanner, hint};
 
 const MASK: &str = "(masked)";
@@ -28,6 +31,11 @@ const MASK: &str = "(masked)";
 const LONGEST_SHOWN: usize = 160;
 /// A policy is what an approver most needs to read, and has no place for a secret.
 const LONGEST_POLICY: usize = 8000;
+
+/// A dash and a secret's id.
+const ID_AFTER_PLACEHOLDER: usize = 13;
+/// A shorter input may be part of a hidden value by chance.
+const SHORTEST_INPUT: usize = 8;
 
 /// What must be hidden apart from what the states at hand show: that of their other versions, and
 /// what upstreams have handed on.
@@ -58,6 +66,14 @@ impl Memory for NoMemory {
 
     fn has(&self, _: &str) -> bool {
         false
+    }
+}
+
+struct Purged;
+
+impl Needles for Purged {
+    fn find(&self, text: &str) -> Vec<std::ops::Range<usize>> {
+        text.match_indices(PLACEHOLDER).map(|(at, found)| at..at + found.len()).collect()
     }
 }
 
@@ -152,6 +168,8 @@ impl<'s> Masker<'s> {
             || self.carriers.contains(value)
             || reveals(value, &self.needles)
             || self.marked.is_in(value, self.memory)
+            // A purge has altered it, so it is no longer known as the hidden value that it was.
+            || value.len() > PLACEHOLDER.len() + ID_AFTER_PLACEHOLDER && reveals(value, &Purged)
             || digests::is_among(value, &self.marked, &self.carriers)
     }
 
@@ -225,6 +243,8 @@ impl<'s> Masker<'s> {
     fn fold_remote_outputs(&self, raw: &mut RawChange) {
         let readers = [raw.before, raw.after].into_iter().flatten().filter_map(RemoteState::of);
         for reader in readers {
+            // It repeats the keys of each output.
+            raw.attributes.retain(|path, _| !path.starts_with("outputs.type"));
             for (name, _) in reader.outputs().iter().filter(|(_, it)| self.hides_part_of(it)) {
                 let whole = format!("outputs.value.{name}");
                 let inside = |path: &String, _: &mut _| {
@@ -261,6 +281,36 @@ impl<'s> Masker<'s> {
             },
             attributes: raw.attributes.into_iter().map(attribute).collect(),
         }
+    }
+
+    /// For variables and data sources. A secret is often passed in with no mark, on its way to an
+    /// attribute that has one, so a value is also hidden if it is part of a hidden one or looks random.
+    pub fn inputs(&self, mut changes: Vec<RawChange>) -> Vec<Change> {
+        let sides = changes.iter().flat_map(|it| it.attributes.values()).flatten().flatten();
+        let texts: HashSet<&str> = sides
+            .map(|it| &*it.text)
+            .filter(|it| (SHORTEST_INPUT..=LONGEST_SHOWN).contains(&it.len()))
+            .collect();
+        let wholes = self
+            .marked
+            .values
+            .iter()
+            .map(String::as_str)
+            .chain(self.carriers.iter().map(|it| &**it));
+        let mut parts = HashSet::new();
+        if let Ok(finder) = AhoCorasick::new(&texts) {
+            wholes.for_each(|whole| {
+                _ = search(whole, &finder, &mut |part| _ = parts.insert(part.to_owned()))
+            });
+        }
+        let parts = AhoCorasick::new(parts).ok();
+        for value in
+            changes.iter_mut().flat_map(|it| it.attributes.values_mut()).flatten().flatten()
+        {
+            value.marked |= parts.as_ref().is_none_or(|it| it.is_match(&value.text))
+                || looks_random(&value.text, 2 * SHORTEST_INPUT);
+        }
+        changes.into_iter().map(|raw| self.change(raw)).collect()
     }
 
     /// What differs between two of its states.

@@ -90,6 +90,8 @@ pub struct Facts {
     /// The rest is missing from a plan of the first release, and then takes its strictest value.
     #[serde(default)]
     pub full: bool,
+    #[serde(default)]
+    pub given_variables: bool,
     /// `None` stands for all.
     #[serde(default)]
     pub changed_outputs: Option<BTreeSet<String>>,
@@ -112,6 +114,7 @@ impl Facts {
             upstreams: Vec::new(),
             untracked_reads: 0,
             full: false,
+            given_variables: false,
             changed_outputs: None,
             inputs: BTreeMap::new(),
         }
@@ -220,6 +223,7 @@ impl Record {
             upstreams,
             untracked_reads,
             full,
+            given_variables,
             ..
         } = self.facts(app)?;
         let Self {
@@ -240,6 +244,7 @@ impl Record {
             required_approvals: rules.approvals,
             outdated: self.outdated,
             full,
+            given_variables,
             other_upstreams: 0,
             upstream_running: false,
             id,

@@ -23,6 +23,7 @@ use crate::identity::Actor;
 use crate::jobs;
 use crate::keys::content::{Place, Sealed, Upload};
 use crate::locks;
+use crate::policy::allows;
 use crate::policy::{Deed, Operation, Rules, Scope, perform};
 use crate::secrets::Masking;
 use crate::secrets::handed_on::Copies;
@@ -126,6 +127,7 @@ fn read(
     let facts = Facts {
         providers,
         full: plan.is_full(),
+        given_variables: notes.given_variables,
         changed_outputs: Some(changed_outputs),
         inputs,
         checkout: notes.tree.as_ref().map(checkout),
@@ -233,7 +235,14 @@ pub(super) async fn store(
     let (id, rules, sealed) =
         (random_hex::<8>()?, app.policy.get().rules(path), Sealed::plan(file).await?);
     let facts = Facts { upstreams: reads.upstreams(), untracked_reads: reads.untracked, ..facts };
-    let deeds = if automatic::is_plain(&details.review, &facts) { deeds } else { Vec::new() };
+    // Another applier's own plan would lack them, and so could not confirm this one.
+    let is_repeatable = !facts.given_variables
+        || allows(actor, super::apply_operation(app, path), Scope::Path(path));
+    let deeds = if is_repeatable && automatic::is_plain(&details.review, &facts) {
+        deeds
+    } else {
+        Vec::new()
+    };
     let (outline, expires_at) =
         (review::without_values(details.review.clone()), rules.expiry(rules.plan_ttl));
     let mut row = columns! {

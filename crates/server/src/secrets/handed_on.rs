@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use statekeep_api::StatePath;
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::remote::RemoteState;
-use statekeep_formats::tree::{Node, Step};
+use statekeep_formats::tree::Node;
 use statekeep_scan::mask::{Masker, worth_following};
 use statekeep_seal::Shelf;
 
@@ -25,11 +25,9 @@ use crate::store::{Single, Transaction, columns, from_row, insert, sql};
 /// How far back in its author's events a write's reads are looked for.
 const RECENT_EVENTS: i64 = 2000;
 
-fn values_in(name: &str, value: &Node) -> Vec<String> {
+fn values_in(value: &Node) -> Vec<String> {
     let mut found = Vec::new();
-    value.leaves(&mut vec![Step::Key(name)], &mut |path, leaf| {
-        found.extend(worth_following(&path[1..], leaf).map(String::from));
-    });
+    value.leaves(&mut Vec::new(), &mut |path, leaf| found.extend(worth_following("", path, leaf)));
     found
 }
 
@@ -43,10 +41,8 @@ impl Copies {
         for reader in entries.iter().filter_map(RemoteState::of) {
             let by_address = reader.address().and_then(upstream).map(|(path, _)| path);
             if let Some(path) = by_address.or_else(|| reader.workspace()?.parse().ok()) {
-                let outputs = reader
-                    .outputs()
-                    .iter()
-                    .map(|(name, it)| (name.to_string(), values_in(name, it)));
+                let outputs =
+                    reader.outputs().iter().map(|(name, it)| (name.to_string(), values_in(it)));
                 copies.0.entry(path).or_default().extend(outputs);
             }
         }
@@ -202,9 +198,13 @@ fn hidden_in(masker: &Masker, output: &Entry) -> Vec<String> {
     attributes.leaves(&mut Vec::new(), &mut |path, leaf| {
         let keys = path.iter().skip(1).filter_map(|step| step.key());
         found.extend(keys.chain(leaf.text()).flat_map(|text| masker.hidden_parts(text)));
-        found.extend(
-            worth_following(path, leaf).filter(|_| !output.marks.is_empty()).map(String::from),
-        );
     });
+    found.extend(
+        attributes
+            .get("value")
+            .filter(|_| !output.marks.is_empty())
+            .into_iter()
+            .flat_map(values_in),
+    );
     found
 }

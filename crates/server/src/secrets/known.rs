@@ -137,6 +137,10 @@ impl Known {
         self.fingerprints.contains_key(fingerprint)
     }
 
+    pub(super) fn is_among(&self, others: &Self) -> bool {
+        self.fingerprints.keys().all(|fingerprint| others.contains(fingerprint))
+    }
+
     pub fn is_guessable(&self, fingerprint: &str) -> bool {
         self.fingerprints.get(fingerprint) != Some(&false)
     }

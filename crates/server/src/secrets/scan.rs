@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::mem::take;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -9,7 +10,7 @@ use statekeep_api::StatePath;
 use statekeep_formats::entry::Entry;
 use statekeep_formats::state;
 use statekeep_scan::mask::is_lasting;
-use statekeep_scan::{Scanner, Series};
+use statekeep_scan::{Scanner, Series, search_json};
 use statekeep_seal::Shelf;
 
 use super::handed_on::{self, Copies, Readable};
@@ -118,7 +119,7 @@ async fn scan_path(
         return Ok(());
     }
     let (mut series, mut expected) = (Series::default(), 0);
-    let masking = std::sync::Arc::new(Masking::as_scanned(app, path).await?);
+    let masking = Arc::new(Masking::as_scanned(app, path).await?);
     let (mut opened, mut hidden_outputs) =
         (BTreeSet::new(), handed_on::hidden_outputs(app, path).await?);
     for place in places {
@@ -145,31 +146,56 @@ async fn scan_path(
         for upstream in named.iter().chain(readable.iter().map(|it| &it.path)) {
             scan_upstream(app, upstream, visited, depth).await?;
         }
-        let mut values = take(&mut scanned.copies).hidden(app).await?;
-        for upstream in &readable {
-            values.extend(upstream.hidden(app).await?);
-        }
-        let values = Vec::from_iter(values.into_iter().filter(|it| is_lasting(it)));
-        let handed = masking.unremembered(values.iter().map(String::as_str));
-        if !handed.is_empty() {
-            // The path's own outputs may hand them on in turn.
-            let (shared, hidden) = (app.clone(), masking.clone());
-            let look = move |_: &str, entries: &[Entry]| {
-                handed_on::hidden_outputs_in(
-                    &shared,
-                    &hidden.masker(&[]).also_hiding(values),
-                    entries,
-                )
-            };
-            scanned.hidden_outputs.extend(read(app, place, look).await?.unwrap_or_default());
-            scanned.marked.extend(handed);
-        }
+        take_in_upstreams(app, place, &masking, &readable, &mut scanned).await?;
         scanned.hidden_outputs.retain(|name| hidden_outputs.insert(name.clone()));
         if !scanned.hidden_outputs.is_empty() {
             rescan_readers(app, path).await?;
         }
         store(app, place, scanned).await?;
     }
+    Ok(())
+}
+
+/// Adds what the upstreams' outputs have handed on, if any of that is new.
+async fn take_in_upstreams(
+    app: &App,
+    place: Place<'_>,
+    masking: &Arc<Masking>,
+    readable: &[Readable],
+    scanned: &mut Scanned,
+) -> Result<()> {
+    let (mut values, mut secrets) = (take(&mut scanned.copies).hidden(app).await?, Vec::new());
+    for upstream in readable {
+        let hidden = upstream.hidden(app).await?;
+        if !hidden.is_empty() {
+            let prints = hidden.iter().map(|it| app.keys.fingerprints.fingerprint(it.as_bytes()));
+            secrets.push(Known::among(app, &upstream.path, &prints.collect()).await?);
+        }
+        values.extend(hidden);
+    }
+    values.retain(|value| is_lasting(value));
+    let handed = masking.unremembered(values.iter().map(String::as_str));
+    if handed.is_empty() && secrets.iter().all(|known| known.is_among(&masking.secrets)) {
+        return Ok(());
+    }
+    let (shared, hidden) = (app.clone(), masking.clone());
+    let look = move |text: &str, entries: &[Entry]| {
+        let mut copied = BTreeSet::new();
+        for known in &secrets {
+            search_json(text, known, &mut |secret| _ = copied.insert(secret.to_owned()));
+        }
+        // The path's own outputs may hand them on in turn.
+        let masker = hidden.masker(&[]).also_hiding(values);
+        (copied, handed_on::hidden_outputs_in(&shared, &masker, entries))
+    };
+    let (copied, outputs) = read(app, place, look).await?.unwrap_or_default();
+    // Looking back then finds their places, in this version too.
+    for secret in copied {
+        let fingerprint = app.keys.fingerprints.fingerprint(secret.as_bytes());
+        scanned.statements.push(remember(app, &place.state.path, &fingerprint, &secret)?);
+    }
+    scanned.hidden_outputs.extend(outputs);
+    scanned.marked.extend(handed);
     Ok(())
 }
 

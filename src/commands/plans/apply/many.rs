@@ -9,6 +9,7 @@ use statekeep_api::{
 use statekeep_check::project::{Target, in_order};
 
 use super::patience::{NotYet, Patience};
+use super::preflight::Unfit;
 use super::{exit_code, find, one};
 use crate::checkout::changes::Changes;
 use crate::commands::plans::plan::Planning;
@@ -60,7 +61,7 @@ impl Rollout<'_> {
         let plans = find::recent(&client, &target.path).await?;
         let status = status(&client, &target.path).await?;
         let applier = find::Applier::of(&client, &status).await?;
-        // Its apply is the last word, and its inputs still hold. Someone else's may have left a part out.
+        // Its apply is the last word, and its inputs still hold.
         let is_settled = async |plan: &Plan| {
             let plan: Plan = client.get("plans/status", &IdQuery { id: plan.id.clone() }).await?;
             let is_last = |run: &Run| {
@@ -68,63 +69,76 @@ impl Rollout<'_> {
                     && run.verdict == Verdict::Complete
                     && run.last_version.unwrap_or(run.base_version) == status.version.unwrap_or(0)
             };
-            anyhow::Ok(
-                applier.has_made(&plan)
-                    && !plan.outdated
-                    && status.last_run.as_ref().is_some_and(is_last),
-            )
+            anyhow::Ok(!plan.outdated && status.last_run.as_ref().is_some_and(is_last))
         };
-        let mut is_unseen = false;
+
         // Outside Git only an apply compares a plan with the code, so none shows that all is done.
         let is_checked = |plan: &&Plan| {
             plan.checkout.is_some() || plan.status.is_open() && plan.counts != Counts::default()
         };
         let usable = plans.iter().filter(is_checked).filter(|plan| applier.may_take(plan));
-        let plan = match find::choose(target, usable)? {
-            Some(plan) if plan.status == PlanStatus::Applied && is_settled(&plan).await? => {
+        let earlier = find::choose(target, usable)?;
+        match &earlier {
+            Some(plan) if plan.status == PlanStatus::Applied && is_settled(plan).await? => {
                 return Ok(());
             }
-            Some(plan)
-                if !matches!(
-                    plan.status,
-                    PlanStatus::Applied | PlanStatus::Stale | PlanStatus::Expired
-                ) =>
-            {
-                plan
-            }
-            earlier => {
-                // Globs that nobody has approved could have this job upload any file of its own.
-                let is_trusted = |plan: &&Plan| {
-                    applier.has_made(plan) || plan.approvals.iter().any(|it| !it.rejected)
-                };
-                let attach =
-                    earlier.iter().chain(&plans).find(is_trusted).map_or(&[][..], |it| &it.attach);
-                match self
-                    .plan_again(target, changes, earlier.as_ref().or(plans.first()), attach)
-                    .await?
-                {
-                    Some(review) => {
-                        is_unseen = !was_shown(&review, target, &plans)?;
-                        review.plan
-                    }
-                    None => return Ok(()),
-                }
-            }
+            Some(Plan {
+                status: PlanStatus::Applied | PlanStatus::Stale | PlanStatus::Expired,
+                ..
+            })
+            | None => {}
+            Some(plan) => match self.carry_out(target, plan.clone(), None, report).await {
+                // Or any planner could stop the rollout with a plan that is then refused.
+                Err(error) if error.is::<Unfit>() => say(format!("{error}.")),
+                outcome => return outcome,
+            },
+        }
+
+        // What no person has approved could have this job upload any file of its own, or stop it.
+        let is_trusted = |plan: &&Plan| {
+            applier.has_made(plan) || plan.approvals.iter().any(|it| !it.rejected && !it.automatic)
         };
+        if let Some(Plan { id, .. }) =
+            earlier.iter().filter(is_trusted).find(|it| it.given_variables)
+        {
+            anyhow::ensure!(
+                self.arguments.set_variables(),
+                "plan {id} was made with -var or -var-file, and a new plan would lack those. Name its var-files in the project file, or run `statekeep plan` with them"
+            );
+        }
+        let attach = earlier.iter().chain(&plans).find(is_trusted).map_or(&[][..], |it| &it.attach);
+        report.plan_id = None;
+        let Some(review) =
+            self.plan_again(target, changes, earlier.as_ref().or(plans.first()), attach).await?
+        else {
+            return Ok(());
+        };
+        // A writer could apply it on a path that is not protected, with nobody having seen it.
+        let is_waited_for = self.patience.waits() && status.protected;
+        let (id, must_wait) =
+            (&review.plan.id, !is_waited_for && !was_shown(&review, target, &plans)?);
+        let then =
+            if review.plan.full { "this again".into() } else { format!("`statekeep apply {id}`") };
+        let unseen = must_wait.then(|| {
+            NotYet(format!("it has a new plan; run `statekeep approve {id}`, and then {then}"))
+        });
+        self.carry_out(target, review.plan, unseen, report).await
+    }
+
+    /// `unseen` is the answer if the plan has changes and no approval.
+    async fn carry_out(
+        &self,
+        target: &Target,
+        plan: Plan,
+        unseen: Option<NotYet>,
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
         if plan.status == PlanStatus::Pending && plan.counts == Counts::default() {
             return Ok(());
         }
         report.plan_id = Some(plan.id.clone());
-        // A writer could apply it on a path that is not protected, with nobody having seen it.
-        let is_waited_for = self.patience.waits() && status.protected;
-        if is_unseen && plan.status == PlanStatus::Pending && !is_waited_for {
-            let id = &plan.id;
-            let then =
-                if plan.full { "this again".into() } else { format!("`statekeep apply {id}`") };
-            return Err(NotYet(format!(
-                "it has a new plan; run `statekeep approve {id}`, and then {then}"
-            ))
-            .into());
+        if let Some(unseen) = unseen.filter(|_| plan.status == PlanStatus::Pending) {
+            return Err(unseen.into());
         }
         let run = one::apply(target, Some(plan), self.arguments, self.patience).await?;
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
 use statekeep_api::{
     Client, ClientError, FinishRun, FinishedRun, IdQuery, Plan, PlanStatus, Product, Redeem,
@@ -15,10 +15,11 @@ use statekeep_seal::files::{IfExists, write_private};
 use statekeep_seal::sha256_hex;
 
 use super::patience::{POLL, Patience};
+use super::preflight::unfit;
 use super::{automatic, find, preflight};
 use crate::checkout::Checkout;
 use crate::checkout::attachments::Restored;
-use crate::checkout::tree;
+use crate::checkout::{scripts, tree};
 use crate::commands::plans::steps::{Arguments, Steps};
 use crate::commands::run::{Leftovers, Session, say};
 use crate::commands::state::status;
@@ -129,9 +130,9 @@ impl Application<'_> {
             })
         };
         let places = tree::places(target);
-        require_tree(&places)?;
+        require_tree(&places).map_err(unfit)?;
         preflight::require_lock_file(&saved)?;
-        checkout.require_data(target, &notes.attachments)?;
+        checkout.require_data(target, &notes.attachments).map_err(unfit)?;
         let unit = self.steps.unit(session).await?;
         match &unit {
             Some(unit) => preflight::require_upstreams(
@@ -145,23 +146,21 @@ impl Application<'_> {
         preflight::require_client(&self.plan, terraform).and(initialised)?;
 
         let code = self.steps.code(session, unit.as_ref()).await?;
-        code.require_same(&saved, self.plan.client == Product::OpenTofu)?;
+        code.require_same(&saved, self.plan.client == Product::OpenTofu).map_err(unfit)?;
         // Terragrunt and the client may have shown more places than the code alone did.
         let own = checkout.own_places(target, &code);
         let more = &own | &unit.map(|unit| unit.places(&checkout)).unwrap_or_default();
         if !more.is_subset(&places) {
-            require_tree(&more)?;
+            require_tree(&more).map_err(unfit)?;
         }
         let here = checkout.scripts(&code, &own)?;
-        let is_attached = |name: &str| notes.attachments.iter().any(|it| it.name == name);
-        let mut names = here.keys().chain(notes.scripts.keys()).filter(|name| !is_attached(name));
-        if let Some(name) = names.find(|name| here.get(*name) != notes.scripts.get(*name)) {
-            bail!(
+        if let Some(name) = scripts::first_difference(&here, &notes) {
+            return Err(unfit(format!(
                 "plan {} was made with another {name} than is here now. Its approval is unused; pin each module's source, and plan again",
                 self.plan.id
-            );
+            )));
         }
-        automatic::require_confirmed(&self.plan.id, (&saved, &notes), &self.steps, session).await?;
+        automatic::require_confirmed(&self.plan.id, &saved, &self.steps, session).await?;
         checkout.restore(&notes.attachments)
     }
 

@@ -13,6 +13,22 @@ use statekeep_formats::{lockfile, plan};
 use crate::connect::{read_text, variable};
 use crate::terraform::Terraform;
 
+/// The plan is not of this checkout after all, though a new one could be.
+#[derive(Debug)]
+pub struct Unfit(String);
+
+impl std::fmt::Display for Unfit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unfit {}
+
+pub fn unfit(cause: impl std::fmt::Display) -> anyhow::Error {
+    Unfit(format!("{cause:#}")).into()
+}
+
 pub fn require_client(plan: &Plan, terraform: &Terraform) -> anyhow::Result<()> {
     let wanted = summary::client(plan.client, &plan.client_version);
     let found = terraform.release().map(|it| summary::client(it.product, &it.version))?;

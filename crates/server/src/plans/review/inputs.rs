@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use statekeep_api::Change;
+use statekeep_api::{AttributeChange, Change, Masked};
 use statekeep_formats::address::{Resource, module_calls};
 use statekeep_formats::diff::RawChange;
 use statekeep_formats::entry::{Entry, Kind};
@@ -94,7 +94,7 @@ pub fn of(
     // A `removed` block's owner is its module alone.
     let runs = |owner: &str| owners.contains(owner) || owner.is_empty() || owner.ends_with('.');
     let candidates: Vec<&Entry> = entries.iter().filter(|it| it.kind != Kind::Managed).collect();
-    let mut inputs = Inputs::default();
+    let (mut inputs, mut changed) = (Inputs::default(), Vec::new());
     for (source, used_in) in sources.plan.inputs(runs, |setting| hint(setting) >= Hint::Secret) {
         for (entry, part) in candidates.iter().filter_map(|it| Some((*it, part_of(&source, it)?))) {
             let mut raw = RawChange::of(&entry.address, None, Some(entry)).map_err(unreadable)?;
@@ -104,22 +104,25 @@ pub fn of(
             if let Some(standing) = inputs.note(sources, &name, &raw, true) {
                 let message = format!("reaches {used_in}, and {standing}");
                 inputs.risks.push(risk("input", &name, message));
-                inputs.shown.push(shown(masker.change(raw)));
+                changed.push(raw);
             }
         }
     }
-    // With no change, nothing is worked out from them.
-    if steps.is_empty() {
-        return Ok(inputs);
-    }
-    for entry in candidates.iter().filter(|it| part_of(&Source::Variable(None), it).is_some()) {
-        let raw = RawChange::of(&entry.address, None, Some(entry)).map_err(unreadable)?;
-        let is_new = inputs.note(sources, &entry.address, &raw, entry.marks.is_empty()).is_some();
-        if is_new && !raw.attributes.is_empty() {
-            inputs.shown.push(shown(masker.change(raw)));
+    // With no change, nothing is worked out from the others.
+    if !steps.is_empty() {
+        for entry in candidates.iter().filter(|it| part_of(&Source::Variable(None), it).is_some()) {
+            let raw = RawChange::of(&entry.address, None, Some(entry)).map_err(unreadable)?;
+            if inputs.note(sources, &entry.address, &raw, entry.marks.is_empty()).is_some() {
+                changed.push(raw);
+            }
         }
+        changed.extend(sources.plan.data_differences(stored, refreshed).map_err(unreadable)?);
     }
-    let data = sources.plan.data_differences(stored, refreshed).map_err(unreadable)?;
-    inputs.shown.extend(data.into_iter().map(|raw| shown(masker.change(raw))));
+    let is_empty = Vec::from_iter(changed.iter().map(|it| it.attributes.is_empty()));
+    inputs.shown = masker.inputs(changed).into_iter().map(shown).collect();
+    for (input, _) in inputs.shown.iter_mut().zip(is_empty).filter(|(_, is_empty)| *is_empty) {
+        let (path, after) = (Masked::fixed("value"), Some(Masked::fixed("(empty or null)")));
+        input.attributes.push(AttributeChange { path, before: None, after });
+    }
     Ok(inputs)
 }
