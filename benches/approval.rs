@@ -46,7 +46,8 @@ fn check(resources: usize) -> [f64; 4] {
     let id = team.approved(&root, "");
     std::fs::write(root.file("saved"), team.download(&id)).unwrap();
 
-    let (stored, mut applies) = (team.admin.read(Root::PATH).body, Vec::new());
+    let stored = team.admin.read(Root::PATH).body;
+    let mut applies = Vec::new();
     (root.via, root.caller) = (Via::Unwrapped, team.admin.clone());
     for round in 0..3 {
         team.admin.write(&format!("plain/{round}"), &stored).is(200);
@@ -58,7 +59,8 @@ fn check(resources: usize) -> [f64; 4] {
         std::thread::sleep(PAUSE);
     }
 
-    let (written, run) = (team.admin.read(&root.path).body, team.credential(&id));
+    let written = team.admin.read(&root.path).body;
+    let run = team.credential(&id);
     let writers = [(&team.admin, root.path.as_str()), (&run, Root::PATH)];
     writers.iter().for_each(|(writer, path)| _ = writer.lock(path, "id", APPLY).is(200));
     let mut times = [Vec::new(), Vec::new()];
@@ -126,8 +128,8 @@ fn main() -> Result<()> {
     writeln!(out, "|---|---|---|---|---|---|---|")?;
     for resources in [1000, 2000, 4000] {
         let [megabytes, apply, plain, checked] = check(resources);
-        let (each, share) =
-            ((checked - plain) * 1000.0 / resources as f64, (checked - plain) / apply * 100.0);
+        let each = (checked - plain) * 1000.0 / resources as f64;
+        let share = (checked - plain) / apply * 100.0;
         writeln!(
             out,
             "| {resources} | {megabytes:.1} MB | {apply:.0} ms | {plain:.0} ms | {checked:.0} ms | {each:.0} µs | {share:.1}% |"

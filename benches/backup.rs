@@ -23,7 +23,8 @@ fn measure_server(server: &mut Server, line: &str) -> (f64, f64) {
 }
 
 fn main() -> anyhow::Result<()> {
-    let (mut out, state) = (stdout(), common::make_state(0.1)?);
+    let mut out = stdout();
+    let state = common::make_state(0.1)?;
     writeln!(
         out,
         "| Versions | Work | Time | Per version | Against SQLite's copy | Peak memory |\n|---|---|---|---|---|---|"

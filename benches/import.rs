@@ -46,8 +46,8 @@ impl Copier {
                     for (key, version) in share.iter().flat_map(|(key, versions)| {
                         versions.iter().map(move |version| (key, version))
                     }) {
-                        let (content, copy) =
-                            (self.get(key, version), format!("copy{round}/{key}"));
+                        let content = self.get(key, version);
+                        let copy = format!("copy{round}/{key}");
                         assert!(self.get(&copy, &self.put(&copy, content.clone())) == content);
                     }
                 });

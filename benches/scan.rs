@@ -37,7 +37,8 @@ fn measure(program: &Path, arguments: &str, folder: &Path) -> Result<Run> {
         let output = String::from_utf8(command.env("TRIVY_CACHE_DIR", folder).output()?.stdout)?;
         let (report, figures) = output.trim_end().rsplit_once('\n').context("no figures")?;
         let (seconds, kibibytes) = figures.trim().split_once(' ').context("no figures")?;
-        let (seconds, megabytes) = (seconds.parse()?, kibibytes.parse::<f64>()? * 1024.0 / 1e6);
+        let seconds = seconds.parse()?;
+        let megabytes = kibibytes.parse::<f64>()? * 1024.0 / 1e6;
         runs.push(Run { seconds, megabytes, report: serde_json::from_str(report)? });
     }
     runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
@@ -52,7 +53,8 @@ fn main() -> Result<()> {
     let trivy = Path::new(&std::env::var("STATEKEEP_TOOLS").context("run scripts/bench")?)
         .join("trivy/bin/trivy");
     let offline = "--skip-db-update --skip-check-update --skip-version-check --disable-telemetry --offline-scan";
-    let (folder, mut out) = (tempfile::tempdir()?, std::io::stdout());
+    let folder = tempfile::tempdir()?;
+    let mut out = std::io::stdout();
     writeln!(
         out,
         "| State | Scanner | Time | Per MB | Peak memory | Per MB | Passwords found | Other findings |"
@@ -64,7 +66,8 @@ fn main() -> Result<()> {
         let passwords = state.matches("\"type\": \"random_password\"").count();
         std::fs::write(folder.path().join("big.tfstate"), state)?;
         let mut row = |name, run: &Run, found: usize, others: usize| {
-            let (time, memory) = (run.seconds * 1000.0, run.megabytes);
+            let time = run.seconds * 1000.0;
+            let memory = run.megabytes;
             let cost = format!(
                 "{time:.0} ms | {:.1} ms | {memory:.0} MB | {:.1} MB",
                 time / size,

@@ -41,6 +41,7 @@ TOOLS: dict[str, list[str]] = {
     "vault": ["vault ==2.0.1"],
     "traefik": ["traefik ==3.7.1"],
     "prometheus": ["prometheus ==2.34.0"],
+    "nextest": ["cargo-nextest ==0.9.132"],
     "linters": ["ruff", "mypy", "shellcheck", "cargo-deny ==0.19.0"],
 }
 

@@ -47,3 +47,10 @@ need() {
   need_python installer
   "$STATEKEEP_TOOLS/installer/bin/python" scripts/install_tools.py "$STATEKEEP_TOOLS" "$@"
 }
+
+# Runs a PostgreSQL program in the test run's folder. It refuses to run as root.
+postgres() {
+  local as_owner=()
+  [ "$(id -u)" != 0 ] || as_owner=(runuser -u nobody --)
+  (cd "$STATEKEEP_TEST_RUN" && "${as_owner[@]}" "$STATEKEEP_TOOLS/postgresql/bin/$1" "${@:2}")
+}

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
     access, alerts, audit, backup, break_glass, check, demo, doctor, key, lock, login, manuals,
@@ -27,6 +27,21 @@ Environment:
   STATEKEEP_CA_FILE   A PEM file with the CA that signed the server's certificate
 
 Exit codes: 0 fine, 1 error or refusal, 2 findings or a failed verification.";
+
+/// How `--help` groups the commands.
+const GROUPS: [(&str, &[&str]); 8] = [
+    ("Get started", &["demo", "serve", "run", "login", "logout", "whoami"]),
+    ("Change a protected path", &["plan", "review", "approve", "reject", "apply", "runs", "drift"]),
+    ("Inspect and repair states", &["state", "lock", "quarantine", "recover", "break-glass"]),
+    ("Move states in and out", &["import", "export"]),
+    (
+        "Find secrets and check code",
+        &["secrets", "scan", "check", "validate", "providers", "doctor"],
+    ),
+    ("Control and audit access", &["token", "access", "audit", "alerts"]),
+    ("Operate a server", &["backup", "retention", "key", "verify"]),
+    ("Set up the shell", &["completions", "man"]),
+];
 
 /// A state backend for Terraform and OpenTofu that lets only approved plans change production
 #[derive(Parser)]
@@ -113,7 +128,7 @@ impl Command {
 }
 
 /// The command line, with `-backend-config` allowed in Terraform's own spelling.
-pub fn arguments() -> Vec<OsString> {
+fn arguments() -> Vec<OsString> {
     let words: Vec<OsString> = std::env::args_os().collect();
     let takes_it = words.get(1).is_some_and(|command| {
         ["check", "validate", "doctor", "import", "export"].iter().any(|it| command == it)
@@ -125,7 +140,32 @@ pub fn arguments() -> Vec<OsString> {
     words.into_iter().map(respell).collect()
 }
 
+/// clap lists subcommands under one heading, so the template has the list.
+fn with_grouped_help(cli: clap::Command) -> clap::Command {
+    let group = |(heading, names): (&'static str, &[&str])| {
+        let commands = names.iter().filter_map(|name| cli.find_subcommand(name));
+        let width = cli.get_subcommands().map(|it| it.get_name().len()).max().unwrap_or(0);
+        let line = |it: &clap::Command| {
+            format!("  {:width$}  {}\n", it.get_name(), it.get_about().cloned().unwrap_or_default())
+        };
+        let style = cli.get_styles().get_header();
+        format!("{style}{heading}:{style:#}\n{}\n", commands.map(line).collect::<String>())
+    };
+    let style = cli.get_styles().get_header();
+    let template = format!(
+        "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n\n{}{style}Options:{style:#}\n{{options}}{{after-help}}",
+        GROUPS.map(group).concat()
+    );
+    cli.help_template(template)
+}
+
 impl Cli {
+    pub fn from_arguments() -> Result<Self, clap::Error> {
+        Self::from_arg_matches(
+            &with_grouped_help(Self::command()).try_get_matches_from(arguments())?,
+        )
+    }
+
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let mut runtime = match self.command {
             Command::Serve(_) | Command::Demo(_) => tokio::runtime::Builder::new_multi_thread(),
@@ -163,8 +203,8 @@ impl Cli {
             Command::Alerts(command) => return command.execute(output).await,
             Command::Retention(command) => command.execute(output).await?,
             Command::Demo(command) => command.execute(output).await?,
-            Command::Completions(command) => command.execute()?,
-            Command::Man(command) => command.execute()?,
+            Command::Completions(command) => command.execute(Self::command())?,
+            Command::Man(command) => command.execute(Self::command())?,
             Command::Serve(command) => command.execute(output).await?,
             Command::State(command) => command.execute(output).await?,
             Command::Lock(command) => command.execute(output).await?,
@@ -183,7 +223,6 @@ impl Cli {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
 
     use super::*;
 
@@ -206,6 +245,16 @@ mod tests {
         for inner in command.get_subcommands() {
             check_examples(inner, &format!("{name} {}", inner.get_name()));
         }
+    }
+
+    #[test]
+    fn help_lists_each_command_in_one_group() {
+        let cli = Cli::command();
+        let mut all = Vec::from_iter(cli.get_subcommands().map(clap::Command::get_name));
+        let mut grouped = GROUPS.map(|(_, names)| names).concat();
+        all.sort_unstable();
+        grouped.sort_unstable();
+        assert_eq!(grouped, all);
     }
 
     #[test]

@@ -39,12 +39,6 @@ impl Which {
         }
     }
 
-    /// The same choice, as arguments for `run`.
-    pub fn arguments(&self) -> Vec<String> {
-        let path = self.path.iter().map(ToString::to_string);
-        path.chain(self.env.iter().map(|name| format!("--env={name}"))).collect()
-    }
-
     /// The state that `folder` may be run against.
     pub fn for_root(self, folder: &Path) -> anyhow::Result<Target> {
         if let Some(project) = Project::find(folder)? {

@@ -1,19 +1,17 @@
 //! The `statekeep` command.
 
-mod checkout;
 mod cli;
 mod commands;
 mod connect;
+mod host;
 mod locate;
-mod near;
 mod output;
 mod preview;
-mod terraform;
+mod render;
 
 use std::io;
 use std::process::ExitCode;
 
-use clap::Parser;
 use statekeep_api::ClientError;
 
 /// Unlike the C library's allocator, it gives a large state's memory back soon after the request.
@@ -25,7 +23,7 @@ const ERROR: u8 = 1;
 const FINDINGS: u8 = 2;
 
 fn main() -> ExitCode {
-    let cli = match cli::Cli::try_parse_from(cli::arguments()) {
+    let cli = match cli::Cli::from_arguments() {
         Ok(cli) => cli,
         Err(usage) => {
             let failed = usage.print().is_err() || usage.use_stderr();

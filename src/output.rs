@@ -19,7 +19,6 @@ pub enum Format {
     /// For `providers list` only
     Cyclonedx,
     /// For reviews only
-    #[value(alias = "md")]
     Markdown,
 }
 

@@ -63,7 +63,9 @@ pub fn peak_megabytes(process: &Running) -> Option<f64> {
 
 /// Its seconds, and its peak memory.
 pub fn measure(command: &mut Command) -> (f64, f64) {
-    let (started, mut process, mut peak) = (Instant::now(), Running::start(command), 0.0);
+    let started = Instant::now();
+    let mut process = Running::start(command);
+    let mut peak = 0.0;
     while !process.has_ended() {
         peak = peak_megabytes(&process).unwrap_or(peak);
         std::thread::sleep(Duration::from_millis(5));

@@ -16,7 +16,8 @@ use crate::states::{Form, States};
 const SETTLE: Duration = Duration::from_secs(15);
 
 fn start() -> (Server, Arc<S3>, [Peer; 2]) {
-    let (server, s3) = (Server::start(Db::Sqlite), Arc::new(S3::start()));
+    let server = Server::start(Db::Sqlite);
+    let s3 = Arc::new(S3::start());
     let peers = [Peer::Statekeep { caller: server.admin(), gzip: true }, Peer::Minio(s3.clone())];
     (server, s3, peers)
 }
@@ -36,7 +37,8 @@ pub fn disk() -> Result<()> {
         "\n| 100 versions of 10 MB | statekeep | MinIO | Times smaller |\n|---|---|---|---|"
     )?;
     for form in [Form::Indented, Form::Compact, Form::Encrypted] {
-        let ((server, s3, peers), states) = (start(), States::new(10.0, form, 3));
+        let (server, s3, peers) = start();
+        let states = States::new(10.0, form, 3);
         let uploads = Arc::new(states.uploads(1..101));
         peers.iter().for_each(|peer| _ = peer.run("disk", 1, &uploads));
         server.admin().cli("secrets list").ok();
@@ -47,7 +49,8 @@ pub fn disk() -> Result<()> {
 }
 
 pub fn memory() -> Result<()> {
-    let ((server, s3, peers), mut out) = (start(), stdout());
+    let (server, s3, peers) = start();
+    let mut out = stdout();
     let mut row = |moment: &str, field| {
         let [ours, theirs] =
             [server.process(), &s3.process].map(|process| megabytes(process, field).unwrap());

@@ -31,7 +31,8 @@ fn rates<const N: usize>(
     cycles: i64,
     rounds: i64,
 ) -> [[f64; 2]; N] {
-    let (each, folder) = (cycles / writers as i64, statekeep_seal::random_hex::<4>().unwrap());
+    let each = cycles / writers as i64;
+    let folder = statekeep_seal::random_hex::<4>().unwrap();
     let mut rates = [const { [Vec::new(), Vec::new()] }; N];
     for round in 0..=rounds {
         let first = round * each + 1;
@@ -53,9 +54,11 @@ fn rates<const N: usize>(
 }
 
 pub fn on_sqlite() -> Result<()> {
-    let (server, minio, mut out) =
-        (Server::start(Db::Sqlite), Peer::Minio(Arc::new(S3::start())), stdout());
-    let (ours, plain) = (writer(&server, true), writer(&server, false));
+    let server = Server::start(Db::Sqlite);
+    let minio = Peer::Minio(Arc::new(S3::start()));
+    let mut out = stdout();
+    let ours = writer(&server, true);
+    let plain = writer(&server, false);
     writeln!(
         out,
         "\n| State | Writers | statekeep | MinIO | Speed ratio | Without gzip | With the scans' time |\n|---|---|---|---|---|---|---|"
@@ -80,8 +83,9 @@ pub fn on_sqlite() -> Result<()> {
 }
 
 pub fn on_postgres() -> Result<()> {
-    let (cluster, minio, mut out) =
-        (Cluster::start(), Peer::Minio(Arc::new(S3::start())), stdout());
+    let cluster = Cluster::start();
+    let minio = Peer::Minio(Arc::new(S3::start()));
+    let mut out = stdout();
     let link = Link::to(cluster.address);
     link.set(Weather::Latency(Duration::from_millis(1)));
     let url = |address: std::net::SocketAddr, name: &str| {
@@ -110,7 +114,8 @@ pub fn on_postgres() -> Result<()> {
             tempfile::tempdir()?,
         );
         server.up();
-        let (ours, pg) = (writer(&server, true), Peer::Pg(url(address, "postgres")));
+        let ours = writer(&server, true);
+        let pg = Peer::Pg(url(address, "postgres"));
         for (megabytes, cycles) in SIZES {
             let states = States::new(megabytes, Form::Indented, 3);
             for writers in [1, 16] {
@@ -151,7 +156,8 @@ pub fn with_a_jwt() -> Result<()> {
 }
 
 pub fn of_a_real_plan() -> Result<()> {
-    let (server, mut out) = (Server::start(Db::Sqlite), stdout());
+    let server = Server::start(Db::Sqlite);
+    let mut out = stdout();
     writeln!(
         out,
         "\n| Resources | State | A server that does nothing | statekeep | Added |\n|---|---|---|---|---|"

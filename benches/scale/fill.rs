@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use statekeep_api::{Event, Time, chain};
-use statekeep_server::store::{Single, Transaction, insert, sql};
+use statekeep_db::{Single, Transaction, insert, sql};
 
 use crate::common::support::*;
 
@@ -41,10 +41,8 @@ async fn append_events(
         return Ok(());
     }
     for seq in first + 1..=last {
-        let (action, actor) = (
-            ["lock.acquire", "state.read", "lock.release"][seq as usize % 3],
-            format!("job{}", seq / 3 % 20),
-        );
+        let action = ["lock.acquire", "state.read", "lock.release"][seq as usize % 3];
+        let actor = format!("job{}", seq / 3 % 20);
         let path = path(seq as usize / 3 % states, states);
         let event: Value = json!({"seq": seq, "time": Time::now(), "action": action, "outcome": "ok", "actor": actor,
             "principal": format!("token:{actor}"), "source": "10.0.0.1", "path": path, "details": {}, "prev": prev});

@@ -55,12 +55,14 @@ fn pages(servers: &[Server; 2]) -> anyhow::Result<()> {
 }
 
 fn cycles(servers: [&Server; 2]) -> anyhow::Result<()> {
-    let (state, admins) = (common::make_state(0.1)?, servers.map(Server::admin));
+    let state = common::make_state(0.1)?;
+    let admins = servers.map(Server::admin);
     let versions = Vec::from_iter(
         (0..=500).map(|serial| String::from_utf8(with_serial(&state, serial).unwrap()).unwrap()),
     );
     let [empty, large] = in_turns(500, |side, round| {
-        let (admin, id) = (&admins[side], round.to_string());
+        let admin = &admins[side];
+        let id = round.to_string();
         admin.lock("team5/new", &id, APPLY).is(200);
         admin.read("team5/new");
         admin.write(&format!("team5/new?ID={id}"), &versions[round as usize]).is(200);

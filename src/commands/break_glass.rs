@@ -3,7 +3,6 @@ use std::time::Duration;
 use clap::Args;
 use statekeep_api::{EndBreakGlass, EndedBreakGlass, StartBreakGlass, StartedBreakGlass};
 
-use super::state::status;
 use super::token::grants;
 use crate::connect;
 use crate::locate::Which;
@@ -32,7 +31,8 @@ pub struct BreakGlass {
 
 impl BreakGlass {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let (path, client) = (self.which.path()?, connect::client().await?);
+        let path = self.which.path()?;
+        let client = connect::client().await?;
         let Some(reason) = self.reason else {
             let request = EndBreakGlass { path: path.clone() };
             let reply: EndedBreakGlass = client.post("break-glass/end", &request).await?;
@@ -52,7 +52,7 @@ impl BreakGlass {
                 "warning: {upstream} is not included, since no recent run of {path} read it"
             ));
         }
-        if status(&client, &path).await?.version.is_none() {
+        if client.status(&path).await?.version.is_none() {
             note(format!("warning: {path} has no state; check its spelling"));
         }
         let access = &started.access;

@@ -32,7 +32,7 @@ pub struct Scope {
     #[arg(default_value = ".", value_name = "DIR")]
     pub folder: PathBuf,
     /// Fail from this severity up: low, medium or high
-    #[arg(long, alias = "fail-on", default_value = "medium")]
+    #[arg(long, default_value = "medium")]
     pub severity: Severity,
     /// The Git branch or commit to compare lock files with [default: HEAD]
     #[arg(long)]
@@ -49,6 +49,7 @@ impl Scope {
         let options =
             Options { base: self.base.clone(), backend_configs: self.backend_config.clone() };
         let repository = Repository::read(&self.folder, &options, self.schemas.catalog()?)?;
+        statekeep_check::rules::require_known(&repository)?;
         anyhow::ensure!(
             repository.files > 0,
             "{} has no configuration or pipeline; name a folder that has",

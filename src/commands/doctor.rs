@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use statekeep_backends::doctor::Diagnosis;
 use statekeep_backends::posture::{Change, Check, Posture, Status};
-use statekeep_backends::{Backend, Fault, Layer, Network, Settings};
+use statekeep_backends::{Backend, Fault, Layer, NetworkOptions, Settings};
 use statekeep_check::backend::{self, Declared};
 use statekeep_check::project::Project;
 
@@ -144,7 +144,7 @@ impl Doctor {
     }
 
     pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
-        let network = Network {
+        let network = NetworkOptions {
             timeout: self.timeout,
             resolver: self.resolver,
             allow_public: self.allow_public,
@@ -167,7 +167,7 @@ impl Doctor {
         Ok(ExitCode::from(if diagnosis.failed_layer.is_some() { FINDINGS } else { 0 }))
     }
 
-    async fn assess(&self, network: &Network, output: &Output) -> anyhow::Result<ExitCode> {
+    async fn assess(&self, network: &NetworkOptions, output: &Output) -> anyhow::Result<ExitCode> {
         let read = |file: &PathBuf| {
             let parsed = serde_json::from_str::<Posture>(&read_text(file)?).ok();
             parsed.with_context(|| {

@@ -95,7 +95,7 @@ fn activity(rotation: &Rotation) -> String {
     };
     format!(
         "{doing}{}",
-        rotation.hindrance.as_ref().map_or("…".into(), |cause| format!(": {cause}"))
+        rotation.blocked_by.as_ref().map_or("…".into(), |cause| format!(": {cause}"))
     )
 }
 
@@ -152,7 +152,8 @@ fn describe(status: &KeyStatus) -> String {
 }
 
 fn outcome(status: &KeyStatus, rotation: &Rotation) -> Vec<String> {
-    let (old, read_back) = (&rotation.old_key, &rotation.read_back);
+    let old = &rotation.old_key;
+    let read_back = &rotation.read_back;
     let mut lines = read_back.damage.clone();
     match rotation.phase {
         RotationPhase::Stalled => lines.push(format!(

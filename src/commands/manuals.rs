@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use crate::cli::Cli;
 use crate::output;
 
 /// Print the completions for a shell
@@ -27,17 +26,17 @@ pub struct Man {
 }
 
 impl Completions {
-    pub fn execute(self) -> anyhow::Result<()> {
+    pub fn execute(self, cli: Command) -> anyhow::Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "statekeep", &mut script);
+        clap_complete::generate(self.shell, &mut { cli }, "statekeep", &mut script);
         Ok(output::raw(&script)?)
     }
 }
 
 impl Man {
-    pub fn execute(self) -> anyhow::Result<()> {
+    pub fn execute(self, cli: Command) -> anyhow::Result<()> {
         let written = std::fs::create_dir_all(&self.folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.folder));
+            .and_then(|()| clap_mangen::generate_to(cli, &self.folder));
         written.with_context(|| {
             format!("cannot write to {}; name another folder", self.folder.display())
         })

@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 use clap::Subcommand;
 use serde::Serialize;
 use serde_json::{Value, json};
-use statekeep_check::register::{self, Standing};
-use statekeep_check::source::provider::short_source;
+use statekeep_check::provider_source::short_source;
+use statekeep_check::register::{self, AuditStatus};
 use statekeep_check::source::{Options, Repository};
 use statekeep_formats::lockfile::Locked;
 use statekeep_scan::Catalog;
@@ -32,7 +32,7 @@ pub enum Providers {
         folder: PathBuf,
     },
     /// Print the audited providers, for the server's `protect` block
-    #[command(alias = "export", after_help = "Example:\n  statekeep providers allow-list")]
+    #[command(after_help = "Example:\n  statekeep providers allow-list")]
     AllowList {
         #[arg(default_value = ".", value_name = "DIR")]
         folder: PathBuf,
@@ -48,7 +48,7 @@ struct Used {
     roots: Vec<PathBuf>,
     /// The worst among its roots.
     #[serde(flatten)]
-    standing: Standing,
+    standing: AuditStatus,
 }
 
 fn read(folder: &Path) -> anyhow::Result<Repository> {
@@ -67,14 +67,15 @@ fn inventory(repository: &Repository) -> Vec<Used> {
     let mut all = BTreeMap::new();
     for root in &repository.roots {
         for (source, (_, locked)) in root.all_providers() {
-            let (version, hashes, roots) =
-                (locked.map(|it| it.version.clone()), BTreeSet::new(), Vec::new());
+            let version = locked.map(|it| it.version.clone());
+            let hashes = BTreeSet::new();
+            let roots = Vec::new();
             let new = Used {
                 source: source.clone(),
                 version: version.clone(),
                 hashes,
                 roots,
-                standing: Standing::FirstParty,
+                standing: AuditStatus::FirstParty,
             };
             let used = all.entry((source, version)).or_insert(new);
             used.hashes.extend(locked.into_iter().flat_map(|it| it.hashes.clone()));
@@ -87,9 +88,9 @@ fn inventory(repository: &Repository) -> Vec<Used> {
 
 fn standing(used: &Used) -> String {
     match &used.standing {
-        Standing::FirstParty => "first-party".into(),
-        Standing::Audited => "audited".into(),
-        Standing::Unaudited(cause) => format!("unaudited: {cause}"),
+        AuditStatus::FirstParty => "first-party".into(),
+        AuditStatus::Audited => "audited".into(),
+        AuditStatus::Unaudited(cause) => format!("unaudited: {cause}"),
     }
 }
 
@@ -116,7 +117,8 @@ fn cyclonedx(all: &[Used]) -> Value {
 }
 
 fn start_audit(repository: &Repository, source: &str, output: &Output) -> anyhow::Result<()> {
-    let (source, register) = (short_source(source), &repository.register);
+    let source = short_source(source);
+    let register = &repository.register;
     let used = inventory(repository).into_iter().filter(|used| used.source == source);
     let locked: Vec<Locked> = used
         .filter_map(|used| Some(Locked { version: used.version?, hashes: used.hashes }))
@@ -126,8 +128,8 @@ fn start_audit(repository: &Repository, source: &str, output: &Output) -> anyhow
         "no lock file here has {source}; run `init`, and see `statekeep providers list`"
     );
     let new: Vec<&Locked> = locked.iter().filter(|it| !register.has_entry(&source, it)).collect();
-    let (file, separator) =
-        (register.file.display(), if register.file.exists() { "\n" } else { "" });
+    let file = register.file.display();
+    let separator = if register.file.exists() { "\n" } else { "" };
     let entries: Vec<String> =
         new.iter().map(|it| register::blank_entry(&source, &it.version, &it.hashes)).collect();
     if !entries.is_empty() {

@@ -4,10 +4,10 @@ use anyhow::Context;
 use clap::Args;
 use statekeep_api::{PathQuery, Preview, RecoverQuery, StatePath, Version};
 use statekeep_formats::state::{Header, with_lineage, with_serial};
+use statekeep_runner::near;
 
-use super::state::status;
 use crate::output::{Output, note};
-use crate::{connect, near, preview};
+use crate::{connect, preview};
 
 /// Store the errored.tfstate that a client left when it could not save
 #[derive(Args)]
@@ -25,11 +25,12 @@ pub struct Recover {
 impl Recover {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let Self { path, file, reason } = self;
-        let (name, content) = (file.display().to_string(), connect::read_text(&file)?);
+        let name = file.display().to_string();
+        let content = connect::read_text(&file)?;
         let header = Header::read(content.as_bytes())
             .with_context(|| format!("{name} is not a state that a client left"))?;
         let client = connect::client().await?;
-        let head = status(&client, &path).await?.head;
+        let head = client.status(&path).await?.head;
         let content = bytes::Bytes::from(begun(content.into(), &header, head.as_ref())?);
 
         let query = PathQuery { path: path.clone() };

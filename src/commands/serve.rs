@@ -91,6 +91,11 @@ impl Serve {
         config.weaken_policy = self.weaken_policy;
         config.key_dir = self.key_dir.or(config.key_dir).map(std::path::absolute).transpose()?;
         config.user_folder = config_folder();
+        // A release build has only the default timings.
+        if let Some(timings) = variable("STATEKEEP_TEST_TIMINGS").filter(|_| cfg!(debug_assertions))
+        {
+            config.timings = timings.parse()?;
+        }
         if self.local_tls {
             ensure!(
                 config.tls.is_none(),
@@ -104,8 +109,8 @@ impl Serve {
 
 /// Listens from now on, and completes at Ctrl-C or SIGTERM.
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -153,7 +158,8 @@ fn start_log(format: Option<LogFormat>) -> anyhow::Result<()> {
 }
 
 fn welcome(server: &Server, config: &Config, local_tls: bool) -> String {
-    let (url, data) = (server.url(), &config.data);
+    let url = server.url();
+    let data = &config.data;
     let mut lines = vec![
         format!("statekeep is serving {url} from {}", data.display()),
         format!("Its console is at {url}/ui/"),
@@ -185,7 +191,7 @@ fn welcome(server: &Server, config: &Config, local_tls: bool) -> String {
         lines.push(how_to_trust(&tls.certificate, url));
     }
     lines.push("\nGive a Terraform or OpenTofu root this block:\n".into());
-    lines.push(super::run::BACKEND_BLOCK.into());
+    lines.push(statekeep_runner::session::BACKEND_BLOCK.into());
     lines.push("\nThen, in its folder:\n".into());
     let usual_file = default_data_folder().map(|folder| folder.join(ADMIN_TOKEN_FILE));
     if url != default_url() || token_file != usual_file {

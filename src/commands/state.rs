@@ -7,9 +7,9 @@ use statekeep_api::{
 };
 
 use super::masked;
-use super::whoami::provenance_rows;
 use crate::locate::Which;
 use crate::output::{self, Limit, Output, columns, count, note, or_dash, size};
+use crate::render::text::provenance_rows;
 use crate::{connect, preview};
 
 /// List, read, compare, edit, restore and delete states
@@ -106,13 +106,6 @@ pub enum State {
     },
 }
 
-pub async fn status(
-    client: &Client,
-    path: &StatePath,
-) -> Result<Status, statekeep_api::ClientError> {
-    client.get("states/status", &PathQuery { path: path.clone() }).await
-}
-
 impl State {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let client = &connect::client().await?;
@@ -129,7 +122,7 @@ impl State {
                 )
             }
             Self::Status(which) => {
-                let status = status(client, &which.path()?).await?;
+                let status = client.status(&which.path()?).await?;
                 output.result(&status, || describe(&status))
             }
             Self::Edit(edit) => edit.execute(client, output).await,
@@ -141,7 +134,7 @@ impl State {
                 restore(client, output, request, dry_run).await
             }
             Self::Accept { which, reason } => {
-                let before = status(client, &which.path()?).await?;
+                let before = client.status(&which.path()?).await?;
                 let request = AcceptState { path: before.path, reason, if_version: before.version };
                 let status: Status = client.post("states/accept", &request).await?;
                 let was = if before.frozen { "is no longer" } else { "was not" };
@@ -224,8 +217,9 @@ async fn history(
 }
 
 fn how(version: &Version) -> String {
-    let (number, operation) = (or_dash(version.origin_number), version.operation.as_deref());
-    let deed = match version.origin.as_str() {
+    let number = or_dash(version.origin_number);
+    let operation = version.operation.as_deref();
+    let description = match version.origin.as_str() {
         "write" => match operation {
             // What clients declare for `import`, among others.
             Some("OperationTypeInvalid") => "write".into(),
@@ -236,11 +230,16 @@ fn how(version: &Version) -> String {
         "quarantine" => format!("quarantined write {number}"),
         other => other.into(),
     };
-    let deed =
-        if version.provenance.break_glass.is_some() { deed + " (break-glass)" } else { deed };
-    let deed = version.provenance.run_id.as_ref().map_or(deed, |run| format!("run {run}"));
-    let deed = if version.purged_at.is_some() { deed + " (purged)" } else { deed };
-    version.reason.as_ref().map_or(deed.clone(), |reason| format!("{deed}: {reason}"))
+    let description = if version.provenance.break_glass.is_some() {
+        description + " (break-glass)"
+    } else {
+        description
+    };
+    let description =
+        version.provenance.run_id.as_ref().map_or(description, |run| format!("run {run}"));
+    let description =
+        if version.purged_at.is_some() { description + " (purged)" } else { description };
+    version.reason.as_ref().map_or(description.clone(), |reason| format!("{description}: {reason}"))
 }
 
 fn describe(status: &Status) -> String {
@@ -314,7 +313,8 @@ async fn restore(
     mut request: Restore,
     dry_run: bool,
 ) -> anyhow::Result<()> {
-    let (path, version) = (request.path.clone(), request.version);
+    let path = request.path.clone();
+    let version = request.version;
     let query = VersionQuery { path: path.clone(), version };
     let preview: Preview = client.get("states/restore/preview", &query).await?;
     preview::show(&preview);
@@ -329,7 +329,7 @@ async fn restore(
 
 async fn delete(client: &Client, output: &Output, request: Delete) -> anyhow::Result<()> {
     let path = &request.path;
-    let before = status(client, path).await?;
+    let before = client.status(path).await?;
     match before.head.as_ref().map(|head| head.resources) {
         None | Some(Some(0)) => {}
         Some(Some(resources)) => note(format!(

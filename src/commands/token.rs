@@ -114,7 +114,8 @@ impl Token {
                 let tokens = client.list::<TokenPage>("tokens", &(), limit).await?;
                 let heading = ["NAME", "PRINCIPAL", "STATUS", "CREATED BY", "FROM", "GRANTS"];
                 output.list(("tokens", &tokens), "There are no tokens.", heading, |token| {
-                    let (name, principal) = (token.name.clone(), token.principal.clone());
+                    let name = token.name.clone();
+                    let principal = token.principal.clone();
                     [
                         name,
                         principal,

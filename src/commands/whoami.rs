@@ -1,31 +1,15 @@
 use clap::Args;
-use statekeep_api::{Identity, Provenance};
+use statekeep_api::Identity;
 
 use super::token::grants;
 use crate::connect::Connection;
 use crate::output::{Output, columns};
+use crate::render::text::provenance_rows;
 
 /// Show who the server takes you for, what you may do, and why not more
 #[derive(Args)]
 #[command(after_help = "Example:\n  statekeep whoami\n\nIt exits with 1 if you have no grant.")]
 pub struct Whoami {}
-
-/// What is known of where a caller came from, as rows of a table.
-pub fn provenance_rows(provenance: &Provenance) -> impl Iterator<Item = (&'static str, String)> {
-    let Provenance {
-        repository, git_ref, commit, run_url, person, person_linked, break_glass, ..
-    } = provenance.clone();
-    let link = if person_linked { "" } else { " (in no `person` block)" };
-    let rows = [
-        ("Person", person.map(|person| person + link)),
-        ("Repository", repository),
-        ("Ref", git_ref),
-        ("Commit", commit),
-        ("CI run", run_url),
-        ("Break-glass", break_glass),
-    ];
-    rows.into_iter().filter_map(|(name, value)| Some((name, value?)))
-}
 
 impl Whoami {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
@@ -33,7 +17,9 @@ impl Whoami {
         let identity: Identity = client.get("whoami", &()).await.map_err(|error| {
             let failed = format!("the token from {origin} is refused");
             match error.code() {
-                Some("unauthenticated") => anyhow::Error::new(error).context(failed),
+                Some(statekeep_api::Code::Unauthenticated) => {
+                    anyhow::Error::new(error).context(failed)
+                }
                 _ => error.into(),
             }
         })?;

@@ -11,7 +11,7 @@ use statekeep_api::web;
 use super::{read_text, variable};
 
 const PROJECTED_TOKEN: &str = "/var/run/secrets/statekeep/token";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const ATTEMPTS: u32 = 3;
 
 /// `None` outside CI. A job that is set up wrongly gets an error that says how.
@@ -62,7 +62,7 @@ async fn ask(
     field: &str,
 ) -> anyhow::Result<String> {
     let url = Url::parse(url).ok().filter(web::is_private).context("its address is not https")?;
-    let http = web::client(&url, None, PATIENCE).map_err(anyhow::Error::msg)?;
+    let http = web::client(&url, None, TIMEOUT).map_err(anyhow::Error::msg)?;
     let request = || {
         let request = http.request(method.clone(), url.clone()).query(query).bearer_auth(bearer);
         // Azure refuses a POST that states no length.

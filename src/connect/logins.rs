@@ -34,7 +34,8 @@ pub fn save(url: &str, login: Option<Credential>) -> anyhow::Result<()> {
     logins.extend(login.map(|login| (url.into(), login)));
     let folder = config_folder()
         .context("there is no home folder to keep the login in; set XDG_CONFIG_HOME")?;
-    let (file, content) = (folder.join(FILE_NAME), serde_json::to_vec_pretty(&logins)?);
+    let file = folder.join(FILE_NAME);
+    let content = serde_json::to_vec_pretty(&logins)?;
     (DirBuilder::new().recursive(true).mode(0o700).create(&folder))
         .and_then(|()| write_private(&file, &content, IfExists::Replace))
         .with_context(|| format!("cannot write {}", file.display()))

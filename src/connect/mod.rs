@@ -16,7 +16,7 @@ use crate::output::note;
 
 const LOGIN: &str = "`statekeep login`";
 const LOCAL: &str = "the local server's admin.token";
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 /// How long to wait for a local server that may be starting.
 const LOCAL_START: Duration = Duration::from_secs(3);
 
@@ -57,7 +57,7 @@ pub fn read_text(file: &Path) -> anyhow::Result<String> {
 
 impl Connection {
     pub async fn from_environment() -> anyhow::Result<Self> {
-        Self::with_patience(PATIENCE).await
+        Self::with_timeout(TIMEOUT).await
     }
 
     /// Whether this token may end before a long command does, so that it must be exchanged.
@@ -66,14 +66,14 @@ impl Connection {
     }
 
     pub fn anonymous() -> anyhow::Result<Self> {
-        Self::to_server(PATIENCE)
+        Self::to_server(TIMEOUT)
     }
 
-    fn to_server(patience: Duration) -> anyhow::Result<Self> {
+    fn to_server(timeout: Duration) -> anyhow::Result<Self> {
         let url = variable("STATEKEEP_URL").unwrap_or_else(default_url);
         let ca_pem =
             variable("STATEKEEP_CA_FILE").map(|file| read_text(file.as_ref())).transpose()?;
-        let client = Client::new(&url, ca_pem.as_deref(), patience)
+        let client = Client::new(&url, ca_pem.as_deref(), timeout)
             .context("cannot use STATEKEEP_URL and STATEKEEP_CA_FILE as they are set")?;
         if client.is_exposed() {
             note(
@@ -83,8 +83,8 @@ impl Connection {
         Ok(Self { client, ca_pem, origin: "nowhere" })
     }
 
-    async fn with_patience(patience: Duration) -> anyhow::Result<Self> {
-        let Self { client, ca_pem, .. } = Self::to_server(patience)?;
+    async fn with_timeout(timeout: Duration) -> anyhow::Result<Self> {
+        let Self { client, ca_pem, .. } = Self::to_server(timeout)?;
         let (token, origin) = find_token(client.url()).await?;
         anyhow::ensure!(
             !token.trim().is_empty(),
@@ -153,6 +153,6 @@ pub async fn client() -> anyhow::Result<Client> {
 }
 
 /// For requests that go through a state's whole history before they answer.
-pub async fn patient_client() -> anyhow::Result<Client> {
-    Ok(Connection::with_patience(Duration::from_secs(6 * 3600)).await?.client)
+pub async fn long_timeout_client() -> anyhow::Result<Client> {
+    Ok(Connection::with_timeout(Duration::from_secs(6 * 3600)).await?.client)
 }

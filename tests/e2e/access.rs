@@ -7,6 +7,8 @@ use statekeep_api::Role;
 
 use crate::support::*;
 
+with_tools!(every_role_meets_every_route);
+
 const PUBLIC: [&str; 5] =
     ["/api/v1/login", "/healthz", "/readyz", "/metrics", "/api/v1/openapi.json"];
 const ANY_ROLE: &str =
@@ -17,7 +19,8 @@ const SEES_CHANGES: &str = "plan write approve apply audit operate";
 /// Method, address, body, and the roles that may. Stated apart from the server's own table.
 #[rustfmt::skip]
 fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
-    let (none, retired) = (String::new, r#"{"path":"prod/a","retired":true}"#);
+    let none = String::new;
+    let retired = r#"{"path":"prod/a","retired":true}"#;
     let redeem = r#"{"id":"PLAN","path":"prod/a","sha256":"","client":"opentofu","client_version":""}"#;
     let on_path = |more: &str| format!(r#"{{"path":"prod/a","reason":"r"{more}}}"#);
     vec![
@@ -88,7 +91,7 @@ fn expectations() -> Vec<(&'static str, &'static str, String, &'static str)> {
         ("POST", "/api/v1/heartbeat", r#"{"session":"x"}"#.into(), ANY_ROLE),
         ("GET", "/api/v1/audit/events?path=prod/a", none(), "audit operate"),
         ("GET", "/api/v1/audit/export", none(), "audit operate"),
-        ("GET", "/api/v1/audit/misfiled", none(), "audit operate"),
+        ("GET", "/api/v1/audit/misfiled", none(), "audit operate admin"),
         ("GET", "/api/v1/verify", none(), "admin"),
         ("GET", "/api/v1/keys", none(), "audit operate admin"),
         ("GET", "/api/v1/keys/rotation", none(), "audit operate admin"),
@@ -119,7 +122,6 @@ fn every_route_has_a_denial_test() {
     assert_eq!(tested, statekeep_server::route_list().into_iter().collect());
 }
 
-#[test]
 fn every_role_meets_every_route() {
     let server = Server::start(Db::Sqlite);
     let admin = server.admin();
@@ -187,7 +189,7 @@ fn every_role_meets_every_route() {
 
 #[test]
 fn lists_show_only_granted_paths() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     for path in ["dev/a", "prod/a"] {
         admin.write(path, &state(2)).is(200);
@@ -213,7 +215,7 @@ fn lists_show_only_granted_paths() {
 
 #[test]
 fn a_token_lives_from_creation_to_expiry_or_revocation() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     let created = admin.cli("token create ci --grant write:dev/** --grant plan:prod/*").ok();
     assert_eq!(created.stdout.lines().count(), 1);
@@ -241,9 +243,9 @@ fn a_token_lives_from_creation_to_expiry_or_revocation() {
     // An expired token finishes the run that it has locked, and starts nothing new.
     let brief = server.token("brief", "write:** operate:** --ttl 1h");
     brief.lock("b", "long", APPLY).is(200);
-    server.database.execute(statekeep_server::store::sql(
-        "UPDATE tokens SET expires_at = 1 WHERE name = 'brief'",
-    ));
+    server
+        .database
+        .execute(statekeep_db::sql("UPDATE tokens SET expires_at = 1 WHERE name = 'brief'"));
     brief.cli("whoami").fails("token brief expired");
     brief.read("a").is(401);
     brief.force_unlock("b").is(401);

@@ -1,7 +1,7 @@
 //! The audit log, and `verify`.
 
 use serde_json::{Value, json};
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
@@ -12,8 +12,9 @@ on_both_databases!(
 );
 
 fn events_are_recorded_and_found(db: Db) {
-    let server = Server::start(db);
-    let (admin, ci) = (server.admin(), server.token("ci", "write:dev/**"));
+    let server = Server::in_process(db, "");
+    let admin = server.admin();
+    let ci = server.token("ci", "write:dev/**");
     ci.read("dev/a").is(404);
     ci.lock("dev/a", "id", APPLY).is(200);
     ci.write("dev/a?ID=id", &state(1)).is(200);
@@ -75,10 +76,8 @@ fn an_export_verifies_with_no_server() {
     );
     server.stop();
     server.up();
-    let (export, key) = (
-        server.admin().cli("audit export").ok().stdout,
-        server.admin().cli("audit public-key").ok().stdout,
-    );
+    let export = server.admin().cli("audit export").ok().stdout;
+    let key = server.admin().cli("audit public-key").ok().stdout;
     server.admin().cli("audit verify").ok();
     server.stop();
 

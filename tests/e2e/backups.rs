@@ -4,11 +4,20 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
 on_both_databases!(a_backup_is_of_one_moment, a_restore_never_goes_over_data);
+with_tools!(
+    the_runbook_works_on_sqlite,
+    the_runbook_works_from_sqlite_to_postgres,
+    the_runbook_works_from_postgres_to_sqlite,
+    the_runbook_works_on_postgres,
+    a_restore_names_what_it_undoes_by_the_shipped_log,
+    a_schedule_takes_rehearses_and_removes_backups,
+    backups_and_the_audit_log_go_to_object_storage
+);
 
 const MAIN: &str = r#"resource "random_password" "db" { length = 24 }"#;
 
@@ -90,29 +99,27 @@ fn the_runbook_brings_back_a_lost_server(from: Db, to: Db) {
     root.cli_as(&applier, &format!("apply {open_plan}")).fails("restored from a backup");
 }
 
-#[test]
 fn the_runbook_works_on_sqlite() {
     the_runbook_brings_back_a_lost_server(Db::Sqlite, Db::Sqlite);
 }
 
-#[test]
 fn the_runbook_works_from_sqlite_to_postgres() {
     the_runbook_brings_back_a_lost_server(Db::Sqlite, Db::Postgres);
 }
 
-#[test]
 fn the_runbook_works_from_postgres_to_sqlite() {
     the_runbook_brings_back_a_lost_server(Db::Postgres, Db::Sqlite);
 }
 
-#[test]
 fn the_runbook_works_on_postgres() {
     the_runbook_brings_back_a_lost_server(Db::Postgres, Db::Postgres);
 }
 
 fn a_backup_is_of_one_moment(db: Db) {
-    let server = Server::start(db);
-    let (admin, is_done, secret) = (server.admin(), AtomicBool::new(false), password());
+    let server = Server::in_process(db, "");
+    let admin = server.admin();
+    let is_done = AtomicBool::new(false);
+    let secret = password();
     admin
         .write("secret", &state_with(1, &[("random_password", json!({"result": secret}))]))
         .is(200);
@@ -162,10 +169,11 @@ fn a_restore_never_goes_over_data(db: Db) {
 
 #[test]
 fn a_cut_or_altered_archive_is_refused_before_anything_is_written() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     server.admin().write("a", &noisy_state(1, 600_000)).is(200);
     let new = elsewhere(Db::Sqlite, &server, &take(&server, "b"));
-    let (file, whole) = (new.file("statekeep.backup"), fs::read(server.file("b")).unwrap());
+    let file = new.file("statekeep.backup");
+    let whole = fs::read(server.file("b")).unwrap();
     let flipped = |at: usize| [&whole[..at], &[whole[at] ^ 1], &whole[at + 1..]].concat();
     let with_header = |from: &str, to: &str| {
         let lines: Vec<_> = whole.splitn(4, |byte| *byte == b'\n').collect();
@@ -205,7 +213,7 @@ fn a_cut_or_altered_archive_is_refused_before_anything_is_written() {
 
 #[test]
 fn a_rehearsal_finds_damage_that_the_archive_holds_faithfully() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     admin.write("a", &state_with(1, &[("random_password", json!({"result": password()}))])).is(200);
     admin.cli("secrets list a").ok();
@@ -223,7 +231,7 @@ fn a_rehearsal_finds_damage_that_the_archive_holds_faithfully() {
 
 #[test]
 fn a_backup_from_the_middle_of_a_rotation_needs_both_keys() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     for serial in [1, 2] {
         admin.write("a", &state(serial)).is(200);
@@ -239,13 +247,13 @@ fn a_backup_from_the_middle_of_a_rotation_needs_both_keys() {
     assert_eq!(Caller::new(&new.url, &admin.token).read("a").body, state(2));
 }
 
-#[test]
 fn a_restore_names_what_it_undoes_by_the_shipped_log() {
     let team = Team::of(Server::with_config(
         Db::Sqlite,
         "audit_sink \"copy\" {\nfile = \"audit.jsonl\"\nevery = \"1s\"\n}",
     ));
-    let (server, admin) = (&team.server, &team.admin);
+    let server = &team.server;
+    let admin = &team.admin;
     admin
         .write("dev/a", &state_with(1, &[("random_password", json!({"result": password()}))]))
         .is(200);
@@ -283,7 +291,7 @@ fn a_restore_names_what_it_undoes_by_the_shipped_log() {
 
 #[test]
 fn a_backup_under_way_keeps_its_key_and_holds_up_only_the_end_of_a_purge() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     admin.write("large", &noisy_state(1, 20_000_000)).is(200);
     admin.write("a", &state_with(1, &[("random_password", json!({"result": password()}))])).is(200);
@@ -301,7 +309,7 @@ fn a_backup_under_way_keeps_its_key_and_holds_up_only_the_end_of_a_purge() {
 
 #[test]
 fn retention_leaves_alone_what_a_restore_has_brought_back() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     admin.write("a", &state(1)).is(200);
     admin.cli("state delete a --yes").ok();
@@ -327,7 +335,6 @@ fn backups(admin: &Caller) -> Vec<Value> {
     admin.json("backup list")["backups"].as_array().unwrap().clone()
 }
 
-#[test]
 fn a_schedule_takes_rehearses_and_removes_backups() {
     let mut server = Server::new(Db::Postgres);
     fs::create_dir(server.file("backups")).unwrap();
@@ -361,9 +368,9 @@ fn a_schedule_takes_rehearses_and_removes_backups() {
     assert_eq!(each(&json!(backups(&admin)), "failed_rehearsal"), json!([true, true, false]));
 }
 
-#[test]
 fn backups_and_the_audit_log_go_to_object_storage() {
-    let (moto, mut server) = (Moto::start(), Server::new(Db::Sqlite));
+    let moto = Moto::start();
+    let mut server = Server::new(Db::Sqlite);
     let aws = |line: &str| {
         finish(isolated(tool("aws-cli/bin/aws")).envs(moto.variables()).args(line.split(' '))).ok()
     };

@@ -9,6 +9,8 @@ use serde_json::json;
 
 use crate::support::*;
 
+with_tools!(a_nul_in_any_field_is_not_a_database_fault);
+
 fn gzip(content: &[u8]) -> Vec<u8> {
     let mut compressed = Vec::new();
     flate2::read::GzEncoder::new(content, flate2::Compression::fast())
@@ -40,7 +42,8 @@ fn a_bad_upload_is_refused_with_its_cause_and_changes_nothing() {
     let admin = server.admin();
     admin.write("a", &state(1)).is(200);
     let post = |body: Vec<u8>| admin.request("POST", "/state/a").body(body);
-    let (next, large) = (state(2).into_bytes(), noisy_state(2, 4_000_000).into_bytes());
+    let next = state(2).into_bytes();
+    let large = noisy_state(2, 4_000_000).into_bytes();
     let chunked = reqwest::blocking::Body::new(std::io::Cursor::new(large.clone()));
     let bomb = gzip(&vec![b' '; 20_000_000]);
     for (request, status, cause) in [
@@ -72,7 +75,7 @@ fn a_bad_upload_is_refused_with_its_cause_and_changes_nothing() {
 
 #[test]
 fn checksums_and_gzip_work_both_ways() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     let content = noisy_state(1, 300_000).into_bytes();
     let packed = gzip(&content);
@@ -88,7 +91,7 @@ fn checksums_and_gzip_work_both_ways() {
 
 #[test]
 fn a_wrong_address_never_reads_as_no_state() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     admin.write("a/b", &state(1)).is(200);
     let long = format!("/state/{}", "a".repeat(513));
@@ -122,7 +125,6 @@ fn a_wrong_address_never_reads_as_no_state() {
     admin.send("UNLOCK", "/state/a/b", "{}").is(400);
 }
 
-#[test]
 fn a_nul_in_any_field_is_not_a_database_fault() {
     let server = Server::start(Db::Postgres);
     let admin = server.admin();
@@ -153,7 +155,7 @@ fn a_nul_in_any_field_is_not_a_database_fault() {
 
 #[test]
 fn a_caller_who_may_not_write_is_answered_before_its_body() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let reader = server.token("reader", "read:**");
     let events = || server.admin().json("audit list")["events"].as_array().unwrap().len();
     let before = events();

@@ -4,13 +4,19 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+with_tools!(
+    the_threshold_sets_the_exit_code_and_no_secret_is_quoted,
+    a_provider_goes_from_unaudited_to_the_servers_allow_list,
+    validate_runs_the_real_tools_and_passes_nothing_that_they_did_not_see,
+    validate_quotes_no_password_and_owns_up_to_files_that_a_tool_skips
+);
+
 fn root(main: &str) -> Root {
     let root = Root::bare(Client::OpenTofu, Via::Run, &Caller::new("", ""), main);
     root.write("backend.tf", Root::BACKEND);
     root
 }
 
-#[test]
 fn the_threshold_sets_the_exit_code_and_no_secret_is_quoted() {
     let secret = password();
     let root = root("resource \"terraform_data\" \"a\" {\n  provisioner \"local-exec\" {}\n}\n");
@@ -33,7 +39,6 @@ fn the_threshold_sets_the_exit_code_and_no_secret_is_quoted() {
     root.cli("check --base main").fails("needs a Git checkout");
 }
 
-#[test]
 fn a_provider_goes_from_unaudited_to_the_servers_allow_list() {
     let root = root(
         "terraform {\n required_providers {\n dns = { source = \"Acme/dns\", version = \"~> 2.0\" }\n }\n}\n",
@@ -109,7 +114,6 @@ fn outcome(report: Value) -> String {
         .join(", ")
 }
 
-#[test]
 fn validate_runs_the_real_tools_and_passes_nothing_that_they_did_not_see() {
     let mut root = root(CLEAN);
     root.write("main.tftest.hcl", TEST);
@@ -154,7 +158,6 @@ fn validate_runs_the_real_tools_and_passes_nothing_that_they_did_not_see() {
     assert!(!root.file(".terraform").exists() && !root.file(".terraform.lock.hcl").exists());
 }
 
-#[test]
 fn validate_quotes_no_password_and_owns_up_to_files_that_a_tool_skips() {
     let secret = statekeep_seal::random_hex::<16>().unwrap();
     let mut root = root(&format!(

@@ -16,6 +16,10 @@ with_each_client!(
     an_errored_state_is_recovered,
     a_protected_path_refuses_an_apply_before_it_starts,
 );
+with_tools!(
+    opentofu_encrypted_states_are_kept_as_they_are,
+    a_plan_token_plans_and_is_stopped_before_an_apply
+);
 
 fn things(names: &[&str]) -> String {
     names.iter().map(|name| format!("resource \"terraform_data\" \"{name}\" {{}}\n")).collect()
@@ -31,7 +35,8 @@ fn every_command_through_run(client: Client) {
 
 fn every_command(client: Client, via: Via, db: Db) {
     let server = Server::start(db);
-    let (admin, writer) = (server.admin(), server.token("ci", "write:prod/**"));
+    let admin = server.admin();
+    let writer = server.token("ci", "write:prod/**");
     let mut root = Root::bare(client, via, &writer, &things(&["a"]));
     finish(&mut root.local(Root::APPLY)).ok();
     root.write("backend.tf", Root::BACKEND);
@@ -73,10 +78,14 @@ fn every_command(client: Client, via: Via, db: Db) {
     root.tf("force-unlock -force dead-run").ok();
 
     root.tf("destroy -auto-approve").fails("needs a plan");
-    // The server cannot tell whether an unwrapped plan succeeded.
     root.tf("plan").ok();
-    root.tf("destroy -auto-approve").fails("lock confirm-plan");
-    root.caller.cli(&format!("lock confirm-plan {PATH} --reason 'the plan is as expected'")).ok();
+    // The server cannot tell whether an unwrapped plan succeeded.
+    if let Via::Unwrapped = via {
+        root.tf("destroy -auto-approve").fails("lock confirm-plan");
+        root.caller
+            .cli(&format!("lock confirm-plan {PATH} --reason 'the plan is as expected'"))
+            .ok();
+    }
     root.tf("destroy -auto-approve").ok().says("4 destroyed");
     let status = admin.json(&format!("state status {PATH}"));
     assert_eq!((&status["head"]["resources"], &status["lock"]), (&json!(0), &json!(null)));
@@ -122,7 +131,8 @@ fn a_restore_undoes_a_mistaken_state_rm(client: Client) {
 
 fn forcing_a_state_takes_operate(client: Client) {
     let server = Server::start(Db::Sqlite);
-    let (admin, writer) = (server.admin(), server.token("ci", "write:**"));
+    let admin = server.admin();
+    let writer = server.token("ci", "write:**");
     let empty = |lineage, serial| {
         json!({"version": 4, "terraform_version": "1.5.0", "serial": serial, "lineage": lineage})
             .to_string()
@@ -188,7 +198,6 @@ fn a_protected_path_refuses_an_apply_before_it_starts(client: Client) {
     assert_eq!(server.admin().quarantine_causes(PATH)[0], "protected");
 }
 
-#[test]
 fn opentofu_encrypted_states_are_kept_as_they_are() {
     let mut server = Server::start(Db::Sqlite);
     let admin = server.admin();
@@ -226,7 +235,6 @@ fn opentofu_encrypted_states_are_kept_as_they_are() {
     assert_eq!(each(versions, "encrypted"), json!([true, true, true, true]));
 }
 
-#[test]
 fn a_plan_token_plans_and_is_stopped_before_an_apply() {
     let server = Server::start(Db::Sqlite);
     let root =

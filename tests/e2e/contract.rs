@@ -31,7 +31,8 @@ fn racers(db: Db) -> (Vec<Server>, Vec<Caller>) {
 }
 
 fn race<T: Send>(callers: &[Caller], run: impl Fn(usize, &Caller) -> T + Sync) -> Vec<T> {
-    let (start, run) = (&Barrier::new(callers.len()), &run);
+    let start = &Barrier::new(callers.len());
+    let run = &run;
     std::thread::scope(|scope| {
         let spawn = |(n, caller)| {
             scope.spawn(move || {
@@ -45,7 +46,7 @@ fn race<T: Send>(callers: &[Caller], run: impl Fn(usize, &Caller) -> T + Sync) -
 }
 
 fn a_read_returns_the_bytes_that_were_written(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let admin = server.admin();
     admin.read("a/b").is(404);
     let states = [
@@ -69,9 +70,10 @@ fn a_read_returns_the_bytes_that_were_written(db: Db) {
 }
 
 fn a_lock_belongs_to_its_id_and_principal(db: Db) {
-    let server = Server::start(db);
-    let (admin, ours, theirs) =
-        (server.admin(), server.token("ours", "write:a"), server.token("theirs", "write:a"));
+    let server = Server::in_process(db, "");
+    let admin = server.admin();
+    let ours = server.token("ours", "write:a");
+    let theirs = server.token("theirs", "write:a");
     ours.lock("a", "one", APPLY).is(200);
     ours.lock("a", "one", APPLY).is(200);
     ours.lock("a", "two", APPLY).is(423);
@@ -99,9 +101,10 @@ fn a_lock_belongs_to_its_id_and_principal(db: Db) {
 }
 
 fn a_refused_write_is_kept_once(db: Db) {
-    let server = Server::start(db);
-    let (admin, ours, theirs) =
-        (server.admin(), server.token("ours", "write:a"), server.token("theirs", "write:a"));
+    let server = Server::in_process(db, "");
+    let admin = server.admin();
+    let ours = server.token("ours", "write:a");
+    let theirs = server.token("theirs", "write:a");
     ours.write("a", &state(5)).is(200);
     ours.lock("a", "held", APPLY).is(200);
     let refused = [
@@ -144,7 +147,8 @@ fn one_of_many_racers_gets_the_lock(db: Db) {
     let inside = [AtomicBool::new(false), AtomicBool::new(false)];
     race(&callers, |n, caller| {
         for turn in 0..6 {
-            let (which, id) = ((n / 2 + turn) % 2, format!("{n}-{turn}"));
+            let which = (n / 2 + turn) % 2;
+            let id = format!("{n}-{turn}");
             let path = format!("counter/{which}");
             wait_for("the lock", || match caller.lock(&path, &id, APPLY) {
                 Reply { status: 200, .. } => true,
@@ -178,7 +182,7 @@ fn one_of_many_racers_writes_a_serial(db: Db) {
 }
 
 fn lists_are_paged_in_byte_order(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let admin = server.admin();
     let paths = ["B/x", "a-b/x", "a.b/x", "a/x", "a/y", "a/y/z", "a_b/x", "b/x"];
     for path in paths.iter().rev() {
@@ -189,7 +193,8 @@ fn lists_are_paged_in_byte_order(db: Db) {
     }
     let (narrow, _) = (server.token("Narrow", "audit:*/x"), server.token("other", "read:a"));
     let follow = |caller: &Caller, route: &str, list: &str, key: &str| {
-        let (mut found, mut after) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut after = None;
         loop {
             let request = caller
                 .request("GET", &format!("/api/v1/{route}"))

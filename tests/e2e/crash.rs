@@ -32,20 +32,21 @@ fn nothing_acknowledged_is_lost(db: Db) {
     let mut server = Server::start(db);
     let admin = server.admin();
     admin.lock("parked", "parked", APPLY).is(200);
-    let (done, cut) = (AtomicBool::new(false), AtomicUsize::new(0));
+    let done = AtomicBool::new(false);
+    let cut = AtomicUsize::new(0);
     let acknowledged: [Mutex<Vec<String>>; WRITERS] = Default::default();
     let total = || acknowledged.iter().map(|states| states.lock().unwrap().len()).sum::<usize>();
 
     std::thread::scope(|scope| {
         for (writer, states) in acknowledged.iter().enumerate() {
-            let (admin, done, cut) = (&admin, &done, &cut);
+            let admin = &admin;
+            let done = &done;
+            let cut = &cut;
             scope.spawn(move || {
                 let route = format!("/state/writer/{writer}");
                 for serial in (1..).take_while(|_| !done.load(SeqCst)) {
-                    let (lock, state) = (
-                        lock_info(&format!("id-{serial}"), APPLY),
-                        noisy_state(serial, writer * 20_000),
-                    );
+                    let lock = lock_info(&format!("id-{serial}"), APPLY);
+                    let state = noisy_state(serial, writer * 20_000);
                     insist(admin, "LOCK", &route, &lock, cut);
                     // Had a kill lost the lock, this would go to quarantine.
                     insist(admin, "POST", &format!("{route}?ID=id-{serial}"), &state, cut);
@@ -67,7 +68,8 @@ fn nothing_acknowledged_is_lost(db: Db) {
 
     assert!(cut.load(SeqCst) >= KILLS / 2, "the kills must land in the middle of requests");
     for (writer, states) in acknowledged.into_iter().enumerate() {
-        let (path, states) = (format!("writer/{writer}"), states.into_inner().unwrap());
+        let path = format!("writer/{writer}");
+        let states = states.into_inner().unwrap();
         let numbers: Value = (1..=states.len()).collect();
         assert_eq!(admin.serials(&path), numbers);
         let events = admin.json(&format!("audit list --path {path} --action state.write"));

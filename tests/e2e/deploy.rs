@@ -4,9 +4,13 @@ use serde_json::json;
 
 use crate::support::*;
 
+with_tools!(
+    systemd_takes_the_unit_and_its_command_starts_a_server,
+    the_prometheus_rules_name_real_metrics_and_follow_a_real_server
+);
+
 const RULES: &str = include_str!("../../deploy/prometheus-rules.yml");
 
-#[test]
 fn systemd_takes_the_unit_and_its_command_starts_a_server() {
     let mut server = Server::new(Db::Sqlite);
     let unit = include_str!("../../deploy/statekeep.service")
@@ -14,6 +18,7 @@ fn systemd_takes_the_unit_and_its_command_starts_a_server() {
         .replace("/var/lib/statekeep", "data")
         .replace("/etc/statekeep", server.folder.path().to_str().unwrap());
     std::fs::write(server.file("statekeep.service"), &unit).unwrap();
+    need("systemd-analyze");
     let checked =
         finish(isolated("systemd-analyze").arg("verify").arg(server.file("statekeep.service")))
             .ok();
@@ -27,7 +32,6 @@ fn systemd_takes_the_unit_and_its_command_starts_a_server() {
     assert!(server.file("data-keys/root.key").exists() && !server.data("root.key").exists());
 }
 
-#[test]
 fn the_prometheus_rules_name_real_metrics_and_follow_a_real_server() {
     let mut server = Server::with_config(Db::Sqlite, "key_cache = \"2s\"");
     server.admin().read("a").is(404);
@@ -37,7 +41,8 @@ fn the_prometheus_rules_name_real_metrics_and_follow_a_real_server() {
         .filter(|word| word.starts_with("statekeep_"))
         .for_each(|name| assert_has(&metrics, &format!("\n{name}")));
 
-    let (address, file) = (free_address(), server.file("prometheus.yml"));
+    let address = free_address();
+    let file = server.file("prometheus.yml");
     let settings = json!({
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/prometheus-rules.yml")],

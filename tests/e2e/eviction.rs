@@ -50,10 +50,8 @@ fn addresses<'v>(places: impl Iterator<Item = &'v Value>) -> BTreeSet<&'v str> {
 }
 
 fn the_guide(client: Client) {
-    let (server, moto) = (
-        Server::start(if client == Client::OpenTofu { Db::Postgres } else { Db::Sqlite }),
-        Moto::start(),
-    );
+    let server = Server::start(if client == Client::OpenTofu { Db::Postgres } else { Db::Sqlite });
+    let moto = Moto::start();
     let admin = server.admin();
     let (root, _) = moto.apply("secrets-manager", client, &server.token("ci", "write:prod/**"));
     let before = real_values(&root);

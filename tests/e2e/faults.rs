@@ -1,11 +1,12 @@
 //! A fault in the database, the disk or a key is a 5xx, and never "no state".
 
 use serde_json::json;
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
-#[test]
+with_tools!(a_database_outage_is_a_503_until_it_ends);
+
 fn a_database_outage_is_a_503_until_it_ends() {
     let server = Server::start(Db::Postgres);
     let admin = server.admin();

@@ -11,8 +11,9 @@ on_both_databases!(
 );
 
 fn a_restore_appends_above_every_serial(db: Db) {
-    let server = Server::start(db);
-    let (admin, operator) = (server.admin(), server.token("on-call", "operate:a"));
+    let server = Server::in_process(db, "");
+    let admin = server.admin();
+    let operator = server.token("on-call", "operate:a");
     admin.write("a", &state_of("one", 3, &["kept"])).is(200);
     admin.write("a", &state_of("one", 40, &["kept"])).is(200);
     admin.lock("a", "push", "state-push").is(200);
@@ -45,7 +46,7 @@ fn a_restore_appends_above_every_serial(db: Db) {
 }
 
 fn a_quarantined_write_is_accepted_or_discarded(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let admin = server.admin();
     admin.write("a", &state_of("one", 5, &["a", "b"])).is(200);
     admin.write("a", &state_of("one", 2, &["a", "late"])).is(409);
@@ -67,13 +68,12 @@ fn a_quarantined_write_is_accepted_or_discarded(db: Db) {
         each(&admin.json("quarantine list a --all")["writes"], "status"),
         json!(["accepted", "discarded"])
     );
-    let chunks =
-        server.database.execute(statekeep_server::store::sql("UPDATE chunks SET number = number"));
+    let chunks = server.database.execute(statekeep_db::sql("UPDATE chunks SET number = number"));
     assert_eq!(chunks, 2, "only the two versions have content");
 }
 
 fn a_deleted_state_with_resources_is_not_called_absent(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let admin = server.admin();
     admin.write("a", &state(5)).is(200);
     admin.cli("state delete a").fails("still tracks 1 resource");
@@ -101,7 +101,7 @@ fn a_deleted_state_with_resources_is_not_called_absent(db: Db) {
 
 #[test]
 fn deleting_and_undeleting_never_shows_as_no_state() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     admin.write("a", &state(1)).is(200);
     std::thread::scope(|scope| {
@@ -118,9 +118,9 @@ fn deleting_and_undeleting_never_shows_as_no_state() {
 
 #[test]
 fn recover_reads_a_file_however_it_was_saved() {
-    let server = Server::start(Db::Sqlite);
-    let (writer, file) =
-        (server.token("ci", "write:**"), server.folder.path().join("errored.tfstate"));
+    let server = Server::in_process(Db::Sqlite, "");
+    let writer = server.token("ci", "write:**");
+    let file = server.folder.path().join("errored.tfstate");
     let recover = |path: &str, bytes: &[u8], flags: &str| {
         std::fs::write(&file, bytes).unwrap();
         writer.cli(&format!("recover {path} {} {flags}", file.display()))
@@ -151,7 +151,7 @@ fn recover_reads_a_file_however_it_was_saved() {
 
 #[test]
 fn others_text_cannot_steer_the_terminal() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     let hostile = "x\u{1b}[2J\u{202e}\nforged";
     admin.write("a", &state(1)).is(200);

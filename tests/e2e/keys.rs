@@ -2,31 +2,42 @@
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
 macro_rules! with_each_provider {
-    ($($test:ident),*) => {$(
+    ($test:ident: $file:ident, $azure:ident) => {
         mod $test {
             use crate::support::*;
             #[test]
-            fn file() { super::$test::<KeyFiles>() }
+            fn $file() {
+                super::$test::<KeyFiles>()
+            }
             #[test]
-            fn vault() { super::$test::<Transit>() }
+            fn vault_with_tools() {
+                super::$test::<Transit>()
+            }
             #[test]
-            fn aws_kms() { super::$test::<Kms>() }
+            fn aws_kms_with_tools() {
+                super::$test::<Kms>()
+            }
             #[test]
-            fn azure_key_vault() { super::$test::<KeyVault>() }
+            fn $azure() {
+                super::$test::<KeyVault>()
+            }
         }
-    )*};
+    };
 }
 
-with_each_provider!(
-    history_outlives_the_old_key_and_a_kill,
-    a_key_that_is_wrong_missing_or_disabled_is_named
-);
+with_each_provider!(history_outlives_the_old_key_and_a_kill: file_with_tools, azure_with_tools);
+with_each_provider!(a_key_that_is_wrong_missing_or_disabled_is_named: file, azure);
 on_both_databases!(reencrypting_changes_all_ciphertext_and_no_content, damage_keeps_the_old_key);
+with_tools!(
+    a_store_moves_from_one_provider_to_the_next,
+    an_apply_waits_out_a_key_service_that_is_silent,
+    a_rotation_waits_for_every_replica_to_have_the_key
+);
 
 fn server_on(service: &impl KeyService, db: Db, config: &str) -> Server {
     let mut server = Server::new(db);
@@ -141,9 +152,10 @@ fn a_key_that_is_wrong_missing_or_disabled_is_named<S: KeyService>() {
     finish(&mut server.command()).fails("damaged, whichever root key is tried");
 }
 
-#[test]
 fn a_store_moves_from_one_provider_to_the_next() {
-    let (vault, kms, azure) = (Transit::start(), Kms::start(), KeyVault::start());
+    let vault = Transit::start();
+    let kms = Kms::start();
+    let azure = KeyVault::start();
     vault.create("a");
     kms.create("a");
     azure.create("a");
@@ -178,7 +190,6 @@ fn a_store_moves_from_one_provider_to_the_next() {
     assert_eq!(admin.cli("audit public-key").ok().stdout, public_key);
 }
 
-#[test]
 fn an_apply_waits_out_a_key_service_that_is_silent() {
     let vault = Transit::start();
     vault.create("a");
@@ -199,7 +210,7 @@ fn an_apply_waits_out_a_key_service_that_is_silent() {
 }
 
 fn reencrypting_changes_all_ciphertext_and_no_content(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let admin = server.admin();
     for path in ["a", "a/b", "a-b"] {
         for serial in [1, 2] {
@@ -222,7 +233,7 @@ fn reencrypting_changes_all_ciphertext_and_no_content(db: Db) {
 }
 
 fn damage_keeps_the_old_key(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let admin = server.admin();
     for serial in [1, 2] {
         admin.write("a", &state(serial)).is(200);
@@ -237,7 +248,6 @@ fn damage_keeps_the_old_key(db: Db) {
     assert_eq!((store_keys(&server), admin.read("a").body), (1, state(2)));
 }
 
-#[test]
 fn a_rotation_waits_for_every_replica_to_have_the_key() {
     let files = KeyFiles::start();
     for name in ["old", "new"] {
@@ -251,7 +261,8 @@ fn a_rotation_waits_for_every_replica_to_have_the_key() {
     let mut second = Server::over(first.database.clone(), tempfile::tempdir().unwrap());
     second.configure(&old);
     second.up();
-    let (admin, other) = (first.admin(), Caller::new(&second.url, &first.admin().token));
+    let admin = first.admin();
+    let other = Caller::new(&second.url, &first.admin().token);
     admin.write("a", &state(1)).is(200);
 
     first.restart_with(&both);

@@ -104,13 +104,15 @@ fn the_server_takes_what_is_at_a_limit_and_refuses_what_is_past_it() {
 #[test]
 fn writers_whose_states_together_are_over_the_cap_wait_and_all_succeed() {
     let server = capped_server("transfer_memory = \"100MB\"");
-    let (admin, data) = (server.admin(), "x".repeat(40 * MEGABYTE));
+    let admin = server.admin();
+    let data = "x".repeat(40 * MEGABYTE);
     let content = bytes::Bytes::from(format!(
         r#"{{"serial":1,"lineage":"l","encryption_version":"v0","encrypted_data":"{data}"}}"#
     ));
     std::thread::scope(|threads| {
         for writer in 0..16 {
-            let (admin, content) = (&admin, &content);
+            let admin = &admin;
+            let content = &content;
             threads.spawn(move || {
                 Reply::to(admin.request("POST", &format!("/state/{writer}")).body(content.clone()))
                     .is(200);

@@ -18,7 +18,8 @@ struct Office {
 
 impl Office {
     fn open() -> Self {
-        let (provider, ci) = (Issuer::start(entra_person()), Issuer::start(github()));
+        let provider = Issuer::start(entra_person());
+        let ci = Issuer::start(github());
         let config = [
             provider.block("entra", &format!("client_id = \"{CLIENT_ID}\"")),
             ci.block("github", "audience = \"statekeep\"\nperson = \"actor\""),

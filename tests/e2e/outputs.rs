@@ -23,7 +23,8 @@ fn reader_of(address: &str) -> String {
 
 fn an_outputs_token_feeds_remote_state_and_reads_nothing_else(client: Client) {
     let server = Server::start(Db::Sqlite);
-    let (admin, secret) = (server.admin(), password());
+    let admin = server.admin();
+    let secret = password();
     let upstream = Root::new(client, Via::Run, &admin, UPSTREAM);
     upstream.tf(&format!("{} -var 'secret={secret}'", Root::APPLY)).ok();
 
@@ -113,4 +114,4 @@ fn break_glass_reads_the_upstreams_that_runs_have_read(db: Db) {
 }
 
 with_each_client!(an_outputs_token_feeds_remote_state_and_reads_nothing_else);
-on_both_databases!(break_glass_reads_the_upstreams_that_runs_have_read);
+on_both_databases!(with_tools: break_glass_reads_the_upstreams_that_runs_have_read);

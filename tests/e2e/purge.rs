@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::signal::Signal;
 use serde_json::json;
-use statekeep_server::store::{Single, sql};
+use statekeep_db::{Single, sql};
 
 use crate::secrets::holding;
 use crate::support::*;
@@ -17,9 +17,10 @@ on_both_databases!(
 );
 
 fn a_purge_clears_history_and_the_proof_notices_a_survivor(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let admin = server.admin();
-    let (old, new) = (password(), password());
+    let old = password();
+    let new = password();
     let hidden = |serial, secret: &str| {
         state_with(
             serial,
@@ -77,8 +78,8 @@ fn a_purge_clears_history_and_the_proof_notices_a_survivor(db: Db) {
         (&json!("live"), &json!(["b"]))
     );
     assert_eq!(proof["out_of_reach"].to_string().contains("WAL"), db == Db::Postgres);
-    let (file, key) =
-        (server.folder.path().join("proof.json"), admin.cli("audit public-key").ok().stdout);
+    let file = server.folder.path().join("proof.json");
+    let key = admin.cli("audit public-key").ok().stdout;
     for (saved, code) in [
         (format!("{proof:#}"), 0),
         (proof.to_string().replace("\"versions\":4", "\"versions\":5"), 2),
@@ -114,7 +115,7 @@ async fn wrapped_keys(database: &Database) -> Vec<Vec<u8>> {
 
 #[test]
 fn the_old_keys_are_in_no_file() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     // Enough rows around them for pages to split, and rows to move.
     for serial in 1..=120 {
@@ -143,7 +144,8 @@ fn the_old_keys_are_in_no_file() {
 
 fn a_purge_that_is_killed_finishes_by_itself(db: Db) {
     let mut server = Server::start(db);
-    let (admin, secret) = (server.admin(), password());
+    let admin = server.admin();
+    let secret = password();
     let bulky = |serial, secret: &str| {
         state_with(
             serial,

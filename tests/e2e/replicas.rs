@@ -8,6 +8,11 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+with_tools!(
+    applies_go_on_while_a_replica_is_killed_and_postgresql_restarts,
+    what_one_replica_revokes_raises_or_schedules_holds_once_for_all
+);
+
 /// A second apply under way at the same time would find the folder there.
 const MAIN: &str = r#"
 variable "mark" {}
@@ -21,7 +26,8 @@ resource "terraform_data" "a" {
 "#;
 
 fn proxy(replicas: [&Server; 2]) -> (Running, String) {
-    let (address, file) = (free_address(), replicas[0].file("traefik.yml"));
+    let address = free_address();
+    let file = replicas[0].file("traefik.yml");
     let balancer = json!({
         "servers": replicas.map(|replica| json!({"url": replica.url})),
         "healthCheck": {"path": "/readyz", "interval": "1s"},
@@ -71,7 +77,8 @@ fn count_up(caller: &Caller, id: &str) -> bool {
 fn assert_locks_never_overlap(events: &Value) {
     let mut held = HashMap::new();
     for event in events.as_array().unwrap() {
-        let (path, id) = (text(&event["path"]), &event["details"]["lock_id"]);
+        let path = text(&event["path"]);
+        let id = &event["details"]["lock_id"];
         match event["action"] == "lock.acquire" {
             true => assert_eq!(held.insert(path, id), None, "{event}"),
             false => assert_eq!(held.remove(&path), Some(id), "{event}"),
@@ -89,9 +96,9 @@ impl Drop for Stop<'_> {
     }
 }
 
-#[test]
 fn applies_go_on_while_a_replica_is_killed_and_postgresql_restarts() {
-    let (cluster, shared) = (Cluster::start(), tempfile::tempdir().unwrap());
+    let cluster = Cluster::start();
+    let shared = tempfile::tempdir().unwrap();
     let mut first = Server::over(cluster.database(), tempfile::tempdir().unwrap());
     first.up();
     let mut second = first.replica("");
@@ -108,13 +115,17 @@ fn applies_go_on_while_a_replica_is_killed_and_postgresql_restarts() {
         rival.path = root.path.clone();
         rival
     });
-    let (is_done, applies, counted) =
-        (AtomicBool::new(false), AtomicUsize::new(0), AtomicUsize::new(0));
+    let is_done = AtomicBool::new(false);
+    let applies = AtomicUsize::new(0);
+    let counted = AtomicUsize::new(0);
 
     let marks = std::thread::scope(|threads| {
         let stop = Stop(&is_done);
-        let (is_done, applies, counted, admin, shared) =
-            (&is_done, &applies, &counted, &admin, &shared);
+        let is_done = &is_done;
+        let applies = &applies;
+        let counted = &counted;
+        let admin = &admin;
+        let shared = &shared;
         let rounds = || (0..).take_while(|_| !is_done.load(SeqCst));
         let appliers = roots.iter().chain(&rivals).enumerate().map(|(worker, root)| {
             threads.spawn(move || {
@@ -147,7 +158,8 @@ fn applies_go_on_while_a_replica_is_killed_and_postgresql_restarts() {
             });
         }
         let carry_on = || {
-            let (so_far, count) = (applies.load(SeqCst), counted.load(SeqCst));
+            let so_far = applies.load(SeqCst);
+            let count = counted.load(SeqCst);
             let has_failed = || appliers.iter().any(|worker| worker.is_finished());
             wait_for("more work to be done", || {
                 has_failed()
@@ -199,9 +211,9 @@ fn applies_go_on_while_a_replica_is_killed_and_postgresql_restarts() {
     admin.cli("verify").ok();
 }
 
-#[test]
 fn what_one_replica_revokes_raises_or_schedules_holds_once_for_all() {
-    let (inbox, folder) = (Inbox::start(), tempfile::tempdir().unwrap());
+    let inbox = Inbox::start();
+    let folder = tempfile::tempdir().unwrap();
     let config = format!(
         "alert \"all\" {{ url = \"{}/\" }}\nbackup {{\nto = \"{}\"\nevery = \"1h\"\n}}",
         inbox.url,

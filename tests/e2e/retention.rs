@@ -1,7 +1,7 @@
 //! Removing old versions and deleted states.
 
 use serde_json::json;
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 

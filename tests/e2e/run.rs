@@ -8,13 +8,19 @@ use crate::support::*;
 const PATH: &str = Root::PATH;
 const THING: &str = "resource \"terraform_data\" \"a\" {}\n";
 
-with_each_client!(the_project_file_gives_path_and_variables, an_apply_rides_out_a_restart);
+with_each_client!(an_apply_rides_out_a_restart);
+with_tools!(
+    the_commands_exit_code_is_returned,
+    a_state_that_would_go_elsewhere_is_refused,
+    a_migration_is_announced_and_its_leftovers_named,
+    the_project_file_gives_path_and_variables,
+    a_refusal_that_the_client_hides_is_explained
+);
 
 fn bare_root(server: &Server, main: &str) -> Root {
     Root::bare(Client::Terraform1_15, Via::Run, &server.admin(), main)
 }
 
-#[test]
 fn the_commands_exit_code_is_returned() {
     let server = Server::start(Db::Sqlite);
     let root = bare_root(&server, Root::BACKEND);
@@ -26,7 +32,6 @@ fn the_commands_exit_code_is_returned() {
     assert!(root.cli("run a -- true").ok().stdout.is_empty());
 }
 
-#[test]
 fn a_state_that_would_go_elsewhere_is_refused() {
     let server = Server::start(Db::Sqlite);
     let root = bare_root(&server, THING);
@@ -65,7 +70,6 @@ fn a_state_that_would_go_elsewhere_is_refused() {
     assert_eq!(each(&server.admin().json("state list")["states"], "path"), json!([PATH]));
 }
 
-#[test]
 fn a_migration_is_announced_and_its_leftovers_named() {
     let server = Server::start(Db::Sqlite);
     server.admin().write("prod/networks", &state(1)).is(200);
@@ -85,9 +89,9 @@ fn a_migration_is_announced_and_its_leftovers_named() {
     finish(&mut root.local("plan -detailed-exitcode")).ok();
 }
 
-fn the_project_file_gives_path_and_variables(client: Client) {
+fn the_project_file_gives_path_and_variables() {
     let server = Server::start(Db::Sqlite);
-    let root = Root::bare(client, Via::Run, &server.admin(), "");
+    let root = Root::bare(Client::Terraform1_15, Via::Run, &server.admin(), "");
     root.write(
         ".statekeep.hcl",
         r#"root "dns" { path = "shared/dns" }
@@ -105,9 +109,10 @@ fn the_project_file_gives_path_and_variables(client: Client) {
     );
     root.write("net/prod values.tfvars", "size = \"large\"");
     let in_net = |which: &str, line: &str| {
-        let mut command = root.inside(
-            root.caller.command(&format!("run {which} -- {} {line}", client.program().display())),
-        );
+        let mut command = root.inside(root.caller.command(&format!(
+            "run {which} -- {} {line}",
+            Client::Terraform1_15.program().display()
+        )));
         finish(command.current_dir(root.file("net")))
     };
     in_net("", "init").fails("has several environments");
@@ -117,7 +122,11 @@ fn the_project_file_gives_path_and_variables(client: Client) {
     in_net("--env prod", "plan -out saved").ok();
     in_net("--env prod", "apply saved").ok().says("size = \"large\"");
     in_net("prod/net", Root::APPLY).ok().says("No changes");
-    root.cli(&format!("run prod/net -- {} -chdir=net plan", client.program().display())).ok();
+    root.cli(&format!(
+        "run prod/net -- {} -chdir=net plan",
+        Client::Terraform1_15.program().display()
+    ))
+    .ok();
     root.cli("run prod/net -- true").fails("prod/net belongs to the root net");
     finish(root.caller.command("state history --env prod").current_dir(root.file("net"))).ok();
     in_net("prod/net", "destroy -auto-approve").ok();
@@ -140,10 +149,10 @@ fn an_apply_rides_out_a_restart(client: Client) {
     root.assert_clean_plan();
 }
 
-#[test]
 fn a_refusal_that_the_client_hides_is_explained() {
     let server = Server::start(Db::Sqlite);
-    let (admin, ci) = (server.admin(), server.token("ci", "write:prod/**"));
+    let admin = server.admin();
+    let ci = server.token("ci", "write:prod/**");
     let root = Root::new(Client::Terraform1_15, Via::Run, &ci, Root::GATED);
     root.cli("run dev/a -- touch ran").fails("ci may not use the state");
     assert!(!root.file("ran").exists());

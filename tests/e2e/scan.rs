@@ -21,7 +21,8 @@ fn scan(folder: &Path, arguments: &str) -> Finished {
 
 fn a_working_folder_gives_up_all_its_copies(client: Client) {
     let server = Server::start(Db::Sqlite);
-    let (admin, unused) = (server.admin(), password());
+    let admin = server.admin();
+    let unused = password();
     let main = "variable \"api_token\" {}\nresource \"random_password\" \"db\" { length = 24 }\n\
                 resource \"terraform_data\" \"next\" { input = { password = \"Planned-4Xq9z\" } }";
     let root = Root::bare(client, Via::Unwrapped, &admin, main);

@@ -9,12 +9,12 @@ use crate::support::*;
 const PATH: &str = Root::PATH;
 
 with_each_client!(a_web_product);
+with_tools!(a_data_platform);
 
 fn a_web_product(client: Client) {
     find_hide_and_purge("mixed", client);
 }
 
-#[test]
 fn a_data_platform() {
     find_hide_and_purge("platform", Client::Terraform1_15);
 }
@@ -50,23 +50,25 @@ fn planted(state: &str) -> Vec<String> {
 }
 
 fn find_hide_and_purge(scenario: &str, client: Client) {
-    let (server, moto) = (Server::start(Db::Sqlite), Moto::start());
+    let server = Server::start(Db::Sqlite);
+    let moto = Moto::start();
     let admin = server.admin();
     let (root, labels) = moto.apply(scenario, client, &admin);
     let state = admin.read(PATH).body;
     root.write("saved.tfstate", &state);
 
     let report = root.cli("scan saved.tfstate --format json").exits(2).json();
-    let (found, expected) =
-        (&places(&report["findings"]) - &places(&labels["either"]), places(&labels["secrets"]));
+    let found = &places(&report["findings"]) - &places(&labels["either"]);
+    let expected = places(&labels["secrets"]);
     let hits = (&found & &expected).len() as f64;
-    let (missed, false_alarms) = (&expected - &found, &found - &expected);
+    let missed = &expected - &found;
+    let false_alarms = &found - &expected;
     assert!(hits / expected.len() as f64 >= 0.95, "missed {missed:?}");
     assert!(hits / found.len() as f64 >= 0.95, "false alarms {false_alarms:?}");
 
     // A state that has dropped everything retires every secret.
-    let (secrets, head) =
-        (planted(&state), admin.json(&format!("state status {PATH}"))["head"].clone());
+    let secrets = planted(&state);
+    let head = admin.json(&format!("state status {PATH}"))["head"].clone();
     let empty = json!({"version": 4, "serial": 99, "lineage": head["lineage"]});
     admin.write(PATH, &empty.to_string()).is(200);
     let version = &head["version"];

@@ -1,12 +1,12 @@
 //! A copy of the database, the data folder or the log gives nothing away.
 
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
-const NAME: &str = "quokka_ledger_credential";
+on_both_databases!(with_tools: an_applied_password_is_nowhere_at_rest);
 
-on_both_databases!(an_applied_password_is_nowhere_at_rest);
+const NAME: &str = "quokka_ledger_credential";
 
 fn at_rest(server: &Server) -> Vec<Vec<u8>> {
     let files = std::fs::read_dir(server.data("")).unwrap();
@@ -27,7 +27,8 @@ fn at_rest(server: &Server) -> Vec<Vec<u8>> {
 
 fn an_applied_password_is_nowhere_at_rest(db: Db) {
     let mut server = Server::start(db);
-    let (admin, writer) = (server.admin(), server.token("ci", "write:**"));
+    let admin = server.admin();
+    let writer = server.token("ci", "write:**");
     let root = Root::new(
         Client::Terraform1_15,
         Via::Run,

@@ -1,7 +1,7 @@
 //! What the server knows of secrets, and its masked views.
 
 use serde_json::{Value, json};
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
@@ -19,12 +19,10 @@ fn find(caller: &Caller, value: &str) -> Value {
 
 fn secrets_are_listed_found_and_traced_to_their_readers(db: Db) {
     let server = Server::start(db);
-    let (admin, ci, early, late) = (
-        server.admin(),
-        server.token("ci", "write:**"),
-        server.token("early", "read:**"),
-        server.token("late", "read:**"),
-    );
+    let admin = server.admin();
+    let ci = server.token("ci", "write:**");
+    let early = server.token("early", "read:**");
+    let late = server.token("late", "read:**");
     let [old, new, refused] = [(); 3].map(|()| password());
     ci.write("prod/a", &holding(1, &old)).is(200);
     early.read("prod/a").is(200);
@@ -96,7 +94,7 @@ fn a_write_is_scanned_unasked_even_after_a_crash() {
 
 #[test]
 fn an_encrypted_version_is_unscanned_and_fails_a_proof() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     admin.write("a", &holding(1, &password())).is(200);
     admin
@@ -121,8 +119,9 @@ fn an_encrypted_version_is_unscanned_and_fails_a_proof() {
 
 #[test]
 fn diffs_and_searches_mask_every_secret() {
-    let server = Server::start(Db::Sqlite);
-    let (admin, auditor) = (server.admin(), server.token("auditor", "audit:prod/**"));
+    let server = Server::in_process(Db::Sqlite, "");
+    let admin = server.admin();
+    let auditor = server.token("auditor", "audit:prod/**");
     let version = |serial, secret: &str, size: &str| {
         let keyed = json!({"id": format!("i-{size}"), "size": size, "tags": {secret: "x"}, "copy": hex::encode(secret)});
         let resources = [

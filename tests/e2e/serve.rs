@@ -7,11 +7,16 @@ use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
 on_both_databases!(only_the_right_root_key_starts_a_server, a_newer_schema_is_refused);
+with_tools!(
+    clients_connect_over_tls_with_a_private_authority,
+    a_replica_installs_its_policy_for_all,
+    metrics_count_requests_and_name_no_path
+);
 
 #[test]
 fn with_nothing_set_the_client_reaches_the_server() {
@@ -130,7 +135,6 @@ fn a_bad_setting_stops_the_start_with_its_cause() {
     finish(&mut statekeep("serve --unknown")).fails("Usage");
 }
 
-#[test]
 fn clients_connect_over_tls_with_a_private_authority() {
     let mut server = Server::new(Db::Sqlite);
     let made = rcgen::generate_simple_self_signed([server.address.replace(":0", "")]).unwrap();
@@ -159,7 +163,8 @@ fn clients_connect_over_tls_with_a_private_authority() {
 #[test]
 fn a_write_under_way_finishes_at_shutdown() {
     let mut server = Server::start(Db::Sqlite);
-    let (content, token) = (state(1), server.admin().token);
+    let content = state(1);
+    let token = server.admin().token;
     let mut stream = TcpStream::connect(&server.address).unwrap();
     let length = content.len();
     write!(stream, "POST /state/a HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\n")
@@ -176,7 +181,6 @@ fn a_write_under_way_finishes_at_shutdown() {
     assert_eq!(server.admin().read("a").body, content);
 }
 
-#[test]
 fn a_replica_installs_its_policy_for_all() {
     let first = Server::start(Db::Postgres);
     let admin = first.admin();
@@ -191,7 +195,6 @@ fn a_replica_installs_its_policy_for_all() {
     assert_eq!(installs[1]["details"]["policy"]["protect"][0]["paths"], "prod/**");
 }
 
-#[test]
 fn metrics_count_requests_and_name_no_path() {
     let server = Server::start(Db::Postgres);
     let admin = server.admin();

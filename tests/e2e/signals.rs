@@ -33,6 +33,15 @@ sys.exit(3)
 "#;
 
 with_each_client!(a_real_client_prompts_and_saves_on_ctrl_c);
+with_tools!(
+    one_request_is_one_interrupt,
+    a_second_request_is_passed_on,
+    a_client_that_outlives_its_wrapper_is_interrupted_and_waited_for,
+    a_real_client_gets_one_interrupt_whatever_its_wrapper_does,
+    nohup_keeps_its_meaning,
+    suspending_and_ctrl_c_work_before_and_after_a_prompt,
+    a_closing_terminal_lets_the_client_save
+);
 
 struct Pty {
     child: Box<dyn portable_pty::Child + Send + Sync>,
@@ -49,8 +58,8 @@ impl Pty {
         builder.env_clear();
         command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap()));
         let child = pair.slave.spawn_command(builder).unwrap();
-        let (mut output, screen) =
-            (pair.master.try_clone_reader().unwrap(), Arc::<Mutex<String>>::default());
+        let mut output = pair.master.try_clone_reader().unwrap();
+        let screen = Arc::<Mutex<String>>::default();
         let shown = screen.clone();
         std::thread::spawn(move || {
             let mut piece = [0; 4096];
@@ -125,7 +134,6 @@ fn requests() -> Vec<(Way, Signal, &'static str)> {
         .collect()
 }
 
-#[test]
 fn one_request_is_one_interrupt() {
     let server = &Server::start(Db::Sqlite);
     std::thread::scope(|scope| {
@@ -151,7 +159,6 @@ fn one_request_is_one_interrupt() {
     });
 }
 
-#[test]
 fn a_second_request_is_passed_on() {
     let server = Server::start(Db::Sqlite);
     let root = counter_root(&server);
@@ -166,7 +173,6 @@ fn a_second_request_is_passed_on() {
     assert_eq!(counted(&root), "SIGINT SIGTERM");
 }
 
-#[test]
 fn a_client_that_outlives_its_wrapper_is_interrupted_and_waited_for() {
     let server = Server::start(Db::Sqlite);
     let root = counter_root(&server);
@@ -177,7 +183,6 @@ fn a_client_that_outlives_its_wrapper_is_interrupted_and_waited_for() {
     assert_eq!(counted(&root), "SIGINT");
 }
 
-#[test]
 fn a_real_client_gets_one_interrupt_whatever_its_wrapper_does() {
     let server = Server::start(Db::Sqlite);
     let root = Root::new(Client::OpenTofu, Via::Run, &server.admin(), Root::GATED);
@@ -201,7 +206,6 @@ fn a_real_client_gets_one_interrupt_whatever_its_wrapper_does() {
     }
 }
 
-#[test]
 fn nohup_keeps_its_meaning() {
     let server = Server::start(Db::Sqlite);
     let root = counter_root(&server);
@@ -232,7 +236,6 @@ fn typed_in_a_shell(root: &Root, command: &str) -> Pty {
     pty
 }
 
-#[test]
 fn suspending_and_ctrl_c_work_before_and_after_a_prompt() {
     let server = Server::start(Db::Sqlite);
     for prompt in [false, true] {
@@ -260,7 +263,6 @@ fn suspending_and_ctrl_c_work_before_and_after_a_prompt() {
     }
 }
 
-#[test]
 fn a_closing_terminal_lets_the_client_save() {
     let server = Server::start(Db::Sqlite);
     let root = counter_root(&server);

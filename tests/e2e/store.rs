@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use statekeep_server::jobs::{claim, enqueue, settle};
-use statekeep_server::store::{Single, Store, sql};
+use statekeep_db::jobs::{claim, enqueue, settle};
+use statekeep_db::{Single, Store, sql};
 
 use crate::support::*;
 

@@ -3,7 +3,7 @@
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde_json::json;
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
@@ -24,7 +24,8 @@ fn the_runbook_leads_from_a_killed_apply_to_an_applied_fix(client: Client) {
         Db::Sqlite,
         &(issuer.block("ci", "audience = \"statekeep\"") + &deploy),
     );
-    let (admin, on_call) = (server.admin(), server.token("on-call", "operate:prod/**"));
+    let admin = server.admin();
+    let on_call = server.token("on-call", "operate:prod/**");
     let pipeline = Caller::new(&server.url, &issuer.token(json!({})));
     let mut root = Root::new(client, Via::Run, &pipeline, KILLED_MIDWAY);
     let apply = Running::start(&mut root.command(Root::APPLY));
@@ -66,8 +67,8 @@ fn the_runbook_leads_from_a_killed_apply_to_an_applied_fix(client: Client) {
 
 fn a_live_holder_is_broken_only_on_purpose_and_its_late_write_is_kept(client: Client) {
     let server = Server::start(Db::Sqlite);
-    let (admin, root) =
-        (server.admin(), Root::new(client, Via::Run, &server.token("ci", "write:**"), Root::GATED));
+    let admin = server.admin();
+    let root = Root::new(client, Via::Run, &server.token("ci", "write:**"), Root::GATED);
     let apply = Running::start(&mut root.command(Root::APPLY));
     root.wait_at_gate();
     let lock = || admin.json("lock list")["locks"][0].clone();
@@ -90,8 +91,9 @@ fn a_live_holder_is_broken_only_on_purpose_and_its_late_write_is_kept(client: Cl
 }
 
 fn only_a_plan_lock_expires_and_only_a_finished_plan_lifts_the_hold(db: Db) {
-    let server = Server::start(db);
-    let (admin, ci) = (server.admin(), server.token("ci", "write:**"));
+    let server = Server::in_process(db, "");
+    let admin = server.admin();
+    let ci = server.token("ci", "write:**");
     for (path, operation) in [("plan", PLAN), ("apply", APPLY), ("written", PLAN), ("young", PLAN)]
     {
         ci.lock(path, "old", operation).is(200);
@@ -130,8 +132,9 @@ fn only_a_plan_lock_expires_and_only_a_finished_plan_lifts_the_hold(db: Db) {
 }
 
 fn break_glass_opens_one_path_past_a_freeze_and_ends_by_itself(db: Db) {
-    let server = Server::with_config(db, "protect \"prod/**\" {}\nmax_break_glass = \"2h\"");
-    let (admin, on_call) = (server.admin(), server.token("on-call", "operate:**"));
+    let server = Server::in_process(db, "protect \"prod/**\" {}\nmax_break_glass = \"2h\"");
+    let admin = server.admin();
+    let on_call = server.token("on-call", "operate:**");
     admin.lock("prod/a", "plan", PLAN).is(200);
     admin.unlock("prod/a", "plan").is(200);
     server

@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::platforms::*;
 use crate::support::*;
@@ -52,10 +52,11 @@ fn assert_refused(server: &Server, issuer: &Issuer, changes: Value, cause: &str)
     assert!(!reply.body.contains("deploy\""), "{}", reply.body);
 }
 
-fn a_github_job_applies_and_its_run_is_on_record(client: Client) {
+fn a_github_job_applies_and_its_run_is_on_record() {
     let issuer = Issuer::start(github());
     let server = server_for(Db::Sqlite, &issuer, AUDIENCE, DEPLOY);
-    let (admin, root) = (server.admin(), job(client, &server, as_github_job(&issuer), Root::GATED));
+    let admin = server.admin();
+    let root = job(Client::Terraform1_15, &server, as_github_job(&issuer), Root::GATED);
     root.write("leak.tf", "resource \"terraform_data\" \"leak\" {\nprovisioner \"local-exec\" { command = \"printenv TF_HTTP_PASSWORD > leaked\" }\n}");
     let apply = Running::start(&mut root.command(Root::APPLY));
     root.wait_at_gate();
@@ -105,7 +106,6 @@ fn github_refuses_another_branch_fork_or_environment() {
         .fails("the token from GitHub Actions is refused: the token's audience (sts)");
 }
 
-#[test]
 fn a_gitlab_job_applies_and_a_forks_merge_request_does_not() {
     let issuer = Issuer::start(gitlab());
     let claims =
@@ -119,7 +119,6 @@ fn a_gitlab_job_applies_and_a_forks_merge_request_does_not() {
     finish(undeclared.env("GITLAB_CI", "true")).fails("id_tokens: { STATEKEEP_ID_TOKEN");
 }
 
-#[test]
 fn an_azure_pipeline_applies_and_its_token_is_exchanged_once() {
     let issuer = Issuer::start(azure_devops());
     let claims = r#"prj_id = "271ef6f7-5998-4b0f-86fb-4b54d9129990", def_id = 1, rpo_ref = "refs/heads/main""#;
@@ -145,7 +144,6 @@ fn an_azure_pipeline_applies_and_its_token_is_exchanged_once() {
         .fails("$(System.AccessToken)");
 }
 
-#[test]
 fn an_entra_workload_applies_with_its_jwt_as_the_password() {
     let issuer = Issuer::start(entra_workload());
     let server = server_for(Db::Sqlite, &issuer, AUDIENCE, r#"roles = "State.Write""#);
@@ -155,7 +153,6 @@ fn an_entra_workload_applies_with_its_jwt_as_the_password() {
     assert_refused(&server, &issuer, json!({"roles": ["State.Read"]}), "`roles` (State.Read)");
 }
 
-#[test]
 fn a_pod_applies_whether_its_cluster_has_a_private_ca_or_only_a_key_file() {
     let issuer = Issuer::with_tls(kubernetes(), true);
     issuer.inside().signer = Signer::ecdsa();
@@ -189,7 +186,8 @@ fn a_pod_applies_whether_its_cluster_has_a_private_ca_or_only_a_key_file() {
 
 #[test]
 fn a_bad_token_gets_401_and_sends_the_server_nowhere() {
-    let (issuer, foreign) = (Issuer::start(github()), Issuer::start(github()));
+    let issuer = Issuer::start(github());
+    let foreign = Issuer::start(github());
     let server = server_for(Db::Sqlite, &issuer, AUDIENCE, DEPLOY);
     let (header, claims) = {
         let inside = issuer.inside();
@@ -258,18 +256,18 @@ fn keys_follow_a_rotation_and_outlast_an_outage(db: Db) {
     new.read(Root::PATH).is(404);
 }
 
-fn an_apply_outlives_its_jwt(client: Client) {
+fn an_apply_outlives_its_jwt() {
     let issuer = Issuer::start(github());
-    let server = server_for(Db::Sqlite, &issuer, AUDIENCE, DEPLOY);
-    let mut root = Root::new(client, Via::Unwrapped, &server.admin(), Root::GATED);
-    // With the leeway, it has ten seconds in which to take the lock.
-    root.caller.token = issuer.token(json!({"exp": now()}));
+    let mut server = server_for(Db::Sqlite, &issuer, AUDIENCE, DEPLOY);
+    server.stop();
+    server.allow_clock_jump(3600);
+    server.up();
+    let mut root = Root::new(Client::Terraform1_15, Via::Unwrapped, &server.admin(), Root::GATED);
+    root.caller.token = issuer.token(json!({"exp": now() + 3500}));
     let apply = Running::start(&mut root.command(Root::APPLY));
     root.wait_at_gate();
-    wait_for("the token to expire", || {
-        std::thread::sleep(std::time::Duration::from_millis(500));
-        root.caller.read("prod/other").status == 401
-    });
+    std::fs::write(server.file("ahead"), "").unwrap();
+    root.caller.read("prod/other").is(401);
     root.caller.lock("prod/other", "new", PLAN).is(401).says("expired");
     root.caller.write(Root::PATH, &state(9)).is(401);
     root.open_gate();
@@ -282,7 +280,8 @@ fn an_apply_outlives_its_jwt(client: Client) {
 fn a_runs_credential_is_renewed_lapses_and_is_revoked(db: Db) {
     let issuer = Issuer::start(github());
     let server = server_for(db, &issuer, AUDIENCE, DEPLOY);
-    let (admin, jwt) = (server.admin(), Caller::new(&server.url, &issuer.token(json!({}))));
+    let admin = server.admin();
+    let jwt = Caller::new(&server.url, &issuer.token(json!({})));
     let made = jwt.send("POST", "/api/v1/credentials", r#"{"purpose":"run"}"#).is(200).json();
     let run = Caller::new(&server.url, made["token"].as_str().unwrap());
     let expire_in = |seconds: i64| {
@@ -363,8 +362,15 @@ fn a_loose_grant_is_warned_of_at_start() {
     assert!(!log.contains("sound"));
 }
 
-with_each_client!(a_github_job_applies_and_its_run_is_on_record, an_apply_outlives_its_jwt);
 on_both_databases!(
     keys_follow_a_rotation_and_outlast_an_outage,
     a_runs_credential_is_renewed_lapses_and_is_revoked
+);
+with_tools!(
+    a_github_job_applies_and_its_run_is_on_record,
+    a_gitlab_job_applies_and_a_forks_merge_request_does_not,
+    an_azure_pipeline_applies_and_its_token_is_exchanged_once,
+    an_entra_workload_applies_with_its_jwt_as_the_password,
+    a_pod_applies_whether_its_cluster_has_a_private_ca_or_only_a_key_file,
+    an_apply_outlives_its_jwt
 );

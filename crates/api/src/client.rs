@@ -6,7 +6,10 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{ErrorReply, Page, Paging, Problem, web};
+use crate::{
+    Code, ErrorReply, IdQuery, Page, Paging, PathQuery, Problem, Review, StatePath, Status, pages,
+    web,
+};
 
 const LARGEST_PAGE: usize = 1000;
 
@@ -23,9 +26,10 @@ pub enum ClientError {
 }
 
 impl ClientError {
-    pub fn code(&self) -> Option<&str> {
+    /// `None` also for a code that only a later release knows.
+    pub fn code(&self) -> Option<Code> {
         match self {
-            Self::Refused { problem, .. } => Some(&problem.code),
+            Self::Refused { problem, .. } => problem.code.parse().ok(),
             _ => None,
         }
     }
@@ -52,17 +56,28 @@ pub struct Client {
 }
 
 impl Client {
-    /// It has no token yet. `patience` is how long the server may stay silent.
-    pub fn new(url: &str, ca_pem: Option<&str>, patience: Duration) -> Result<Self, ClientError> {
+    /// It has no token yet. `timeout` is how long the server may stay silent.
+    pub fn new(url: &str, ca_pem: Option<&str>, timeout: Duration) -> Result<Self, ClientError> {
         let url = web::plain_url(url).ok_or(ClientError::Setup(
             "the server's URL must look like https://host:port, with no credentials or query",
         ))?;
         Ok(Self {
-            http: web::client(&url, ca_pem, patience).map_err(ClientError::Setup)?,
+            http: web::client(&url, ca_pem, timeout).map_err(ClientError::Setup)?,
             exposed: !web::is_private(&url),
             url: url.as_str().trim_end_matches('/').into(),
             token: String::new(),
         })
+    }
+
+    pub async fn status(&self, path: &StatePath) -> Result<Status, ClientError> {
+        self.get("states/status", &PathQuery { path: path.clone() }).await
+    }
+
+    /// With a link to its page, which a server with no `public_url` cannot give.
+    pub async fn review(&self, id: String) -> Result<Review, ClientError> {
+        let mut review: Review = self.get("plans/review", &IdQuery { id }).await?;
+        review.url.get_or_insert_with(|| format!("{}{}", self.url, pages::review(&review.plan.id)));
+        Ok(review)
     }
 
     pub fn with_token(&self, token: &str) -> Result<Self, ClientError> {
@@ -128,7 +143,8 @@ impl Client {
         query: &impl Serialize,
         limit: Option<usize>,
     ) -> Result<Vec<P::Item>, ClientError> {
-        let (mut items, mut after) = (Vec::new(), None);
+        let mut items = Vec::new();
+        let mut after = None;
         let limit = limit.unwrap_or(usize::MAX);
         while items.len() < limit {
             let paging = Paging { after, limit: Some((limit - items.len()).min(LARGEST_PAGE)) };

@@ -3,6 +3,7 @@
 pub mod chain;
 pub mod child;
 mod client;
+mod code;
 mod grant;
 mod network;
 pub mod pages;
@@ -14,6 +15,7 @@ pub mod web;
 pub mod words;
 
 pub use client::{Client, ClientError, Download};
+pub use code::Code;
 pub use grant::{Grant, Role};
 pub use network::Network;
 pub use path::{Glob, StatePath};

@@ -37,7 +37,8 @@ impl FromStr for Network {
         })?;
         // It could mean the address or its network, and the two differ by a lot.
         if network != network.trunc() {
-            let (whole, one) = (network.trunc(), network.addr());
+            let whole = network.trunc();
+            let one = network.addr();
             return Err(Invalid(format!("{network} is not a network; write {whole} or {one}")));
         }
         Ok(Self(network))

@@ -50,15 +50,15 @@ pub fn plain_url(text: &str) -> Option<Url> {
     })
 }
 
-/// A client for `url`. `patience` is how long the other side may stay silent.
-pub fn client(url: &Url, ca_pem: Option<&str>, patience: Duration) -> Result<Client, &'static str> {
+/// A client for `url`. `timeout` is how long the other side may stay silent.
+pub fn client(url: &Url, ca_pem: Option<&str>, timeout: Duration) -> Result<Client, &'static str> {
     // A redirect would turn a POST into a GET that reports success.
     let mut http = Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .user_agent(concat!("statekeep/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT)
-        .read_timeout(patience);
+        .read_timeout(timeout);
     if is_loopback(url) {
         http = http.no_proxy();
     }

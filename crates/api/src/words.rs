@@ -42,3 +42,10 @@ pub fn count(number: impl ToString, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
+
+pub const MAX_SHOWN: usize = 200;
+
+/// For text that one caller supplies and another is shown: short, and free of control characters.
+pub fn tidy(text: &str) -> String {
+    text.chars().take(MAX_SHOWN).map(|c| if c.is_control() { '?' } else { c }).collect()
+}

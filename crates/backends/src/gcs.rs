@@ -9,9 +9,13 @@ use reqsign::google::{
 use reqwest::{RequestBuilder, Url};
 use serde_json::Value;
 
-use crate::history::{Object, Page};
-use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, encode, items, parse_url, text, under, with_body};
-use crate::{Layer, Network, Result, Settings};
+use crate::Result;
+use crate::fault::Layer;
+use crate::listing::{Object, Page};
+use crate::settings::Settings;
+use crate::web::{
+    NOT_ABOUT_RIGHTS, NetworkOptions, Reply, Web, encode, items, parse_url, text, under, with_body,
+};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 
@@ -28,9 +32,9 @@ pub struct Gcs {
 }
 
 impl Gcs {
-    pub fn open(settings: Settings, network: &Network) -> Result<Self> {
-        let (bucket, prefix) =
-            (settings.require(&["bucket"])?, settings.first(&["prefix"]).unwrap_or_default());
+    pub fn open(settings: Settings, network: &NetworkOptions) -> Result<Self> {
+        let bucket = settings.require(&["bucket"])?;
+        let prefix = settings.first(&["prefix"]).unwrap_or_default();
         let key = match prefix.ends_with(".tfstate") && settings.are_from_url {
             true => prefix.clone(),
             false => format!(
@@ -85,10 +89,8 @@ impl Gcs {
                 }
                 (None, None) => emulator.is_none().then_some(usual),
             };
-        let (url, web) = (
-            under(&endpoint, &format!("b/{bucket}"), &[]),
-            Web::new(network, Web::ca_file(None)?, true)?,
-        );
+        let url = under(&endpoint, &format!("b/{bucket}"), &[]);
+        let web = Web::new(network, Web::ca_file(None)?, true)?;
         Ok(Self { bucket, prefix, key, url, web, signer })
     }
 
@@ -150,10 +152,9 @@ impl Gcs {
 
     /// `permission` is the one that the request takes.
     pub fn accept(reply: Reply, permission: &str) -> Result<Reply> {
-        let (said, body) = (
-            format!("{permission} gets {}", reply.status),
-            String::from_utf8_lossy(&reply.body[..reply.body.len().min(4096)]).to_lowercase(),
-        );
+        let said = format!("{permission} gets {}", reply.status);
+        let body =
+            String::from_utf8_lossy(&reply.body[..reply.body.len().min(4096)]).to_lowercase();
         Err(match reply.status {
             _ if reply.is_ok() => return Ok(reply),
             401 => Layer::Identity.fault(said, "The credentials are wrong or have expired; sign in again. More rights will not help"),

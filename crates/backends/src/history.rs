@@ -2,35 +2,18 @@
 
 use bytes::Bytes;
 use http::Method;
-use statekeep_api::Time;
 
 use crate::azure::Azure;
+use crate::fault::Layer;
 use crate::gcs::Gcs;
+pub use crate::listing::Object;
 use crate::s3::S3;
-use crate::{Backend, Layer, Result};
-
-#[derive(Default)]
-pub struct Object {
-    pub name: String,
-    /// The query that gets it, unless it is the current one.
-    pub version: Option<(&'static str, String)>,
-    pub size: u64,
-    /// Of its version, or failing that of its content.
-    pub id: String,
-    pub modified: Option<Time>,
-    /// S3's note that it was deleted; it has no content.
-    pub is_marker: bool,
-}
-
-pub(crate) struct Page {
-    pub objects: Vec<Object>,
-    /// The query for the next one.
-    pub next: Option<Vec<(String, String)>>,
-}
+use crate::{Backend, Result, plain};
 
 impl Backend {
     pub(crate) async fn list_all(&self, prefix: &str) -> Result<Vec<Object>> {
-        let (mut objects, mut after) = (Vec::new(), Vec::new());
+        let mut objects = Vec::new();
+        let mut after = Vec::new();
         loop {
             let page = match self {
                 Self::S3(s3) => s3.list(prefix, &after).await?,
@@ -105,7 +88,7 @@ impl Backend {
                     .await?;
                 Gcs::accept(reply, "storage.objects.get")?
             }
-            Self::Plain(plain) => crate::doctor::plain::read(plain)
+            Self::Plain(plain) => plain::read(plain)
                 .await?
                 .ok_or_else(|| Layer::Config.fault("there is no state", "Check the address"))?,
         };

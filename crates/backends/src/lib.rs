@@ -6,18 +6,19 @@ pub mod doctor;
 mod fault;
 mod gcs;
 pub mod history;
+mod listing;
 pub mod moving;
 mod plain;
 pub mod posture;
 mod s3;
 mod settings;
+mod tombstone;
 mod web;
 
 pub use fault::{Fault, Layer};
-pub use settings::Settings;
-pub use web::Network;
-
 use reqwest::Url;
+pub use settings::Settings;
+pub use web::NetworkOptions;
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -31,7 +32,7 @@ pub enum Backend {
 
 impl Backend {
     /// It sends no request.
-    pub async fn open(settings: Settings, network: &Network) -> Result<Self> {
+    pub async fn open(settings: Settings, network: &NetworkOptions) -> Result<Self> {
         match &*settings.kind.clone() {
             "s3" => s3::S3::open(settings, network).await.map(Self::S3),
             "azurerm" => azure::Azure::open(settings, network).map(Self::Azure),

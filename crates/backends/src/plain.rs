@@ -2,8 +2,11 @@
 
 use reqwest::{RequestBuilder, Url};
 
-use crate::web::{Reply, Web, parse_url};
-use crate::{Network, Result, Settings};
+use crate::Result;
+use crate::doctor::plain::statekeep;
+use crate::fault::Layer;
+use crate::settings::Settings;
+use crate::web::{NetworkOptions, Reply, Web, parse_url};
 
 pub struct Plain {
     pub settings: Settings,
@@ -15,7 +18,7 @@ pub struct Plain {
 }
 
 impl Plain {
-    pub fn open(settings: Settings, network: &Network) -> Result<Self> {
+    pub fn open(settings: Settings, network: &NetworkOptions) -> Result<Self> {
         let mut url =
             parse_url(&settings.require(&["address", "TF_HTTP_ADDRESS"])?, "the address")?;
         let decode = |text: &str| {
@@ -48,4 +51,37 @@ impl Plain {
         };
         self.web.send(request).await
     }
+}
+
+/// `None` for what a client takes as no state.
+pub fn accept(reply: Reply) -> Result<Option<Reply>> {
+    let reply = reply.unless_a_page()?;
+    let explained = reply.json()["error"]["message"]
+        .as_str()
+        .map(|it| format!(": {it:.400}"))
+        .unwrap_or_default();
+    let said = format!("the server answers {}{explained}", reply.status);
+    match reply.status {
+        200 => Ok(Some(reply)),
+        204 | 404 => Ok(None),
+        401 => Err(Layer::Identity.fault(
+            said,
+            "The credentials are missing, wrong or expired. More rights will not help",
+        )),
+        403 => Err(Layer::Permission.fault(
+            said,
+            "Unless the caller is on the wrong network, have it granted this state alone",
+        )),
+        300..400 => Err(Layer::Config.fault(
+            said,
+            "Use the final address: after a redirect, a client's write becomes a read",
+        )),
+        400 | 405 => Err(Layer::Config.fault(said, "Correct the address")),
+        _ => Err(Layer::State.fault(said, "See the server's log")),
+    }
+}
+
+pub async fn read(plain: &Plain) -> Result<Option<Reply>> {
+    let token = statekeep(plain).await?.and(plain.settings.statekeep_token.as_deref());
+    accept(plain.get(plain.url.clone(), token).await?)
 }

@@ -2,17 +2,22 @@
 
 use bytes::Bytes;
 use http::Method;
+use reqsign::aws;
 use reqsign::aws::{
-    self, AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider,
+    AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider,
     DefaultCredentialProvider, RequestSigner, SharedConfig, StaticCredentialProvider,
 };
 use reqwest::Url;
 use serde_json::Value;
 use statekeep_seal::sha256_hex;
 
-use crate::history::{Object, Page};
-use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, parse_url, text, text_in, under, with_body};
-use crate::{Fault, Layer, Network, Result, Settings};
+use crate::Result;
+use crate::fault::{Fault, Layer};
+use crate::listing::{Object, Page};
+use crate::settings::Settings;
+use crate::web::{
+    NOT_ABOUT_RIGHTS, NetworkOptions, Reply, Web, parse_url, text, text_in, under, with_body,
+};
 
 const BAD_IDENTITY: [&str; 9] = [
     "InvalidAccessKeyId",
@@ -40,10 +45,8 @@ pub struct S3 {
 }
 
 pub(crate) fn endpoint(settings: &Settings, service: &str) -> Option<String> {
-    let (upper, legacy) = (
-        service.to_uppercase(),
-        if service == "s3" { "endpoint".into() } else { format!("{service}_endpoint") },
-    );
+    let upper = service.to_uppercase();
+    let legacy = if service == "s3" { "endpoint".into() } else { format!("{service}_endpoint") };
     let names = [
         &format!("endpoints.{service}"),
         &legacy,
@@ -65,7 +68,8 @@ fn usual_endpoint(service: &str, region: &str) -> String {
 
 fn signer(settings: &Settings, region: &str) -> aws::DefaultSigner {
     let own = |service| {
-        let (context, signer) = (reqsign::default_context(), RequestSigner::new(service, region));
+        let context = reqsign::default_context();
+        let signer = RequestSigner::new(service, region);
         if let Some(role) = settings.first(&["assume_role_with_web_identity.role_arn"]) {
             let web = AssumeRoleWithWebIdentityCredentialProvider::new()
                 .with_role_arn(role)
@@ -115,8 +119,9 @@ fn signer(settings: &Settings, region: &str) -> aws::DefaultSigner {
 }
 
 impl S3 {
-    pub async fn open(settings: Settings, network: &Network) -> Result<Self> {
-        let (bucket, key) = (settings.require(&["bucket"])?, settings.key()?);
+    pub async fn open(settings: Settings, network: &NetworkOptions) -> Result<Self> {
+        let bucket = settings.require(&["bucket"])?;
+        let key = settings.key()?;
         let key = settings.workspace().map_or(key.clone(), |name| {
             format!("{}/{name}/{key}", Self::workspace_prefix(&settings))
         });
@@ -218,7 +223,8 @@ impl S3 {
 
     /// One operation of a service that speaks JSON.
     pub async fn call(&self, service: &str, target: &str, body: Value) -> Result<Value> {
-        let (body, version) = (body.to_string(), if service == "kms" { "1.1" } else { "1.0" });
+        let body = body.to_string();
+        let version = if service == "kms" { "1.1" } else { "1.0" };
         let url = parse_url(
             &endpoint(&self.settings, service).unwrap_or(usual_endpoint(service, &self.region)),
             "the endpoint",
@@ -245,11 +251,9 @@ impl S3 {
         let json = reply.json();
         let code =
             reply.element("Code") + text(&json["__type"]).rsplit('#').next().unwrap_or_default();
-        let (said, message, region) = (
-            format!("{action} gets {} {code}", reply.status),
-            reply.element("Message"),
-            reply.header("x-amz-bucket-region"),
-        );
+        let said = format!("{action} gets {} {code}", reply.status);
+        let message = reply.element("Message");
+        let region = reply.header("x-amz-bucket-region");
         match &*code {
             _ if BAD_IDENTITY.contains(&&*code) => Layer::Identity.fault(said, "The credentials are wrong or have expired; sign in again. More rights will not help"),
             "ConditionalCheckFailedException" => Layer::Lock.fault(said, "Another run has the lock"),

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use crate::{Layer, Result};
+use crate::Result;
+use crate::fault::Layer;
 
 const SCHEMES: [&str; 7] = ["s3", "azurerm", "az", "gs", "gcs", "http", "https"];
 const EMULATED_ACCOUNT: &str = "devstoreaccount1";
@@ -45,7 +46,8 @@ impl Settings {
                 ("key", key),
             ]
         };
-        let ((host, path), url) = (cut(rest), Url::parse(text).ok());
+        let (host, path) = cut(rest);
+        let url = Url::parse(text).ok();
         let decoded = url.as_ref().map_or(String::new(), |url| {
             percent_decode_str(url.path()).decode_utf8_lossy().trim_start_matches('/').into()
         });

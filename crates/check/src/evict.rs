@@ -128,8 +128,8 @@ mod tests {
 
     #[test]
     fn only_the_chosen_blocks_change_and_what_needs_them_is_named() {
-        let (folder, resources) =
-            (tempfile::tempdir().unwrap(), ["t.gone", "t.also"].map(String::from).into());
+        let folder = tempfile::tempdir().unwrap();
+        let resources = ["t.gone", "t.also"].map(String::from).into();
         for newline in ["\n", "\r\n"] {
             std::fs::write(folder.path().join("main.tf"), CODE.replace('\n', newline)).unwrap();
             let module = Module::read(folder.path(), false).unwrap();

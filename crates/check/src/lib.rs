@@ -10,6 +10,7 @@ mod mentions;
 pub mod modules;
 pub mod order;
 pub mod project;
+pub mod provider_source;
 pub mod register;
 pub mod report;
 pub mod rules;
@@ -35,7 +36,7 @@ impl FileError {
     }
 }
 
-fn read_text(file: &Path) -> Result<String, FileError> {
+pub fn read_text(file: &Path) -> Result<String, FileError> {
     let bytes = std::fs::read(file).map_err(|error| FileError::new(file, error))?;
     Ok(text::decode(&bytes).map_err(|error| FileError::new(file, error))?.into())
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use crate::files::configuration_files;
-use crate::files::parse;
-use crate::links::{self, normal};
-use crate::{mentions, read_text};
+use crate::files::{configuration_files, parse};
+use crate::links::normal;
+use crate::{links, mentions, read_text};
 
 #[derive(Default)]
 pub struct LocalCode {

@@ -12,7 +12,8 @@ pub struct Order<T> {
 /// A dependency that is not among `items` is left out.
 pub fn upstream_first<T: Ord + Clone>(items: &[(T, Vec<T>)]) -> Order<T> {
     let needs: BTreeMap<&T, &Vec<T>> = items.iter().map(|(item, needs)| (item, needs)).collect();
-    let (mut order, mut seen) = (Order { sorted: Vec::new(), cycle: None }, BTreeSet::new());
+    let mut order = Order { sorted: Vec::new(), cycle: None };
+    let mut seen = BTreeSet::new();
     for (start, its) in items {
         let mut trail = Vec::from_iter(seen.insert(start).then(|| (start, its.iter())));
         while let Some((item, left)) = trail.last_mut() {

@@ -134,18 +134,17 @@ fn targets(mut file: Block, top: &Path) -> Result<Vec<Target>, hcl::Error> {
     if let Some(key) = ["server", "url", "address"].into_iter().find_map(|name| file.peek(name)) {
         return Err(key.error("the project file never names the server; set STATEKEEP_URL"));
     }
-    let (mut targets, mut needs) = (Vec::<Target>::new(), Vec::new());
+    let mut targets = Vec::<Target>::new();
+    let mut needs = Vec::new();
     for mut block in file.take_blocks("root") {
         let root = block.take_label()?;
         let folder = real(&top.join(&root));
         if targets.iter().any(|target| target.folder == folder) {
             return Err(block.error(format!("the root {root} is named twice; merge the blocks")));
         }
-        let (shared, attach, watch) = (
-            list(&mut block, "var_files")?,
-            list(&mut block, "attach")?,
-            list(&mut block, "watch")?,
-        );
+        let shared = list(&mut block, "var_files")?;
+        let attach = list(&mut block, "attach")?;
+        let watch = list(&mut block, "watch")?;
         needs.extend(block.take("depends_on").map(|key| (folder.clone(), key)));
         let mut add = |block: &mut Block, environment: Option<String>, own: Vec<String>| {
             let key = block.require("path")?;
@@ -177,7 +176,8 @@ fn targets(mut file: Block, top: &Path) -> Result<Vec<Target>, hcl::Error> {
             add(&mut block, None, Vec::new())?;
         }
         for mut environment in environments {
-            let (name, own) = (environment.take_label()?, list(&mut environment, "var_files")?);
+            let name = environment.take_label()?;
+            let own = list(&mut environment, "var_files")?;
             add(&mut environment, Some(name), own)?;
             environment.finish()?;
         }
@@ -260,7 +260,8 @@ mod tests {
             std::fs::create_dir(top.path().join(name)).unwrap();
         }
         std::fs::write(top.path().join(FILE_NAME), text).unwrap();
-        let (folder, path) = (top.path().join(folder), path.map(|path| path.parse().unwrap()));
+        let folder = top.path().join(folder);
+        let path = path.map(|path| path.parse().unwrap());
         let found = Project::find(&folder)
             .and_then(|project| Ok(project.unwrap().target(&folder, path.as_ref(), env)?.cloned()));
         match found {

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use statekeep_api::Time;
-use statekeep_formats::hcl::{self, Attribute, Block, quote};
+use statekeep_formats::hcl;
+use statekeep_formats::hcl::{Attribute, Block, quote};
 use statekeep_formats::lockfile::Locked;
 
-use crate::source::provider::{is_third_party, short_source};
-use crate::{FileError, git, read_hcl, read_text};
+use crate::provider_source::{is_third_party, short_source};
+use crate::{FileError, files, git, read_hcl, read_text};
 
 pub const FILE_NAME: &str = ".statekeep-providers.hcl";
-
 /// What an audit must answer, each with what to look at.
 const QUESTIONS: [(&str, &str); 7] = [
     ("auditor", "who did it"),
@@ -40,7 +40,7 @@ pub struct Register {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case", tag = "audit", content = "cause")]
-pub enum Standing {
+pub enum AuditStatus {
     FirstParty,
     Audited,
     Unaudited(String),
@@ -90,7 +90,7 @@ impl Audit {
 impl Register {
     /// The nearest one at or above `folder`, within the Git checkout.
     pub fn find(folder: &Path) -> Result<Self, FileError> {
-        let Some(file) = crate::files::nearest(folder, FILE_NAME) else {
+        let Some(file) = files::nearest(folder, FILE_NAME) else {
             return Ok(Self {
                 file: git::top(folder).unwrap_or(folder).join(FILE_NAME),
                 audits: Vec::new(),
@@ -111,9 +111,9 @@ impl Register {
         self.audits.iter().filter(|audit| audit.flaw().is_none())
     }
 
-    pub fn standing(&self, source: &str, locked: Option<&Locked>) -> Standing {
+    pub fn standing(&self, source: &str, locked: Option<&Locked>) -> AuditStatus {
         if !is_third_party(source) {
-            return Standing::FirstParty;
+            return AuditStatus::FirstParty;
         }
         let flaw = |audit: &Audit| match locked {
             None => Some("no lock entry says which version runs".into()),
@@ -134,8 +134,8 @@ impl Register {
             (flaw(audit).is_none(), locked.is_some_and(|it| audit.versions.contains(&it.version)))
         });
         match audits.last() {
-            Some(audit) => flaw(audit).map_or(Standing::Audited, Standing::Unaudited),
-            None => Standing::Unaudited("it is not in the register".into()),
+            Some(audit) => flaw(audit).map_or(AuditStatus::Audited, AuditStatus::Unaudited),
+            None => AuditStatus::Unaudited("it is not in the register".into()),
         }
     }
 

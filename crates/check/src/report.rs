@@ -5,21 +5,12 @@ use std::collections::BTreeSet;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::rules::{self, Rule};
-use crate::source::{Place, Repository, Root};
-
-pub(crate) const IGNORE: &str = "statekeep:ignore";
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::EnumString,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Severity {
-    Low,
-    Medium,
-    High,
-}
+use crate::rules;
+use crate::rules::Rule;
+use crate::rules::found::Found;
+pub use crate::rules::found::Severity;
+use crate::source::ignore::ignore_comment;
+use crate::source::{Place, Repository};
 
 /// It never quotes a value that may be secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -50,37 +41,6 @@ pub struct Report {
     pub unknown: Vec<Unknown>,
     pub files: usize,
     pub roots: usize,
-}
-
-/// Where a rule puts what it finds.
-pub struct Found {
-    usual: Severity,
-    all: BTreeSet<(Place, Severity, String)>,
-}
-
-impl Found {
-    pub fn at(&mut self, place: Place, message: impl Into<String>) {
-        self.graded(self.usual, place, message);
-    }
-
-    pub fn graded(&mut self, severity: Severity, place: Place, message: impl Into<String>) {
-        self.all.insert((place, severity, message.into()));
-    }
-
-    /// About a root as a whole.
-    pub fn in_root(&mut self, root: &Root, place: Place, message: impl Into<String>) {
-        self.graded(if root.is_sample { Severity::Low } else { self.usual }, place, message);
-    }
-}
-
-/// The rule and the reason of an ignore comment on this line.
-pub(crate) fn ignore_comment(line: &str) -> Option<(&str, &str)> {
-    let (before, after) = line.split_once(IGNORE)?;
-    let (rule, reason) = after.trim_start().split_once([' ', ':']).unwrap_or((after.trim(), ""));
-    before
-        .trim_end()
-        .ends_with(['#', '/'])
-        .then(|| (rule, reason.trim_matches([' ', ':', '-', '\r', '\t'])))
 }
 
 /// The reason in a comment on the line or in the comments right above it, or else in the project file.

@@ -5,8 +5,7 @@ use std::path::Path;
 use glob::{MatchOptions, Pattern};
 use statekeep_formats::hcl::{Attribute, Block, Error};
 
-use crate::rules;
-use crate::source::provider;
+use crate::provider_source;
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -19,6 +18,8 @@ pub struct Settings {
 #[derive(Clone)]
 struct Ignore {
     rule: String,
+    /// The error if there is no such rule.
+    if_unknown: String,
     files: Vec<Pattern>,
     reason: String,
 }
@@ -40,28 +41,32 @@ impl Settings {
     pub(crate) fn read(mut block: Block) -> Result<Self, Error> {
         let mut settings = Self {
             providers: block
-                .take_with("providers", |list| patterns(list, provider::short_source))?,
+                .take_with("providers", |list| patterns(list, provider_source::short_source))?,
             modules: block.take_with("modules", |list| patterns(list, str::to_lowercase))?,
             ignores: Vec::new(),
         };
         for mut ignore in block.take_blocks("ignore") {
-            let (rule, reason) = (ignore.take_label()?, ignore.require("reason")?);
-            if rules::named(&rule).is_none() {
-                return Err(ignore.error(format!(
-                    "there is no rule {rule}; `statekeep check --rules` lists them"
-                )));
-            }
+            let rule = ignore.take_label()?;
+            let reason = ignore.require("reason")?;
+            let if_unknown = ignore
+                .error(format!("there is no rule {rule}; `statekeep check --rules` lists them"));
             if reason.text()?.trim().is_empty() {
                 return Err(reason.error("say why this may stay"));
             }
             settings.ignores.push(Ignore {
                 rule,
+                if_unknown: if_unknown.to_string(),
                 reason: reason.text()?,
                 files: patterns(&ignore.require("files")?, str::to_owned)?,
             });
             ignore.finish()?;
         }
         block.finish().map(|()| settings)
+    }
+
+    /// The error for the first `ignore` block that names no rule.
+    pub(crate) fn unknown_rule(&self, is_rule: impl Fn(&str) -> bool) -> Option<&str> {
+        self.ignores.iter().find(|it| !is_rule(&it.rule)).map(|it| &*it.if_unknown)
     }
 
     pub(crate) fn allows_provider(&self, source: &str) -> bool {

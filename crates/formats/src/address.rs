@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use crate::{hcl, json};
+
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, Hash)]
 #[serde(untagged)]
 pub enum InstanceKey {
@@ -29,7 +31,7 @@ impl fmt::Display for Address {
         match &self.key {
             None => Ok(()),
             Some(InstanceKey::Index(index)) => write!(f, "[{index}]"),
-            Some(InstanceKey::Name(name)) => write!(f, "[{}]", crate::hcl::quote(name)),
+            Some(InstanceKey::Name(name)) => write!(f, "[{}]", hcl::quote(name)),
         }
     }
 }
@@ -53,10 +55,11 @@ impl fmt::Display for Key {
 
 /// The address with each key quoted as [`Address`] quotes it. Clients escape more characters.
 pub fn canonical(address: &str) -> String {
-    let (mut text, mut copied) = (String::new(), 0);
-    for literal in crate::json::strings(address) {
-        if let Some(key) = crate::hcl::unquote(&address[literal.clone()]) {
-            text.extend([&address[copied..literal.start], &crate::hcl::quote(&key)]);
+    let mut text = String::new();
+    let mut copied = 0;
+    for literal in json::strings(address) {
+        if let Some(key) = hcl::unquote(&address[literal.clone()]) {
+            text.extend([&address[copied..literal.start], &hcl::quote(&key)]);
             copied = literal.end;
         }
     }
@@ -75,7 +78,9 @@ pub struct Resource<'a> {
 
 /// The address's dotted names, each with its offset and without its key. Keys may hold dots.
 fn names(address: &str) -> Vec<(usize, &str)> {
-    let (mut starts, mut quoted, mut escaped) = (vec![0], false, false);
+    let mut starts = vec![0];
+    let mut quoted = false;
+    let mut escaped = false;
     for (at, c) in address.char_indices() {
         match c {
             _ if escaped => escaped = false,
@@ -107,9 +112,7 @@ pub enum Target {
 fn part(text: &str) -> Option<(&str, Option<InstanceKey>)> {
     let (name, key) = text.split_once('[').map_or((text, None), |(name, key)| (name, Some(key)));
     let key = match key.map(|key| key.strip_suffix(']')) {
-        Some(Some(key)) if key.starts_with('"') => {
-            Some(InstanceKey::Name(crate::hcl::unquote(key)?))
-        }
+        Some(Some(key)) if key.starts_with('"') => Some(InstanceKey::Name(hcl::unquote(key)?)),
         Some(key) => Some(InstanceKey::Index(key?.parse::<u32>().ok()?.into())),
         None => None,
     };
@@ -184,6 +187,11 @@ impl<'a> Resource<'a> {
     }
 }
 
+/// OpenTofu renames the default registry in a state that Terraform wrote.
+pub fn across_registries(provider: &str) -> String {
+    provider.replace("registry.opentofu.org/", "registry.terraform.io/")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -191,7 +199,8 @@ mod tests {
     #[test]
     fn a_key_has_one_spelling() {
         for (written, key) in [(r"a\u00a0\U0001F600", "a\u{a0}😀"), (r#"$${\"\n"#, "${\"\n")] {
-            let (resource_type, name) = ("t".into(), "n".into());
+            let resource_type = "t".into();
+            let name = "n".into();
             let key = Some(InstanceKey::Name(key.into()));
             let address = Address { module: String::new(), resource_type, name, key }.to_string();
             assert_eq!(canonical(&format!("t.n[\"{written}\"]")), address);

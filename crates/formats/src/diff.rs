@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::entry::Entry;
-use crate::state::NotAState;
+use crate::not_a_state::NotAState;
 use crate::tree::{Node, Step, path_text};
 
 pub struct RawChange<'e, 'a> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 pub use crate::marks::Marks;
-use crate::state::NotAState;
+use crate::not_a_state::NotAState;
 use crate::tree::Node;
 
 /// Findings and diffs spell an address or a path out for each value under it. Together those may

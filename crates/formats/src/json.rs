@@ -4,7 +4,8 @@ use std::ops::Range;
 
 /// Where each string, key or value, stands in valid JSON, quotes included.
 pub fn strings(json: &str) -> impl Iterator<Item = Range<usize>> {
-    let (bytes, mut at) = (json.as_bytes(), 0);
+    let bytes = json.as_bytes();
+    let mut at = 0;
     std::iter::from_fn(move || {
         let start = at + memchr::memchr(b'"', bytes.get(at..)?)?;
         at = start + 1;
@@ -32,7 +33,8 @@ pub fn replace_strings(
     json: &str,
     mut replace: impl FnMut(Range<usize>, &str) -> Option<String>,
 ) -> Option<String> {
-    let (mut result, mut copied) = (String::new(), 0);
+    let mut result = String::new();
+    let mut copied = 0;
     for range in strings(json) {
         if let Some(text) = replace(range.clone(), &unquote(&json[range.clone()])) {
             result.push_str(&json[copied..range.start]);

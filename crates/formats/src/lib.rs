@@ -9,6 +9,7 @@ pub mod hcl;
 pub mod json;
 pub mod lockfile;
 mod marks;
+mod not_a_state;
 pub mod plan;
 mod pulumi;
 pub mod remote;

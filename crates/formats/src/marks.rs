@@ -115,7 +115,8 @@ mod tests {
         let marks = [&["a", "b"][..], &["list", "*", "key"], &["list", "2"]];
         let marks: Marks =
             marks.iter().map(|it| it.iter().map(|step| step.to_string()).collect()).collect();
-        let (key, index) = (Step::Key, Step::Index);
+        let key = Step::Key;
+        let index = Step::Index;
         for (path, start) in [
             (&[key("a"), key("b"), key("c")][..], Some(2)),
             (&[key("a"), key("value"), key("b")], Some(3)),

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::entry::{Body, Entry, Kind, Marks};
+use crate::entry::{Body, Entry, Kind};
+use crate::marks::Marks;
 use crate::tree::Node;
 
 /// A secret is an object with this key and value, and a `ciphertext` or a `plaintext`.
@@ -33,7 +34,8 @@ fn entry<'a>(resource: &Node<'a>) -> Entry<'a> {
     let urn = resource.text_at("urn").unwrap_or_default();
     let held =
         resource.members().iter().filter(|(key, _)| ["id", "inputs", "outputs"].contains(&&**key));
-    let (mut attributes, mut marks) = (Node::Map(held.cloned().collect()), Vec::new());
+    let mut attributes = Node::Map(held.cloned().collect());
+    let mut marks = Vec::new();
     unwrap_secrets(&mut attributes, &mut Vec::new(), &mut marks);
     let name = urn.rsplit("::").next().unwrap_or_default();
     let resource_type = resource.text_at("type").unwrap_or_default().into();

@@ -79,7 +79,7 @@ fn plan(input: &[u8]) -> Option<()> {
 
 fn archive(input: &[u8]) -> Option<()> {
     let (_, plan) = (Notes::read(input), Plan::read_within(input, 10_000_000).ok()?);
-    let (_, _) = (plan.essence(&plan.configuration()), plan.entries());
+    let (_, _) = (plan.canonical_changes(&plan.configuration()), plan.entries());
     let expectation = Expectation::new(&plan, Snapshot::read(STATE).ok()?).ok()?;
     let (_, _) = (expectation.admit(), plan.remote_reads());
     let (_, _) = (plan.inputs(|_| true, |_| false), plan.modules());

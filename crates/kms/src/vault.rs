@@ -97,7 +97,8 @@ impl KeyProvider for Transit {
     }
 
     async fn wrap(&self, plain: &[u8]) -> Result<(String, Vec<u8>), Refusal> {
-        let (client, plain) = (self.client()?, Zeroizing::new(BASE64_STANDARD.encode(plain)));
+        let client = self.client()?;
+        let plain = Zeroizing::new(BASE64_STANDARD.encode(plain));
         // Encrypting under a mistyped name would create that key, given the right.
         let described = key::read(&client, &self.mount, &self.name).await.map_err(refusal)?;
         let reply = data::encrypt(&client, &self.mount, &self.name, &plain, None).await;
@@ -114,7 +115,8 @@ impl KeyProvider for Transit {
     async fn open(&self, id: &str, wrapped: &[u8]) -> Result<Zeroizing<Vec<u8>>, Refusal> {
         // Not by name: a key that was restored under another still opens.
         of_kind(id, KIND)?;
-        let (client, ciphertext) = (self.client()?, String::from_utf8_lossy(wrapped));
+        let client = self.client()?;
+        let ciphertext = String::from_utf8_lossy(wrapped);
         let reply = data::decrypt(&client, &self.mount, &self.name, &ciphertext, None).await;
         let plain = Zeroizing::new(reply.map_err(refusal)?.plaintext);
         BASE64_STANDARD.decode(&*plain).map(Zeroizing::new).map_err(|_| incomplete())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use statekeep_formats::hcl;
 
-use crate::Finding;
+use crate::finding::Finding;
 
 pub struct Acceptance {
     pub address: String,
@@ -22,7 +22,8 @@ pub struct Baseline(HashMap<String, Vec<Acceptance>>);
 
 impl Baseline {
     pub fn parse(text: &str) -> Result<Self, hcl::Error> {
-        let (mut file, mut baseline) = (hcl::parse(text)?, Self::default());
+        let mut file = hcl::parse(text)?;
+        let mut baseline = Self::default();
         for mut block in file.take_blocks("accept") {
             let acceptance = Acceptance {
                 address: block.require("address")?.text()?,

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::tree::Step;
 
-use crate::{Remedy, catalog_from_schemas};
+use crate::finding::Remedy;
+use crate::schema::{CatalogError, catalog_from_schemas};
 
 /// Resources that exist only to make or deliver a value. Forgetting one changes nothing real.
 const CARRIERS: [&str; 16] = [
@@ -28,16 +29,6 @@ const CARRIERS: [&str; 16] = [
     "vault_kv_secret",
     "vault_kv_secret_v2",
 ];
-
-#[derive(Debug, thiserror::Error)]
-pub enum CatalogError {
-    #[error("it is not the output of `terraform providers schema -json`")]
-    Schema,
-    #[error(
-        "line {0} is not TYPE, a tab and ATTRIBUTE, then perhaps a tab and write-only, ephemeral or computed"
-    )]
-    Line(usize),
-}
 
 pub struct Attribute {
     /// Dotted, with no list indices.

@@ -184,7 +184,9 @@ fn in_alphabet(byte: u8) -> bool {
 
 /// Every stretch of base64 or hex that holds text, gzipped or not.
 pub fn encoded_runs(text: &str, budget: &mut Budget) -> Vec<Encoded> {
-    let (bytes, mut found, mut at) = (text.as_bytes(), Vec::new(), 0);
+    let bytes = text.as_bytes();
+    let mut found = Vec::new();
+    let mut at = 0;
     let past = |from: usize, wanted: fn(u8) -> bool| {
         from + bytes[from..].iter().take_while(|byte| wanted(**byte)).count()
     };
@@ -195,7 +197,8 @@ pub fn encoded_runs(text: &str, budget: &mut Budget) -> Vec<Encoded> {
             continue;
         }
         // Wrapped lines are all as long as the first, but for the last.
-        let (first_end, width) = (at, at - start);
+        let first_end = at;
+        let width = at - start;
         let mut line = width;
         while width >= MIN_WRAPPED_LINE
             && line == width
@@ -239,7 +242,8 @@ fn starts_readably(run: &[u8]) -> bool {
             || utf8
                 && bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
     };
-    let (mut base64, mut hex) = ([0; 6], [0; 4]);
+    let mut base64 = [0; 6];
+    let mut hex = [0; 4];
     BASE64.decode_slice(start, &mut base64).is_ok() && readable(&base64)
         || hex::decode_to_slice(start, &mut hex).is_ok() && readable(&hex)
 }

@@ -7,7 +7,7 @@ use statekeep_formats::entry::Entry;
 use statekeep_formats::plan::UNKNOWN;
 use statekeep_formats::tree::{Node, path_text};
 
-use crate::{Scanner, mask};
+use crate::scanner::{Scanner, names};
 
 /// The address and attribute of each secret in `incoming` that `stored` does not have, and of each
 /// that a provider will make during the apply.
@@ -41,8 +41,6 @@ pub fn entering<'e, 'a: 'e>(
     let top = |attribute: &str| attribute.split(['.', '[']).next().unwrap_or_default().to_owned();
     places
         .into_iter()
-        .map(|(entry, attribute)| {
-            (mask::names::address(&entry.address, &scan.needles), top(&attribute))
-        })
+        .map(|(entry, attribute)| (names::address(&entry.address, &scan.needles), top(&attribute)))
         .collect()
 }

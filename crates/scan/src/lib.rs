@@ -11,6 +11,7 @@ mod entering;
 mod finding;
 pub mod mask;
 mod needles;
+mod placeholder;
 pub mod redact;
 pub mod sarif;
 mod scanner;
@@ -19,12 +20,12 @@ mod series;
 #[cfg(test)]
 mod tests;
 
-pub use catalog::{Catalog, CatalogError};
+pub use catalog::Catalog;
 pub use detect::names::{Hint, hint};
 pub use detect::values::is_distinctive;
 pub use entering::entering;
 pub use finding::{Confidence, Finding, Remedy, Rule};
 pub use needles::{Needles, search_json};
 pub use scanner::{Hit, Scan, Scanner, Unread};
-pub use schema::catalog_from_schemas;
+pub use schema::{CatalogError, catalog_from_schemas};
 pub use series::Series;

@@ -6,6 +6,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use statekeep_formats::json;
 
 use crate::decode::{Budget, each_layer};
+use crate::detect::values;
 
 /// A set of secrets. The server's holds only their fingerprints.
 pub trait Needles: Sync {
@@ -22,7 +23,7 @@ pub(crate) struct Values<'k> {
 impl<'k> Values<'k> {
     pub fn new<'v>(values: impl Iterator<Item = &'v str>, known: Option<&'k dyn Needles>) -> Self {
         let values: std::collections::BTreeSet<&str> =
-            values.filter(|value| crate::is_distinctive(value)).collect();
+            values.filter(|value| values::is_distinctive(value)).collect();
         // Building fails only beyond 2 GB of patterns, more than a state can hold.
         let build =
             || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values).ok();
@@ -52,7 +53,7 @@ impl Needles for Values<'_> {
 
 /// Calls `found` with each secret in `text`. Returns whether all of it could be decoded.
 pub(crate) fn search(text: &str, needles: &dyn Needles, found: &mut dyn FnMut(&str)) -> bool {
-    if text.len() < crate::detect::values::MIN_DISTINCTIVE {
+    if text.len() < values::MIN_DISTINCTIVE {
         return true;
     }
     let mut budget = Budget::of(text);

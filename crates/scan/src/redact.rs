@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use statekeep_formats::json::replace_strings;
-use statekeep_formats::state::{self, NotAState};
+use statekeep_formats::state;
+use statekeep_formats::state::NotAState;
 
-use crate::Scanner;
-use crate::decode::{self, Budget, MAX_DEPTH};
+use crate::decode;
+use crate::decode::{Budget, MAX_DEPTH};
 use crate::needles::{Needles, search};
-
-/// Starts what stands in a secret's place. It needs no escaping in any format.
-pub const PLACEHOLDER: &str = "statekeep-purged";
+pub use crate::placeholder::PLACEHOLDER;
+use crate::placeholder::replace_ranges;
+use crate::scanner::Scanner;
 
 /// The secrets to cut out.
 pub trait Doomed: Needles {
@@ -91,21 +92,4 @@ fn cut(text: &str, doomed: &dyn Doomed, depth: usize) -> Option<String> {
         }
     }
     Some(if first_secret(&kept, doomed).is_some() { placeholder(doomed, &secret) } else { kept })
-}
-
-/// `ranges` are in order, and may overlap.
-pub(crate) fn replace_ranges(
-    text: &str,
-    ranges: Vec<Range<usize>>,
-    with: impl Fn(&str) -> String,
-) -> String {
-    let (mut result, mut copied) = (String::new(), 0);
-    for range in ranges {
-        if range.start >= copied {
-            result += &text[copied..range.start];
-            result += &with(&text[range.clone()]);
-        }
-        copied = copied.max(range.end);
-    }
-    result + &text[copied..]
 }

@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use crate::{Confidence, Finding, Rule};
+use crate::finding::{Confidence, Finding, Rule};
 
 const NOT_IN_A_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -72,10 +72,8 @@ pub fn result(
 
 fn of_secret((finding, accepted): (&Finding, Option<&str>)) -> Value {
     let Finding { file, line, address, attribute, rule, confidence, remedy, part } = finding;
-    let (place, level) = (
-        format!("{address}.{attribute}"),
-        if *confidence == Confidence::High { "error" } else { "warning" },
-    );
+    let place = format!("{address}.{attribute}");
+    let level = if *confidence == Confidence::High { "error" } else { "warning" };
     let message = format!("{place}: {}. {}.", rule.meaning(), remedy.advice());
     let mut result = result(
         &rule.to_string(),

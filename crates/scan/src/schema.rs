@@ -5,8 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::CatalogError;
-
 #[derive(Deserialize)]
 struct Schemas {
     provider_schemas: BTreeMap<String, Provider>,
@@ -79,4 +77,14 @@ fn collect(block: &Block, start: &str, ephemeral: bool, lines: &mut BTreeSet<Str
     for (name, Nested { block }) in &block.block_types {
         collect(block, &format!("{start}{name}."), ephemeral, lines);
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CatalogError {
+    #[error("it is not the output of `terraform providers schema -json`")]
+    Schema,
+    #[error(
+        "line {0} is not TYPE, a tab and ATTRIBUTE, then perhaps a tab and write-only, ephemeral or computed"
+    )]
+    Line(usize),
 }

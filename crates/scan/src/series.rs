@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use statekeep_formats::entry::Entry;
 
-use crate::{Scan, Scanner};
+use crate::scanner::{Scan, Scanner};
 
 /// What the last version's scan has shown. It holds secrets, so it stays in memory.
 #[derive(Default)]
@@ -54,18 +54,17 @@ mod tests {
 
     #[test]
     fn a_copy_of_another_form_of_a_secret_id_is_found_in_every_version() {
-        let (hex, dec) = ("9f3ac47be1d05a62", "11473699044816542306");
+        let hex = "9f3ac47be1d05a62";
+        let dec = "11473699044816542306";
         let all = [
             ("random_id", json!({"hex": hex, "dec": dec})),
             ("aws_db_instance", json!({"password": hex})),
             ("x", json!({"note": format!("n={dec}")})),
         ];
         let resources = all.map(|(kind, attributes)| json!({"mode": "managed", "type": kind, "name": "n", "instances": [{"attributes": attributes}]}));
-        let (text, catalog, mut series) = (
-            json!({"version": 4, "resources": resources}).to_string(),
-            Catalog::built_in(),
-            Series::default(),
-        );
+        let text = json!({"version": 4, "resources": resources}).to_string();
+        let catalog = Catalog::built_in();
+        let mut series = Series::default();
         for _ in 0..2 {
             let (_, scan) = series
                 .scan(&Scanner::new(&catalog), &statekeep_formats::state::entries(&text).unwrap());
@@ -75,9 +74,11 @@ mod tests {
 
     #[test]
     fn it_finds_what_whole_scans_do_and_looks_at_less() {
-        let (catalog, mut series) = (Catalog::built_in(), Series::default());
+        let catalog = Catalog::built_in();
+        let mut series = Series::default();
         let scanner = Scanner::new(&catalog);
-        let (a, b) = ("Xq7-rT2pLm9-vB4n", "Zk3-wY8hJd5-cF6s");
+        let a = "Xq7-rT2pLm9-vB4n";
+        let b = "Zk3-wY8hJd5-cF6s";
         let versions = [
             (a, "1", 4, 1),
             (a, "2", 2, 1),
@@ -97,7 +98,8 @@ mod tests {
             let resources = all.map(|(kind, attributes)| json!({"mode": "managed", "type": kind, "name": "n", "instances": [{"attributes": attributes}]}));
             let text = json!({"version": 4, "resources": resources}).to_string();
             let all = statekeep_formats::state::entries(&text).unwrap();
-            let ((entries, scan), whole) = (series.scan(&scanner, &all), scanner.scan(&all));
+            let (entries, scan) = series.scan(&scanner, &all);
+            let whole = scanner.scan(&all);
             assert!(
                 scan.hits
                     .iter()

@@ -210,7 +210,8 @@ fn no_mangled_text_panics() {
         "cGFzc3dvcmQ9",
         SECRET,
     ];
-    let (catalog, mut seed) = (Catalog::built_in(), 1_u64);
+    let catalog = Catalog::built_in();
+    let mut seed = 1_u64;
     let mut next = || {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         pieces[(seed >> 33) as usize % pieces.len()]

@@ -60,7 +60,8 @@ impl Compressed {
         let mut content = Vec::with_capacity(length);
         while content.len() < length {
             let piece = self.pieces.front().map_or(&[][..], Vec::as_slice);
-            let (mut input, before) = (InBuffer::around(&piece[self.position..]), content.len());
+            let mut input = InBuffer::around(&piece[self.position..]);
+            let before = content.len();
             self.decoder
                 .run(&mut input, &mut OutBuffer::around_pos(&mut content, before))
                 .map_err(|_| DAMAGED)?;

@@ -73,7 +73,9 @@ impl Envelope {
 
     /// Returns nothing until every chunk has authenticated. `size` is the content's length.
     pub fn unseal(self, key: &ContentKey, size: usize) -> Result<Compressed, Error> {
-        let (cipher, count, context) = (key.key.cipher()?, self.chunks.len(), self.aad());
+        let cipher = key.key.cipher()?;
+        let count = self.chunks.len();
+        let context = self.aad();
         let mut pieces = VecDeque::new();
         for (index, mut chunk) in self.chunks.into_iter().enumerate() {
             after_format_byte(&chunk)?;

@@ -83,13 +83,13 @@ impl StoreKey {
 
 /// Each shelf of a state numbers its content from 1.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Shelf {
+pub enum OwnerKind {
     Version,
     Quarantined,
     Plan,
 }
 
-impl Shelf {
+impl OwnerKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Version => "version",
@@ -102,14 +102,14 @@ impl Shelf {
 /// Where a piece of content is filed.
 #[derive(Clone, Copy)]
 pub struct Slot<'a> {
-    pub shelf: Shelf,
+    pub owner_kind: OwnerKind,
     pub path: &'a str,
     pub number: i64,
 }
 
 impl Slot<'_> {
     fn context(self) -> String {
-        format!("content-key/{}/{}/{}", self.shelf.name(), self.number, self.path)
+        format!("content-key/{}/{}/{}", self.owner_kind.name(), self.number, self.path)
     }
 }
 
@@ -172,8 +172,9 @@ mod tests {
 
     #[test]
     fn a_content_key_opens_only_in_its_own_slot() {
-        let (state_key, key) = (StateKey::generate().unwrap(), ContentKey::generate().unwrap());
-        let slot = Slot { shelf: Shelf::Version, path: "prod/net", number: 3 };
+        let state_key = StateKey::generate().unwrap();
+        let key = ContentKey::generate().unwrap();
+        let slot = Slot { owner_kind: OwnerKind::Version, path: "prod/net", number: 3 };
         let wrapped = state_key.wrap_content_key(&key, slot).unwrap();
         let hash = ContentHash::of(b"state");
         assert_eq!(
@@ -183,7 +184,7 @@ mod tests {
         for other in [
             Slot { number: 4, ..slot },
             Slot { path: "prod/dns", ..slot },
-            Slot { shelf: Shelf::Quarantined, ..slot },
+            Slot { owner_kind: OwnerKind::Quarantined, ..slot },
         ] {
             assert!(state_key.open_content_key(&wrapped, other).is_err());
         }

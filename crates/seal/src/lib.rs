@@ -17,7 +17,7 @@ pub use compressed::Compressed;
 pub use digest::{Checksum, ContentHash, hmac_sha256, sha256_hex};
 pub use envelope::{Envelope, Kind};
 pub use fingerprint::FingerprintKey;
-pub use key::{ContentKey, Shelf, Slot, StateKey, StoreKey, random_hex};
+pub use key::{ContentKey, OwnerKind, Slot, StateKey, StoreKey, random_hex};
 pub use signing::{PublicKey, SigningKey};
 pub use stream::StreamKey;
 

@@ -55,8 +55,8 @@ mod tests {
         let wrapped = StreamKey::generate_under(&store).unwrap();
         let key = |header: &[u8]| StreamKey::open(&store, &wrapped, header).unwrap();
         let mut sealing = key(b"header");
-        let (first, last) =
-            (sealing.seal_next(b"one", false).unwrap(), sealing.seal_next(b"two", true).unwrap());
+        let first = sealing.seal_next(b"one", false).unwrap();
+        let last = sealing.seal_next(b"two", true).unwrap();
         assert!(key(b"other").open_next(first.clone(), false).is_err());
         assert!(key(b"header").open_next(first.clone(), true).is_err());
         assert!(key(b"header").open_next(last.clone(), true).is_err());

@@ -4,21 +4,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use statekeep_api::Network;
+use statekeep_db::Store;
 use statekeep_scan::Catalog;
 use statekeep_seal::provider::FileKey;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::clock::Clock;
-use crate::config::{Config, Duties};
-use crate::identity::LocalToken;
-use crate::identity::Throttle;
-use crate::identity::oidc::IssuerKeys;
+use crate::config::{BackgroundSettings, Config, Timings};
+use crate::current_policy::CurrentPolicy;
 use crate::keys::Keys;
 use crate::load::Budget;
 use crate::metrics::Metrics;
-use crate::policy::CurrentPolicy;
-use crate::states::names::NameCache;
-use crate::store::Store;
+use crate::oidc::keys::IssuerKeys;
+use crate::path_index::NameCache;
+use crate::throttle::Throttle;
 
 pub type App = Arc<Services>;
 
@@ -31,7 +30,7 @@ pub struct Services {
     /// The root key that the server made itself, and so replaces in a rotation.
     pub own_key_file: Option<FileKey>,
     pub policy: CurrentPolicy,
-    pub duties: Duties,
+    pub background: BackgroundSettings,
     pub issuer_keys: IssuerKeys,
     pub throttle: Throttle,
     pub clock: Clock,
@@ -53,6 +52,7 @@ pub struct Services {
     /// Whether browsers reach it over TLS, its own or a proxy's.
     pub is_behind_tls: bool,
     pub is_example: bool,
+    pub timings: Timings,
     pub started: std::time::Instant,
 }
 
@@ -63,7 +63,7 @@ impl Services {
             keys,
             own_key_file: config.own_key_file(),
             policy: CurrentPolicy::new(config.policy.clone()),
-            duties: config.duties.clone(),
+            background: config.background.clone(),
             issuer_keys: Default::default(),
             throttle: Default::default(),
             clock: Default::default(),
@@ -81,7 +81,14 @@ impl Services {
             public_url: config.public_url.clone(),
             is_behind_tls: config.tls.is_some() || config.behind_tls_proxy,
             is_example: config.is_example,
+            timings: config.timings,
             started: std::time::Instant::now(),
         })
     }
+}
+
+pub struct LocalToken {
+    pub hash: String,
+    /// Of the token in `admin.token`, whose rights and revocation it shares.
+    pub admin_hash: String,
 }

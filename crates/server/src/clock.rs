@@ -7,10 +7,9 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use statekeep_api::Time;
+use statekeep_db::{Single, Store, Transaction, change, columns, from_row, insert, sql};
+use statekeep_error::Result;
 use tokio::sync::Mutex;
-
-use crate::error::Result;
-use crate::store::{Single, Store, Transaction, change, columns, from_row, insert, sql};
 
 /// How often an idle server looks, and so how much running time a restart can lose.
 const INTERVAL: Duration = Duration::from_secs(60);
@@ -101,7 +100,7 @@ async fn look(tx: &mut Transaction, last_look: Instant) -> Result<(Reading, Inst
             sql(statement).bind(now).execute(tx).await?;
         }
     }
-    sql("UPDATE store SET clock_seen_at = $1").bind(now).execute(tx).await?;
+    crate::instance::note_clock(tx, now).await?;
     let gaps: Vec<Gap> = sql("SELECT * FROM clock_gaps ORDER BY starts_at DESC").all(tx).await?;
     let gaps = gaps.into_iter().map(|gap| gap.starts_at..gap.ends_at).collect();
     Ok((Reading { now, gaps }, looked))

@@ -1,21 +1,20 @@
 //! The data folder, and the database that goes with it.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io;
+use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, bail};
+use statekeep_db::{Location, Store};
+use statekeep_error::{Error, Result};
 use statekeep_seal::files::{IfExists, write_private};
 
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::store::{Location, Store};
 
 pub const ADMIN_TOKEN_FILE: &str = "admin.token";
 /// While a loopback trial is serving: its URL, and what the command line sends it.
 pub const LOCAL_TOKEN_FILE: &str = "local.token";
-pub const ROOT_KEY_FILE: &str = "root.key";
 const DATABASE_FILE: &str = "statekeep.db";
 const LOCK_FILE: &str = "statekeep.lock";
 /// Names the database that this folder's server has used.

@@ -11,8 +11,9 @@ use anyhow::{Context, bail, ensure};
 use statekeep_seal::files::{IfExists, write_private};
 use statekeep_seal::provider::FileKey;
 
-use crate::config::Config;
-use crate::folder::{self, ADMIN_TOKEN_FILE, LOCAL_TOKEN_FILE, ROOT_KEY_FILE};
+use crate::config::{Config, ROOT_KEY_FILE};
+use crate::folder;
+use crate::folder::{ADMIN_TOKEN_FILE, LOCAL_TOKEN_FILE};
 
 /// Linux's numbers for overlayfs, tmpfs and ramfs, which go with a container or a reboot.
 const VOLATILE: [u32; 3] = [0x794c_7630, 0x0102_1994, 0x8584_58f6];

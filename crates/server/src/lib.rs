@@ -1,28 +1,32 @@
-//! The statekeep server: a module per feature, over `store`, `policy` and `jobs`, with `http` as
-//! its front end.
+//! The statekeep server. Its modules form layers, which `docs/design.md` draws and
+//! `tests/e2e/layers.rs` enforces: `http` and `worker` call `operations`, and those call the features.
 
 mod alerts;
 mod app;
 mod audit;
-pub mod backups;
+mod authorize;
+mod backups;
+mod blobs;
 mod clock;
 pub mod config;
-mod cursor;
-mod error;
+mod current_policy;
+mod event;
 mod folder;
+mod history;
 mod http;
 mod identity;
-pub mod jobs;
+mod instance;
 mod key_dir;
 mod keys;
 mod load;
 mod local_tls;
 mod locks;
 mod metrics;
-mod narrowing;
+mod oidc;
+mod operations;
 mod paging;
+mod path_index;
 mod plans;
-mod policy;
 mod replicas;
 mod runs;
 mod secrets;
@@ -30,13 +34,16 @@ mod server;
 mod startup;
 mod states;
 pub mod storage;
-pub mod store;
-mod text;
+mod throttle;
 mod webhook;
+mod worker;
 
-pub use error::{Error, Result};
+pub use backups::{Archive, Rollback};
 pub use folder::{ADMIN_TOKEN_FILE, LOCAL_TOKEN_FILE};
 pub use http::{cloud_route_list, route_list};
-pub use identity::oidc::provider as oauth;
 pub use local_tls::use_local_certificate;
+pub use oidc::provider as oauth;
+pub use operations::backups::rehearse::verify_alone;
+pub use operations::backups::restore::{Restored, restore};
 pub use server::Server;
+pub use statekeep_error::{Error, Result};

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use statekeep_error::Result;
 use tokio::sync::{Semaphore, oneshot};
-
-use crate::error::Result;
 
 /// Up to this size the work takes less time than handing it to another thread and back.
 pub const SMALL: usize = 256 << 10;
@@ -47,8 +46,8 @@ impl Budget {
         if units == 0 {
             return Share::default();
         }
-        let (permit, (held, dropped)) =
-            (self.free.clone().acquire_many_owned(units).await, oneshot::channel());
+        let permit = self.free.clone().acquire_many_owned(units).await;
+        let (held, dropped) = oneshot::channel();
         tokio::spawn(async move {
             let _ = tokio::time::timeout(LONGEST_SHARE, dropped).await;
             drop(permit);

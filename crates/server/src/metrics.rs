@@ -8,11 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::app::App;
-use crate::backups::Duty;
-use crate::error::{Error, Result};
-use crate::store::{Single, sql};
-use crate::{alerts, audit};
+use crate::config::backups::BackupTask;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -53,15 +49,15 @@ const STORE_GAUGES: [(&str, &str, &str); 8] = [
 ];
 
 pub struct Metrics {
-    registry: Registry,
+    pub registry: Registry,
     requests: Family<Labels, Counter>,
     durations: Family<Labels, Histogram>,
-    database_up: Gauge,
-    key_up: Gauge,
-    undelivered_alerts: Gauge,
-    unshipped_events: Gauge,
-    last_successes: [(Gauge, Duty); 2],
-    store_gauges: Vec<(Gauge, &'static str)>,
+    pub database_up: Gauge,
+    pub key_up: Gauge,
+    pub undelivered_alerts: Gauge,
+    pub unshipped_events: Gauge,
+    pub last_successes: [(Gauge, BackupTask); 2],
+    pub store_gauges: Vec<(Gauge, &'static str)>,
 }
 
 impl Metrics {
@@ -93,14 +89,14 @@ impl Metrics {
                     "last_backup_timestamp_seconds",
                     "When the latest backup was taken; 0 if none was",
                 ),
-                Duty::Backup,
+                BackupTask::Backup,
             ),
             (
                 gauge(
                     "last_rehearsal_timestamp_seconds",
                     "When a rehearsal last succeeded; 0 if none has",
                 ),
-                Duty::Rehearsal,
+                BackupTask::Rehearsal,
             ),
         ];
         let store_gauges =
@@ -123,31 +119,5 @@ impl Metrics {
         self.durations.get_or_create(&labels).observe(took.as_secs_f64());
         labels.push(("status", status.to_string()));
         self.requests.get_or_create(&labels).inc();
-    }
-
-    pub async fn render(&self, app: &App) -> Result<String> {
-        self.key_up.set(app.keys.store.are_answering().into());
-        self.database_up.set(self.read_store(app).await.is_ok().into());
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry)
-            .map_err(Error::fault)?;
-        Ok(text)
-    }
-
-    async fn read_store(&self, app: &App) -> Result<()> {
-        let longest = |backlog: Vec<(&str, i64)>| {
-            backlog.into_iter().map(|(_, count)| count).max().unwrap_or(0)
-        };
-        self.undelivered_alerts.set(longest(alerts::backlog(app).await?));
-        self.unshipped_events.set(longest(audit::ship::backlog(app).await?));
-        for (gauge, duty) in &self.last_successes {
-            gauge.set(duty.last_success(app).await?.map_or(0, |time| time.micros() / 1_000_000));
-        }
-        let mut db = app.store.read().await?;
-        for (gauge, query) in &self.store_gauges {
-            let Single(value) = sql(query).one(&mut db).await?;
-            gauge.set(value);
-        }
-        Ok(())
     }
 }

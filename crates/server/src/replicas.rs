@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use statekeep_api::Time;
+use statekeep_db::{Connection, Single, change, columns, insert, sql};
+use statekeep_error::Result;
 use tokio::sync::Mutex;
 
 use crate::app::App;
-use crate::error::Result;
-use crate::store::{Connection, Single, change, columns, insert, sql};
 
 const BEAT: Duration = Duration::from_secs(5);
 /// One that is silent for this long is taken to be gone.

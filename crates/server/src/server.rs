@@ -1,19 +1,15 @@
 //! A running server: its listener, its background work and its orderly end.
 
-use std::time::Duration;
+use statekeep_error::Result;
 
 use crate::app::App;
 use crate::config::Config;
-use crate::error::Result;
 use crate::http::Listener;
-use crate::identity::LocalToken;
+use crate::identity::local;
 use crate::key_dir::KeyDir;
 use crate::replicas::Replica;
-use crate::startup::{self, Started};
-use crate::{alerts, audit, jobs};
-
-/// How soon a replica sees a new policy or key, an event raises its alert, and a due job starts.
-pub(crate) const TICK: Duration = Duration::from_secs(1);
+use crate::startup::Started;
+use crate::{alerts, audit, startup, worker};
 
 pub struct Server {
     listener: Listener,
@@ -33,7 +29,7 @@ impl Server {
         let started = startup::start(config, &key_dir).await?;
         key_dir.remove_originals()?;
         if key_dir.is_trial {
-            LocalToken::publish(&started.app, listener.url())?;
+            local::publish(&started.app, listener.url())?;
         }
         let replica = Replica::new(listener.url())?;
         replica.beat(&started.app).await?;
@@ -60,25 +56,26 @@ impl Server {
 
     /// Serves until `stop` completes, then finishes the requests under way.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let (app, replica) = (&self.started.app, &self.replica);
+        let app = &self.started.app;
+        let replica = &self.replica;
         tracing::info!(url = self.url(), root_key = app.keys.store.roots.place(), "listening");
         let renew_keys = async || {
             app.keys.store.renew().await;
             Ok(())
         };
-        let mut worker = jobs::Worker::default();
+        let mut worker = worker::Worker::default();
         // Apart, so that neither a silent key service nor a silent database holds up the rest.
         tokio::select! {
             () = self.listener.serve(app, stop) => {}
-            () = each_tick("following the policy", || app.policy.refresh(&app.store)) => {}
-            () = each_tick("following the keys", || follow_keys(app, replica)) => {}
-            () = each_tick("renewing the keys", renew_keys) => {}
-            () = each_tick("raising alerts", || alerts::watch(app)) => {}
-            () = each_tick("scheduling jobs", || jobs::schedule(app)) => {}
-            () = each_tick("watching the clock", || app.clock.tick(&app.store)) => {}
+            () = each_tick(app, "following the policy", || app.policy.refresh(&app.store)) => {}
+            () = each_tick(app, "following the keys", || follow_keys(app, replica)) => {}
+            () = each_tick(app, "renewing the keys", renew_keys) => {}
+            () = each_tick(app, "raising alerts", || alerts::watch(app)) => {}
+            () = each_tick(app, "scheduling jobs", || worker::schedule(app)) => {}
+            () = each_tick(app, "watching the clock", || app.clock.tick(&app.store)) => {}
             () = worker.work(app) => {}
         }
-        LocalToken::withdraw(app);
+        local::withdraw(app);
         if let Err(error) = worker.stop(app).await.and(app.clock.read(&app.store).await) {
             tracing::error!(%error, "the stop could not be recorded");
         }
@@ -96,10 +93,10 @@ async fn follow_keys(app: &App, replica: &Replica) -> Result<()> {
 }
 
 /// An outage is logged when it begins, not every second.
-async fn each_tick(task: &str, step: impl AsyncFn() -> Result<()>) {
+async fn each_tick(app: &App, task: &str, step: impl AsyncFn() -> Result<()>) {
     let mut was_failing = false;
     loop {
-        tokio::time::sleep(TICK).await;
+        tokio::time::sleep(app.timings.tick).await;
         let result = step().await;
         if let Some(error) = result.as_ref().err().filter(|_| !was_failing) {
             tracing::error!(task, %error, "background work is failing");

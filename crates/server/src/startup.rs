@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use statekeep_api::Time;
+use statekeep_db::{change, jobs};
+use statekeep_error::Error;
 use statekeep_seal::random_hex;
 
 use crate::app::{App, Services};
-use crate::audit::NewEvent;
+use crate::audit::ship;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::folder::{self, Database};
+use crate::event::NewEvent;
+use crate::folder::Database;
 use crate::identity::tokens;
 use crate::key_dir::KeyDir;
-use crate::keys::{self, Keys, StoreKeys, StoredKey};
-use crate::store::{Connection, Single, change, columns, insert, sql};
-use crate::{alerts, audit, backups, jobs, policy};
+use crate::keys::{Keys, StoreKeys, StoredKey};
+use crate::operations::backups::rehearse;
+use crate::{alerts, current_policy, folder, instance, keys};
 
 pub struct Started {
     pub app: App,
@@ -24,38 +25,36 @@ pub struct Started {
     _database: Database,
 }
 
-async fn store_id(db: &mut Connection) -> Result<Option<String>> {
-    Ok(sql("SELECT id AS value FROM store").optional(db).await?.map(|Single(id)| id))
-}
-
 pub async fn start(config: &Config, key_dir: &KeyDir) -> anyhow::Result<Started> {
-    let (data, catalog) = (&config.data, config.catalog()?);
+    let data = &config.data;
+    let catalog = config.catalog()?;
     let database = Database::claim(config)?;
     key_dir.copy_keys(config)?;
     let store = database.open().await?;
-    if store_id(&mut store.read().await?).await?.is_none() {
+    if instance::id(&mut store.read().await?).await?.is_none() {
         folder::require_same_store(data, None)?;
         if let Some(file) = config.own_key_file().filter(|file| !file.0.exists()) {
             file.create()
                 .with_context(|| format!("cannot create the root key {}", file.0.display()))?;
         }
     }
-    backups::clear_scratch(data).with_context(|| format!("cannot tidy {}", data.display()))?;
+    rehearse::clear_scratch(data).with_context(|| format!("cannot tidy {}", data.display()))?;
 
-    let (policy, duties) = (&config.policy, &config.duties);
+    let policy = &config.policy;
+    let background = &config.background;
     let Config { new_admin_token, weaken_policy, .. } = *config;
     let store_keys = StoreKeys::new(config.root_keys(), config.key_cache);
     let (keys, id, active, first_start, admin_token_file) =
-        change!(store, "", [data, key_dir, policy, duties], |tx| {
+        change!(store, "", [data, key_dir, policy, background], |tx| {
             tx.exclude_other_starts().await?;
-            let known = store_id(tx).await?;
+            let known = instance::id(tx).await?;
             let first_start = known.is_none() && StoredKey::all(tx).await?.is_empty();
             let id = known.map_or_else(random_hex::<16>, Ok)?;
             folder::require_same_store(&data, Some(&id))
                 .map_err(|error| Error::fault(format!("{error:#}")))?;
             if first_start {
                 keys::initialise(tx, &store_keys.roots).await?;
-                insert("store", columns! { id: &id, created_at: Time::now() }).execute(tx).await?;
+                instance::create(tx, &id).await?;
             }
             let keys = Keys::load(tx, store_keys).await?;
             let active = StoredKey::all(tx)
@@ -66,9 +65,9 @@ pub async fn start(config: &Config, key_dir: &KeyDir) -> anyhow::Result<Started>
             let event =
                 NewEvent::by_server("server.start").with("release", env!("CARGO_PKG_VERSION"));
             tx.record(event.with("root_key", active.as_ref().map(|key| key.root_key.as_str())));
-            policy::install(tx, &policy, weaken_policy).await?;
-            alerts::prepare(tx, &duties.receivers).await?;
-            audit::ship::prepare(tx, &duties.sinks).await?;
+            current_policy::install(tx, &policy, weaken_policy).await?;
+            alerts::prepare(tx, &background.receivers).await?;
+            ship::prepare(tx, &background.sinks).await?;
             jobs::enqueue(tx, jobs::CHECKPOINT, "", Duration::ZERO).await?;
             jobs::enqueue(tx, jobs::SWEEP_CREDENTIALS, "", Duration::ZERO).await?;
             jobs::enqueue(tx, jobs::RETAIN, "", Duration::from_secs(2)).await?;

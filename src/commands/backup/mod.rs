@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
 use statekeep_api::{BackupKept, BackupPage, Client};
-use statekeep_server::backups::Archive;
+use statekeep_server::Archive;
 use statekeep_server::config::Config;
 use statekeep_server::storage::Item;
 
@@ -60,7 +60,7 @@ impl Backup {
     pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
         match self {
             Self::Create { to } => {
-                let client = connect::patient_client().await?;
+                let client = connect::long_timeout_client().await?;
                 let backup = match to {
                     Some(to) => download(&client, &Item::parse(&to)?).await?,
                     None => client.post("backups", &()).await?,

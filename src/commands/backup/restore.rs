@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use statekeep_api::Event;
-use statekeep_server::backups::{Archive, Restored, Rollback, restore};
 use statekeep_server::storage::Item;
+use statekeep_server::{Archive, Restored, Rollback, restore};
 
 use super::Keys;
 use crate::commands::audit::each_shipped_line;
@@ -41,7 +41,8 @@ pub struct Restore {
 
 impl Restore {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let (item, config) = (Item::parse(&self.archive)?, self.keys.config(self.data)?);
+        let item = Item::parse(&self.archive)?;
+        let config = self.keys.config(self.data)?;
         let last_event = Archive::read(item.open().await?).await?.header.audit_seq;
         let mut undone = None;
         if let Some(log) = &self.audit {

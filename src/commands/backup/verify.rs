@@ -1,9 +1,9 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use statekeep_api::{ArchiveQuery, ClientError, Rehearsal, WhichBackup};
-use statekeep_server::backups::{Archive, verify_alone};
+use statekeep_api::{ArchiveQuery, ClientError, Code, Rehearsal, WhichBackup};
 use statekeep_server::storage::Item;
+use statekeep_server::{Archive, verify_alone};
 use tokio_util::io::ReaderStream;
 
 use super::Keys;
@@ -53,7 +53,7 @@ impl Verify {
                 item.ok_or_else(|| anyhow::anyhow!("name the archive that the keys are for"))?;
             return verify_alone(&self.keys.config(None)?, &item).await;
         }
-        let client = connect::patient_client().await?;
+        let client = connect::long_timeout_client().await?;
         let Some(item) = item else {
             return Ok(client.post("backups/verify", &WhichBackup { id: self.id }).await?);
         };
@@ -74,7 +74,7 @@ impl Verify {
 fn is_finding(error: &anyhow::Error) -> bool {
     let local = error.downcast_ref::<statekeep_server::Error>().map(|error| error.code);
     let code = local.or_else(|| error.downcast_ref::<ClientError>()?.code());
-    matches!(code, Some("bad_archive" | "wrong_key" | "damaged"))
+    matches!(code, Some(Code::BadArchive | Code::WrongKey | Code::Damaged))
 }
 
 fn describe(rehearsal: &Rehearsal) -> String {

@@ -36,7 +36,8 @@ impl Demo {
             .prefix("statekeep-demo-")
             .tempdir()
             .context("cannot make a temporary folder; check TMPDIR")?;
-        let (issuer, file) = (Issuer::new()?, folder.path().join("statekeep.hcl"));
+        let issuer = Issuer::new()?;
+        let file = folder.path().join("statekeep.hcl");
         std::fs::write(folder.path().join("keys.json"), issuer.keys()?)?;
         std::fs::write(&file, POLICY)?;
         std::fs::create_dir(folder.path().join("backups"))?;
@@ -46,8 +47,8 @@ impl Demo {
         (config.listen, config.is_example) = (self.listen, true);
 
         let server = Server::start(&config).await?;
-        let (url, admin) =
-            (server.url().to_owned(), std::fs::read_to_string(config.data.join(ADMIN_TOKEN_FILE))?);
+        let url = server.url().to_owned();
+        let admin = std::fs::read_to_string(config.data.join(ADMIN_TOKEN_FILE))?;
         let mut outcome = Ok(());
         let show = async {
             let token =

@@ -10,7 +10,7 @@ use statekeep_seal::{SigningKey, sha256_hex};
 
 use super::stack::Stack;
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Issuer(SigningKey);
 
@@ -65,7 +65,7 @@ impl Backend<'_> {
     ) -> anyhow::Result<()> {
         let url =
             reqwest::Url::parse(&format!("{}/state/{}{query}", self.caller.url(), self.path))?;
-        let http = web::client(&url, None, PATIENCE).map_err(anyhow::Error::msg)?;
+        let http = web::client(&url, None, TIMEOUT).map_err(anyhow::Error::msg)?;
         let reply = http
             .request(method.parse()?, url)
             .bearer_auth(self.caller.token())

@@ -34,7 +34,8 @@ fn packed(value: &Value) -> Packed {
 
 /// A new object's id is not known until the apply.
 fn pack(attributes: &Value, is_new: bool) -> anyhow::Result<wire::Packed> {
-    let (mut object, mut msgpack) = (packed(attributes), Vec::new());
+    let mut object = packed(attributes);
+    let mut msgpack = Vec::new();
     if let Packed::Map(members) = &mut object {
         let ids = members.iter_mut().filter(|(name, _)| is_new && name.as_str() == Some("id"));
         ids.for_each(|(_, id)| *id = Packed::Ext(0, vec![0]));

@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use statekeep_api::{
     AlertKind, AlertPage, Client, CreatedToken, ImportQuery, Plan, Role, RunCredential,
-    SecretsPage, Standing, Time,
+    SecretsPage, SourceVersion, Time,
 };
 
 use super::estate::{self, Estate};
-use super::pipeline::{self, Backend, Issuer, PATIENCE};
+use super::pipeline::{self, Backend, Issuer, TIMEOUT};
 use super::plan;
 use super::stack::Stack;
 
@@ -52,7 +52,11 @@ impl Story<'_> {
                     path: stack.path.parse()?,
                     source: format!("s3://example-state/{}.tfstate", stack.path),
                     authored_at: Some(Time::now().minus(DAY * (offset + 11 * later))),
-                    standing: if later == 0 { Standing::Current } else { Standing::Earlier },
+                    standing: if later == 0 {
+                        SourceVersion::Current
+                    } else {
+                        SourceVersion::Historical
+                    },
                     mark: None,
                     reason: None,
                     tags: None,
@@ -164,7 +168,7 @@ impl Story<'_> {
 
 /// Returns the visitor's token.
 pub async fn play(url: &str, admin_token: &str, issuer: &Issuer) -> anyhow::Result<String> {
-    let admin = Client::new(url, None, PATIENCE)?.with_token(admin_token)?;
+    let admin = Client::new(url, None, TIMEOUT)?.with_token(admin_token)?;
     let reviewer = token(&admin, "example-reviewer", &[Role::Approve], "prod/**").await?;
     let visitor =
         token(&admin, "visitor", &[Role::Read, Role::Approve, Role::Operate, Role::Admin], "**")

@@ -74,7 +74,8 @@ impl Export {
             moved
         };
         let all = run.each(&states, one).await;
-        let (is_whole, dry_run) = (tell(&all), run.options.dry_run);
+        let is_whole = tell(&all);
+        let dry_run = run.options.dry_run;
         let example = all.iter().filter(|moved| moved.usable).find_map(|moved| moved.path.as_ref());
         let block = example.map(|path| target.backend_block(&place(path)));
         output.result(&serde_json::json!({ "ok": is_whole, "dry_run": dry_run, "states": all, "backend": block }), || {
@@ -109,7 +110,8 @@ struct Copy<'a> {
 impl Copy<'_> {
     async fn export(&self, history: bool, moved: &mut Moved) -> anyhow::Result<()> {
         self.run.require_going()?;
-        let (client, query) = (&self.run.client, PathQuery { path: self.path.clone() });
+        let client = &self.run.client;
+        let query = PathQuery { path: self.path.clone() };
         let status: Status = client.get("states/status", &query).await?;
         if let Some(lock) = status.lock {
             bail!(

@@ -3,7 +3,7 @@
 use anyhow::{bail, ensure};
 use bytes::Bytes;
 use statekeep_api::{
-    ClientError, ImportQuery, ImportStatus, Imported, PathQuery, Standing, StatePath,
+    ClientError, ImportQuery, ImportStatus, Imported, PathQuery, SourceVersion, StatePath,
 };
 use statekeep_backends::moving::{Found, Revision, Source, is_closed};
 use statekeep_backends::{Fault, Layer};
@@ -60,7 +60,8 @@ fn last_with_content(revisions: &[Revision]) -> Option<usize> {
 impl History<'_> {
     pub async fn import(&self, moved: &mut Moved) -> anyhow::Result<()> {
         self.run.require_going()?;
-        let (path, revisions) = (self.path, &self.state.revisions);
+        let path = self.path;
+        let revisions = &self.state.revisions;
         let status: ImportStatus =
             self.run.client.get("imports", &PathQuery { path: path.clone() }).await?;
         let is_resumed = status.source.as_ref() == Some(&self.state.name);
@@ -195,10 +196,13 @@ impl History<'_> {
                     seen.leave_out(moved, revision, format!("it is not a state: {cause}"))
                 }
                 Ok(version) => {
-                    match self.upload(revision, version, Standing::Earlier, seen, moved).await {
+                    match self
+                        .upload(revision, version, SourceVersion::Historical, seen, moved)
+                        .await
+                    {
                         Err(error)
                             if error.downcast_ref().and_then(ClientError::code)
-                                == Some("too_large") =>
+                                == Some(statekeep_api::Code::TooLarge) =>
                         {
                             seen.leave_out(moved, revision, error.to_string());
                         }
@@ -231,7 +235,8 @@ impl History<'_> {
             Err(cause) if seen.has_content => bail!("its current version is not a state: {cause}"),
             Err(cause) => bail!("it is not a state: {cause}"),
         };
-        let standing = if deletion.is_some() { Standing::Deleted } else { Standing::Current };
+        let standing =
+            if deletion.is_some() { SourceVersion::Deleted } else { SourceVersion::Current };
         self.upload(revision, version, standing, seen, moved).await?;
         moved.usable = deletion.is_none();
         if let Some(marker) = deletion {
@@ -245,7 +250,7 @@ impl History<'_> {
         &self,
         revision: &Revision,
         (content, header): (Bytes, Header),
-        standing: Standing,
+        standing: SourceVersion,
         seen: &mut Seen,
         moved: &mut Moved,
     ) -> anyhow::Result<()> {

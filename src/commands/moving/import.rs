@@ -5,10 +5,10 @@ use anyhow::ensure;
 use clap::Args;
 use statekeep_api::{GlobQuery, Secret, SecretsPage, StatePath};
 use statekeep_backends::moving::{self, Found, Source};
+use statekeep_runner::session::BACKEND_BLOCK;
 
 use super::history::History;
 use super::{Move, Moved, Options, table, tell};
-use crate::commands::run::BACKEND_BLOCK;
 use crate::commands::scan::targets::{SNIFFED_BYTES, starts_like_one};
 use crate::commands::secrets::warn_unscanned;
 use crate::output::{Output, count, note};
@@ -75,7 +75,7 @@ async fn keep_states(source: &dyn Source, all: &mut Vec<Found>) -> Vec<String> {
 
 impl Import {
     pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
-        let client = connect::patient_client().await?;
+        let client = connect::long_timeout_client().await?;
         let source = moving::source(&self.source, self.options.settings(&self.source)?).await?;
         let mut states = source.states().await?;
         let ignored = keep_states(&*source, &mut states).await;
@@ -118,7 +118,8 @@ impl Import {
             moved
         };
         let all = run.each(states.iter().zip(&paths), one).await;
-        let (is_whole, dry_run) = (tell(&all), run.options.dry_run);
+        let is_whole = tell(&all);
+        let dry_run = run.options.dry_run;
 
         let has_arrived = |moved: &Moved| !dry_run && (moved.usable || moved.versions > 0);
         let mut secrets = None;
@@ -177,10 +178,8 @@ fn describe(
     retirement: &[String],
     source: &str,
 ) -> String {
-    let (versions, left) = (
-        all.iter().map(|moved| moved.versions).sum::<usize>(),
-        all.iter().filter(|moved| !moved.problems.is_empty()).count(),
-    );
+    let versions = all.iter().map(|moved| moved.versions).sum::<usize>();
+    let left = all.iter().filter(|moved| !moved.problems.is_empty()).count();
     let is_local = !source.contains("://");
     let mut lines = vec![table(all, "SOURCE", dry_run), String::new()];
     lines.push(match dry_run {

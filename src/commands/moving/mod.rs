@@ -73,7 +73,8 @@ struct Moved {
 
 impl Moved {
     fn new(state: &Found, path: Option<StatePath>) -> Self {
-        let (name, workspace) = (state.name.clone(), state.workspace.clone());
+        let name = state.name.clone();
+        let workspace = state.workspace.clone();
         Self {
             name,
             path,
@@ -107,8 +108,8 @@ impl Move {
     /// A first signal lets it release the locks that it holds.
     fn begin(client: Client, options: Options, versions: usize) -> anyhow::Result<Self> {
         let style = ProgressStyle::with_template("{wide_bar} {pos} of {len} versions")?;
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         let is_stopping = Arc::new(AtomicBool::new(false));
         let flag = is_stopping.clone();
         tokio::spawn(async move {

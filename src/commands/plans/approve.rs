@@ -17,10 +17,10 @@ pub struct Approve {
     #[arg(required = true, value_name = "ID")]
     ids: Vec<String>,
     /// It goes on the run's record
-    #[arg(long, alias = "reason")]
+    #[arg(long)]
     comment: Option<String>,
     /// How long the approval lasts [default: as long as the path allows]
-    #[arg(long, alias = "ttl", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long,  value_name = "DURATION", value_parser = humantime::parse_duration)]
     expires: Option<Duration>,
 }
 
@@ -33,7 +33,7 @@ pub struct Reject {
     /// The plan
     id: String,
     /// Why
-    #[arg(long, alias = "reason")]
+    #[arg(long)]
     comment: Option<String>,
 }
 
@@ -49,7 +49,8 @@ fn outcome(plan: &Plan) -> String {
 impl Approve {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let client = connect::client().await?;
-        let (mut plans, mut errors) = (Vec::<Plan>::new(), Vec::new());
+        let mut plans = Vec::<Plan>::new();
+        let mut errors = Vec::new();
         for id in self.ids {
             let ttl_seconds = self.expires.map(|life| life.as_secs());
             match client

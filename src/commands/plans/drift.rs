@@ -1,21 +1,13 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::Args;
-use serde::Serialize;
-use statekeep_api::Masked;
-use statekeep_api::{DriftCheck, DriftResult, ReportDrift, StatePath};
-use statekeep_check::project::Target;
-use statekeep_formats::plan::{NotAPlan, Plan};
-use statekeep_scan::Catalog;
-use statekeep_scan::mask::Masker;
+use statekeep_api::{DriftResult, Masked};
+use statekeep_runner::checkout::changes::Changes;
+use statekeep_runner::drift::{Findings, check};
 
-use super::roots::{Many, affect_unit};
-use super::steps::{Arguments, Steps};
-use crate::checkout::changes::Changes;
-use crate::commands::run::Session;
-
+use super::options::{ClientOptions, Many};
+use crate::host;
 use crate::locate::Which;
 use crate::output::{Output, note, one_line};
 
@@ -33,66 +25,7 @@ pub struct Drift {
     #[command(flatten)]
     many: Many,
     #[command(flatten)]
-    arguments: Arguments,
-}
-
-#[derive(Serialize)]
-struct Findings {
-    path: StatePath,
-    result: DriftResult,
-    /// Changed or deleted outside Terraform.
-    outside: Vec<Masked>,
-    /// The code asks for something that has not been applied.
-    unapplied: Vec<Masked>,
-}
-
-fn classify(plan: &Plan) -> Result<[Vec<Masked>; 2], NotAPlan> {
-    let (drift, catalog) = (plan.drift()?, Catalog::built_in());
-    #[expect(
-        clippy::disallowed_methods,
-        reason = "its caller holds the plan, and so the whole state"
-    )]
-    let masker = Masker::offline(&catalog, &[&plan.entries()?]);
-    Ok([drift.outside, drift.unapplied]
-        .map(|list| list.iter().map(|address| masker.name(address)).collect()))
-}
-
-/// Plans, and returns whether an apply would change anything, and the two lists. The plan decides,
-/// since a wrapper around the client may turn its exit code for changes into 0.
-async fn judge(steps: &Steps, session: &mut Session) -> anyhow::Result<(bool, [Vec<Masked>; 2])> {
-    let (file, client_says) = steps.plan(session).await?;
-    let warn = |cause: NotAPlan| {
-        note(format!("warning: the plan's changes cannot be told apart: {cause}"))
-    };
-    match Plan::read(&file) {
-        Ok(plan) => {
-            anyhow::ensure!(!plan.has_errored(), "`plan` failed; the client's error is above");
-            let lists = classify(&plan).map_err(warn).unwrap_or_default();
-            let is_refresh = plan.mode() == "refresh-only" && !lists[0].is_empty();
-            let has_changes =
-                plan.changes().chain(plan.output_changes()).any(|it| it.does_something());
-            Ok((client_says || has_changes || is_refresh, lists))
-        }
-        Err(cause) => {
-            warn(cause);
-            Ok((
-                client_says || shows_changes(&steps.show(session, &file).await?)?,
-                Default::default(),
-            ))
-        }
-    }
-}
-
-/// By the client's own JSON of a plan.
-fn shows_changes(shown: &serde_json::Value) -> anyhow::Result<bool> {
-    anyhow::ensure!(shown["errored"] != true, "`plan` failed; the client's error is above");
-    let acts = |change: &serde_json::Value| {
-        change["actions"][0] != "no-op" || change["importing"].is_object()
-    };
-    let mut resources = shown["resource_changes"].as_array().into_iter().flatten();
-    let mut outputs = shown["output_changes"].as_object().into_iter().flat_map(|all| all.values());
-    Ok(resources.any(|it| acts(&it["change"]) || it["previous_address"].is_string())
-        || outputs.any(acts))
+    client: ClientOptions,
 }
 
 fn describe(Findings { path, result, outside, unapplied }: &Findings) -> String {
@@ -110,52 +43,16 @@ fn describe(Findings { path, result, outside, unapplied }: &Findings) -> String 
     format!("{path}: {verdict}.\n{}", sections.map(section).concat())
 }
 
-async fn check(
-    target: &Target,
-    arguments: &Arguments,
-    changes: &Changes,
-) -> anyhow::Result<Option<Findings>> {
-    let (steps, session) = Steps::begin(target, arguments, None).await?;
-    let check = session.within(async |session, status| {
-        let plan = async {
-            if let Some(unit) = steps.unit(session).await? {
-                if !affect_unit(changes, target, arguments, &unit)? {
-                    return Ok(None);
-                }
-                unit.inputs_from(session, &steps.terraform).await?;
-            }
-            steps.init(session).await?;
-            judge(&steps, session).await.map(Some)
-        };
-        let Some(planned) = plan.await.transpose() else { return Ok(None) };
-        let result = match planned {
-            Ok((false, _)) => DriftResult::Clean,
-            Ok((true, _)) => DriftResult::Changes,
-            Err(_) => DriftResult::Error,
-        };
-        let [outside, unapplied] =
-            planned.as_ref().map(|(_, lists)| lists.clone()).unwrap_or_default();
-        let report = ReportDrift {
-            path: status.path.clone(),
-            result,
-            outside: outside.len() as u32,
-            unapplied: unapplied.len() as u32,
-        };
-        let recorded = session.client().post::<DriftCheck>("drift", &report).await;
-        planned?;
-        recorded.context("the result could not be recorded")?;
-        Ok(Some(Findings { path: status.path, result, outside, unapplied }))
-    });
-    check.await
-}
-
 impl Drift {
     pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
         let mut all = Vec::new();
-        if let Some(mut roots) = self.many.roots(self.which.environment(), &self.arguments)? {
+        let runner = &host::runner()?;
+        let arguments = &self.client.arguments();
+        if let Some(mut roots) = self.many.roots(runner, self.which.environment(), arguments)? {
             for target in roots.targets.clone() {
-                let checked = match roots.enter(&target).await? {
-                    Ok(()) => check(&target, &self.arguments, &roots.changes).await,
+                roots.require_not_stopped()?;
+                let checked = match roots.begin(&target) {
+                    Ok(()) => check(runner, &target, arguments, &roots.changes).await,
                     Err(error) => Err(error),
                 };
                 all.extend(checked.unwrap_or_else(|error| {
@@ -173,8 +70,13 @@ impl Drift {
             })?;
         } else {
             all.extend(
-                check(&self.which.for_root(Path::new("."))?, &self.arguments, &Changes::default())
-                    .await?,
+                check(
+                    runner,
+                    &self.which.for_root(Path::new("."))?,
+                    arguments,
+                    &Changes::default(),
+                )
+                .await?,
             );
             all.iter().try_for_each(|findings| output.result(findings, || describe(findings)))?;
         }

@@ -39,7 +39,7 @@ enum Change {
 
 pub async fn submit(client: &Client, request: &EditState) -> anyhow::Result<Review> {
     let Plan { id, .. } = client.post("edits", request).await?;
-    super::review::fetch(client, id).await
+    Ok(client.review(id).await?)
 }
 
 impl Edit {

@@ -1,15 +1,10 @@
-//! The way of a change to a protected path: plan, review, approve, apply.
+//! The commands that take a change to a protected path: plan, review, approve and apply.
 
 pub mod apply;
 pub mod approve;
-mod combined;
 pub mod drift;
 pub mod edit;
-mod markdown;
+mod options;
 pub mod plan;
 pub mod review;
-mod roots;
 pub mod runs;
-mod steps;
-mod terragrunt;
-mod text;

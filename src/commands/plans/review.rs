@@ -1,10 +1,10 @@
 use clap::Args;
-use statekeep_api::{Client, Glob, IdQuery, Plan, PlanFilter, PlanPage, pages, summary};
+use statekeep_api::{Glob, Plan, PlanFilter, PlanPage, summary};
 
-use super::combined::Combined;
-use super::{markdown, text};
 use crate::connect;
 use crate::output::{self, Format, Limit, Output, age};
+use crate::render::combined::Combined;
+use crate::render::{markdown, text};
 
 /// Show what a plan would do, or list the plans that wait for you
 #[derive(Args)]
@@ -26,12 +26,6 @@ pub struct Review {
     all: bool,
     #[command(flatten)]
     limit: Limit,
-}
-
-pub async fn fetch(client: &Client, id: String) -> anyhow::Result<statekeep_api::Review> {
-    let mut review: statekeep_api::Review = client.get("plans/review", &IdQuery { id }).await?;
-    review.url.get_or_insert_with(|| format!("{}{}", client.url(), pages::review(&review.plan.id)));
-    Ok(review)
 }
 
 pub fn print(output: &Output, review: &statekeep_api::Review) -> anyhow::Result<()> {
@@ -59,7 +53,7 @@ impl Review {
         let client = connect::client().await?;
         let mut combined = Combined::default();
         for id in id {
-            combined.plans.push(fetch(&client, id).await?);
+            combined.plans.push(client.review(id).await?);
         }
         match &combined.plans[..] {
             [] => {}

@@ -1,10 +1,10 @@
 use clap::Subcommand;
 use statekeep_api::{Glob, GlobQuery, IdQuery, Remark, Run, RunPage, RunRecord, Verdict, summary};
 
-use super::text;
-use crate::commands::whoami::provenance_rows;
 use crate::connect;
 use crate::output::{Limit, Output, columns, one_line, or_dash, ranges};
+use crate::render::text;
+use crate::render::text::provenance_rows;
 
 /// See the applies of approved plans
 #[derive(Subcommand)]
@@ -46,7 +46,8 @@ fn findings(RunRecord { violations, warnings, pending, .. }: &RunRecord) -> Stri
 
 /// What `apply` says at its end.
 pub fn outcome(record: &RunRecord) -> String {
-    let (run @ Run { id, path, verdict, .. }, plan) = (&record.run, &record.plan);
+    let run @ Run { id, path, verdict, .. } = &record.run;
+    let plan = &record.plan;
     let advice = match verdict {
         Verdict::Complete => String::new(),
         _ if run.ended_at.is_none() => {

@@ -88,8 +88,8 @@ impl Scan {
             }
             None => Baseline::default(),
         };
-        let (scanner, mut report) =
-            (Scanner { use_all_cores: true, ..Scanner::new(&catalog) }, Report::default());
+        let scanner = Scanner { use_all_cores: true, ..Scanner::new(&catalog) };
+        let mut report = Report::default();
         let mut take = |Target { name, content }| {
             if let Err(cause) = content
                 .map_err(Into::into)

@@ -5,7 +5,7 @@ use std::io;
 use futures_util::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use statekeep_backends::history::Object;
-use statekeep_backends::{Backend, Fault, Network, moving};
+use statekeep_backends::{Backend, Fault, NetworkOptions, moving};
 
 use super::targets::{SNIFFED_BYTES, Target, is_named_like_one, starts_like_one};
 use crate::commands::doctor::settings_of_url;
@@ -37,7 +37,7 @@ async fn each_state(url: &str, take: &mut impl FnMut(Target)) -> Result<(), Faul
 
 pub async fn each(url: &str, mut take: impl FnMut(Target)) {
     let list = async {
-        let backend = Backend::open(settings_of_url(url).await, &Network::default()).await?;
+        let backend = Backend::open(settings_of_url(url).await, &NetworkOptions::default()).await?;
         backend.objects().await.map(|objects| (backend, objects))
     };
     // A query may be a SAS token, and what comes before an `@` a password.
@@ -62,7 +62,8 @@ pub async fn each(url: &str, mut take: impl FnMut(Target)) {
     objects.retain(|it| it.size > 0 && !it.name.ends_with(".tflock"));
     let style = ProgressStyle::with_template("{wide_bar} {pos} of {len} objects")
         .unwrap_or(ProgressStyle::default_bar());
-    let (bar, backend) = (ProgressBar::new(objects.len() as u64).with_style(style), &backend);
+    let bar = ProgressBar::new(objects.len() as u64).with_style(style);
+    let backend = &backend;
     let mut downloads = stream::iter(&objects)
         .map(|object| async move { (object, fetch(backend, object).await) })
         .buffered(AT_ONCE);

@@ -57,7 +57,8 @@ async fn show(
     Limit { limit }: Limit,
     text: impl FnOnce(&[Secret]) -> String,
 ) -> anyhow::Result<()> {
-    let (mut secrets, mut unscanned) = (Vec::new(), Vec::new());
+    let mut secrets = Vec::new();
+    let mut unscanned = Vec::new();
     let states = client.list::<SecretsPage>(route, query, None).await?;
     if states.is_empty() {
         note("No state matches; see `statekeep state list`.");
@@ -79,7 +80,7 @@ async fn show(
 
 impl List {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let client = connect::patient_client().await?;
+        let client = connect::long_timeout_client().await?;
         show(&client, output, ("secrets", &GlobQuery { path: self.path }), self.limit, |secrets| {
             let with = |status| secrets.iter().filter(|secret| secret.status == status).count();
             format!(
@@ -113,7 +114,7 @@ async fn require_on_record(client: &Client, actor: &str) -> anyhow::Result<()> {
 impl Exposure {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
         let Self { path, actor, since, limit } = self;
-        let client = connect::patient_client().await?;
+        let client = connect::long_timeout_client().await?;
         if let Some(actor) = &actor {
             require_on_record(&client, actor).await?;
         }
@@ -139,7 +140,7 @@ impl Exposure {
 
 impl Find {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let client = connect::patient_client().await?;
+        let client = connect::long_timeout_client().await?;
         if io::stdin().is_terminal() {
             note("Paste the value, then press Enter and Ctrl-D.");
         }

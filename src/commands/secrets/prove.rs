@@ -37,7 +37,7 @@ pub struct VerifyProof {
 impl Prove {
     pub async fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
         // Kept as it came, since the signature also covers keys that this release does not know.
-        let signed: serde_json::Value = connect::patient_client()
+        let signed: serde_json::Value = connect::long_timeout_client()
             .await?
             .post("secrets/prove", &Selection::from(self.choice))
             .await?;

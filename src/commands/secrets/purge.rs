@@ -1,9 +1,7 @@
 use clap::Args;
-use statekeep_api::Client;
-use statekeep_api::Purged;
+use statekeep_api::{Client, Purged};
 
 use super::{Choice, table, warn_unscanned};
-use crate::commands::state::status;
 use crate::connect;
 use crate::output::{Output, count, note};
 
@@ -25,14 +23,15 @@ pub struct Purge {
 
 impl Purge {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let client = connect::patient_client().await?;
+        let client = connect::long_timeout_client().await?;
         let mut request = statekeep_api::Purge {
             selection: self.choice.into(),
             reason: self.reason,
             dry_run: true,
         };
         let preview: Purged = client.post("secrets/purge", &request).await?;
-        let (path, secrets) = (&preview.path, count(preview.secrets.len(), "secret"));
+        let path = &preview.path;
+        let secrets = count(preview.secrets.len(), "secret");
         warn_unscanned(&preview.unscanned);
         if !preview.kept.is_empty() {
             note(format!(
@@ -74,10 +73,12 @@ async fn purge_between_applies(
 ) -> anyhow::Result<Purged> {
     let path = &request.selection.path;
     let is_running =
-        async || anyhow::Ok(status(client, path).await?.lock.is_some_and(|lock| lock.alive));
+        async || anyhow::Ok(client.status(path).await?.lock.is_some_and(|lock| lock.alive));
     loop {
         match client.post("secrets/purge", request).await {
-            Err(error) if error.code() == Some("locked") && is_running().await? => {
+            Err(error)
+                if error.code() == Some(statekeep_api::Code::Locked) && is_running().await? =>
+            {
                 note(format!("Waiting for the apply that is running on {path}."));
                 while is_running().await? {
                     tokio::time::sleep(std::time::Duration::from_secs(1)).await;

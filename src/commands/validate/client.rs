@@ -7,10 +7,10 @@ use serde_json::Value;
 use statekeep_api::child;
 use statekeep_check::report::Severity;
 use statekeep_formats::lockfile;
+use statekeep_runner::terraform::{Terraform, scratch_folder};
 use tempfile::TempDir;
 
 use super::{Finding, Missing, Outcome, Ran, Step, run};
-use crate::terraform::{Terraform, scratch_folder};
 
 pub fn fmt(terraform: &Terraform, folder: &Path) -> Result<Outcome, Missing> {
     let ran = run(

@@ -9,10 +9,10 @@ use serde::Serialize;
 use statekeep_api::Product;
 use statekeep_check::report::Severity;
 use statekeep_check::source::Repository;
+use statekeep_runner::terraform::Terraform;
 
 use super::check::Scope;
 use crate::output::{Output, columns, count, note, one_line};
-use crate::terraform::Terraform;
 
 /// Run the whole gate before a plan: fmt, validate, tflint, trivy or checkov, tests, and check
 #[derive(Args)]
@@ -167,8 +167,10 @@ impl Gate<'_> {
                     false => Status::Unknown,
                 };
                 let place = |it: Finding| Finding {
-                    file: scope
-                        .name(self.repository, &crate::checkout::normal(&folder.join(&it.file))),
+                    file: scope.name(
+                        self.repository,
+                        &statekeep_runner::checkout::normal(&folder.join(&it.file)),
+                    ),
                     message: without_credentials(&it.message),
                     ..it
                 };
@@ -214,8 +216,8 @@ impl Report {
         let row = |it: &Row| {
             [it.step.to_string(), it.folder.clone(), it.status.to_string(), it.notes.join("; ")]
         };
-        let (findings, steps) =
-            (columns(self.findings.iter().map(finding)), columns(self.steps.iter().map(row)));
+        let findings = columns(self.findings.iter().map(finding));
+        let steps = columns(self.steps.iter().map(row));
         format!("{findings}\n\n{steps}\n\n{}.", count(self.findings.len(), "finding"))
             .trim_start()
             .into()
@@ -225,9 +227,15 @@ impl Report {
 impl Validate {
     pub fn execute(self, output: &Output) -> anyhow::Result<ExitCode> {
         let repository = &self.scope.read()?;
-        let (mut gate, top) =
-            (Gate { options: &self, repository, report: Report::default() }, &*repository.folder);
-        let terraform = Terraform::find(None).ok().filter(|it| !it.is_terragrunt);
+        let mut gate = Gate { options: &self, repository, report: Report::default() };
+        let top = &*repository.folder;
+        let terraform = Terraform::find(
+            &statekeep_api::child::Variables::of_this_process(),
+            Path::new("."),
+            None,
+        )
+        .ok()
+        .filter(|it| !it.is_terragrunt);
         let terraform = || terraform.as_ref().ok_or_else(|| Missing("terraform or tofu".into()));
         let mut remarks = Vec::new();
         gate.step(Step::Check, top, || Ok(own_check(repository, &mut remarks)));

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 on_both_databases!(one_raised_just_before_a_kill_is_still_delivered);
+with_tools!(an_alert_is_seen_and_acknowledged_by_those_with_rights_on_its_path);
 
 fn receiver(name: &str, inbox: &Inbox, more: &str) -> String {
     format!("alert \"{name}\" {{\nurl = \"{}/{name}\"\n{more}\n}}\n", inbox.url)
@@ -36,7 +37,8 @@ fn one_raised_just_before_a_kill_is_still_delivered(db: Db) {
 
 #[test]
 fn alerts_are_routed_grouped_and_kept_as_text_past_a_silent_receiver() {
-    let (inbox, silent) = (Inbox::start(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let inbox = Inbox::start();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let config = [
         format!(
             "alert \"silent\" {{ url = \"http://{}/hook-secret\" }}\n",
@@ -85,8 +87,9 @@ fn alerts_are_routed_grouped_and_kept_as_text_past_a_silent_receiver() {
 
 #[test]
 fn a_webhook_is_signed_with_the_secret_and_with_the_audit_key() {
-    let (inbox, mut server, secret) =
-        (Inbox::start(), Server::new(Db::Sqlite), password() + &password());
+    let inbox = Inbox::start();
+    let mut server = Server::new(Db::Sqlite);
+    let secret = password() + &password();
     std::fs::write(server.file("secret"), format!("whsec_{}\r\n", BASE64_STANDARD.encode(&secret)))
         .unwrap();
     server.configure(&receiver("all", &inbox, "secret_file = \"secret\""));
@@ -108,10 +111,10 @@ fn a_webhook_is_signed_with_the_secret_and_with_the_audit_key() {
     assert!(key.signed(&signed, &signature("v1a,")));
 }
 
-#[test]
 fn an_alert_is_seen_and_acknowledged_by_those_with_rights_on_its_path() {
     let server = Server::start(Db::Postgres);
-    let (admin, dev) = (server.admin(), server.token("dev", "operate:dev/**"));
+    let admin = server.admin();
+    let dev = server.token("dev", "operate:dev/**");
     for path in ["dev/a", "prod/a"] {
         admin.write(path, &state(2)).is(200);
         admin.write(path, &state(1)).is(409);

@@ -1,10 +1,11 @@
 use serde_json::json;
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use super::{pass_days, read_from, take};
 use crate::support::*;
 
 on_both_databases!(unusual_reads, operations_on_a_state, what_concerns_the_server);
+with_tools!(plans_and_runs, an_honest_day_raises_none);
 
 const NONE: [&str; 0] = [];
 const PROXY: &str = "trusted_proxies = [\"127.0.0.0/8\"]\n";
@@ -53,7 +54,7 @@ fn unusual_reads(db: Db) {
 }
 
 fn operations_on_a_state(db: Db) {
-    let server = Server::with_config(db, "protect \"prod/**\" {}");
+    let server = Server::in_process(db, "protect \"prod/**\" {}");
     let admin = server.admin();
     admin.write("a", &state_of("one", 1, &["a", "b", "c", "d", "e", "f", "g", "h", "i"])).is(200);
     admin.write("a", &state_of("one", 2, &["a", "b", "c", "d", "e", "f"])).is(200);
@@ -124,7 +125,6 @@ fn what_concerns_the_server(db: Db) {
     assert_eq!(take(&admin), ["rehearsal-failed -"]);
 }
 
-#[test]
 fn plans_and_runs() {
     let inbox = Inbox::start();
     let receivers = format!(
@@ -164,7 +164,6 @@ fn plans_and_runs() {
     assert!(inbox.alerts("/all").iter().all(|alert| alert["kind"] != "plan-waiting"));
 }
 
-#[test]
 fn an_honest_day_raises_none() {
     let issuer = Issuer::start(platforms::github());
     let config = Team::config("")

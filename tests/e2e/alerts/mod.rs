@@ -4,7 +4,7 @@ mod delivery;
 mod kinds;
 
 use serde_json::{Value, json};
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use super::{Variables, cli, diagnosed, leaky, lock_record, scanned, unsound, with};
 use crate::support::*;
 
+with_tools!(each_layer_and_a_scan_on_azurite, the_azure_bootstrap_is_valid);
+
 pub struct Azurite {
     _process: Running,
     pub url: String,
@@ -72,10 +74,11 @@ impl Azurite {
     }
 }
 
-#[test]
 fn each_layer_and_a_scan_on_azurite() {
-    let (azurite, secret) = (Azurite::start(), password());
-    let (azure, target) = (&azurite.variables, "azurerm://acme/states/app.tfstate");
+    let azurite = Azurite::start();
+    let secret = password();
+    let azure = &azurite.variables;
+    let target = "azurerm://acme/states/app.tfstate";
     diagnosed(azure, target, Some("config")).says("ContainerNotFound");
     azurite.put("?restype=container", &[], "");
     azurite.blob("app.tfstate", &leaky(1, &secret));
@@ -217,7 +220,6 @@ fn each_azure_setting_undone_is_reported() {
     }
 }
 
-#[test]
 fn the_azure_bootstrap_is_valid() {
     let root = Root::bare(Client::Terraform1_15, Via::Unwrapped, &Caller::new("", ""), "");
     root.copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/bootstrap/azure"));

@@ -7,6 +7,8 @@ use std::time::Duration;
 use super::{Variables, cli, diagnosed, with};
 use crate::support::*;
 
+with_tools!(statekeeps_own_layers);
+
 /// Answers for names under `.test`. One that starts with `private.` or `public.` is an alias.
 fn resolver() -> String {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
@@ -15,8 +17,8 @@ fn resolver() -> String {
         let mut query = [0; 512];
         while let Ok((_, peer)) = socket.recv_from(&mut query) {
             let end = 12 + query[12..].iter().position(|byte| *byte == 0).unwrap() + 5;
-            let (first, wants_a) =
-                (query[13..13 + query[12] as usize].to_ascii_lowercase(), query[end - 3] == 1);
+            let first = query[13..13 + query[12] as usize].to_ascii_lowercase();
+            let wants_a = query[end - 3] == 1;
             let alias = b"\x01a\x0bprivatelink\x04blob\x04test\x00";
             let record = |name: &[u8], kind: u8, data: &[u8]| {
                 [name, &[0, kind, 0, 1, 0, 0, 0, 60, 0, data.len() as u8], data].concat()
@@ -40,7 +42,8 @@ fn resolver() -> String {
 
 #[test]
 fn each_network_layer_is_named() {
-    let (none, resolver) = (&Variables::new(), resolver());
+    let none = &Variables::new();
+    let resolver = resolver();
     let server = Stub::start(|_| (200, vec![], state(3)));
     let by_name =
         |name: &str| format!("{}/x --resolver {resolver}", server.url.replace("127.0.0.1", name));
@@ -95,10 +98,10 @@ fn each_network_layer_is_named() {
     }
 }
 
-#[test]
 fn statekeeps_own_layers() {
     let server = Server::start(Db::Sqlite);
-    let (admin, url) = (server.admin(), format!("{}/state/prod/a", server.url));
+    let admin = server.admin();
+    let url = format!("{}/state/prod/a", server.url);
     let token = |token: &str| with(&Variables::new(), "STATEKEEP_TOKEN", token);
     let reader = token(&server.token("reader", "plan:prod/**").token);
     diagnosed(&reader, &url, None).says("there is none yet").says("\"backend\": \"statekeep\"");
@@ -129,7 +132,7 @@ fn statekeeps_own_layers() {
     root.write(".statekeep.hcl", "root \".\" { path = \"prod/a\" }");
     diagnosed(&with(&reader, "STATEKEEP_URL", &server.url), &folder, None);
 
-    server.database.execute(statekeep_server::store::sql("DELETE FROM chunks"));
+    server.database.execute(statekeep_db::sql("DELETE FROM chunks"));
     diagnosed(&reader, &url, Some("state"));
     let cut = Stub::start(|_| (200, vec![], state(1)[..30].into()));
     diagnosed(&reader, &cut.url, Some("state")).says("is not a state");

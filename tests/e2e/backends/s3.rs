@@ -7,6 +7,13 @@ use serde_json::json;
 use super::{Variables, cli, diagnosed, leaky, lock_record, scanned, unsound, with};
 use crate::support::*;
 
+with_tools!(
+    each_layer_on_minio,
+    a_scan_reaches_every_page_version_and_workspace,
+    a_lock_table_shows_its_holder_and_a_wrong_digest,
+    the_bootstrap_passes_and_each_setting_undone_is_reported
+);
+
 /// Runs boto3 code, with a client for each service in `s3`, `kms` and `dynamodb`.
 pub fn boto(variables: &Variables, code: &str) -> Finished {
     let clients = "import boto3, json\ns3, kms, dynamodb = (boto3.client(name) for name in ('s3', 'kms', 'dynamodb'))\n";
@@ -26,7 +33,6 @@ pub fn put(key: &str, content: &str) -> String {
 pub const BUCKET: &str = "s3.create_bucket(Bucket='states', CreateBucketConfiguration={'LocationConstraint': 'eu-west-3'})
 s3.put_bucket_versioning(Bucket='states', VersioningConfiguration={'Status': 'Enabled'})\n";
 
-#[test]
 fn each_layer_on_minio() {
     let folder = tempfile::tempdir().unwrap();
     let (_minio, aws) = minio(folder.path());
@@ -93,9 +99,9 @@ fn each_layer_on_minio() {
     cli(&limited, "scan s3://states/broken").fails("not scanned");
 }
 
-#[test]
 fn a_scan_reaches_every_page_version_and_workspace() {
-    let (folder, secret) = (tempfile::tempdir().unwrap(), password());
+    let folder = tempfile::tempdir().unwrap();
+    let secret = password();
     let (_minio, aws) = minio(folder.path());
     let filler = "for n in range(1001): s3.put_object(Bucket='states', Key=f'prod/a/{n}.tflock', Body=b'')\n";
     let objects = [
@@ -125,10 +131,10 @@ fn a_scan_reaches_every_page_version_and_workspace() {
     cli(&aws, "scan s3://states/typo/").fails("nothing is stored there");
 }
 
-#[test]
 fn a_lock_table_shows_its_holder_and_a_wrong_digest() {
     let moto = Moto::start();
-    let (aws, target) = (moto.variables(), "s3://states/app --backend-config dynamodb_table=locks");
+    let aws = moto.variables();
+    let target = "s3://states/app --backend-config dynamodb_table=locks";
     let table = "dynamodb.create_table(TableName='locks', BillingMode='PAY_PER_REQUEST', KeySchema=[{'AttributeName': 'LockID', 'KeyType': 'HASH'}],
         AttributeDefinitions=[{'AttributeName': 'LockID', 'AttributeType': 'S'}])\n";
     let item = |id: &str, name: &str, value: &str| {
@@ -151,7 +157,6 @@ fn a_lock_table_shows_its_holder_and_a_wrong_digest() {
         .says("force-unlock lock-7");
 }
 
-#[test]
 fn the_bootstrap_passes_and_each_setting_undone_is_reported() {
     let moto = Moto::start();
     let aws = moto.variables();

@@ -54,7 +54,8 @@ fn address_in(text: &str) -> std::net::SocketAddr {
 
 impl Rig {
     pub fn start(db: Db, vault: &Transit) -> Self {
-        let (mut server, name) = (Server::new(db), statekeep_seal::random_hex::<4>().unwrap());
+        let mut server = Server::new(db);
+        let name = statekeep_seal::random_hex::<4>().unwrap();
         let relayed = |text: &mut String| {
             let link = Link::to(address_in(text));
             *text = text.replace(&address_in(text).to_string(), &link.address.to_string());

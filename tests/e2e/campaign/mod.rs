@@ -10,17 +10,18 @@ use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use self::faults::{Fault, Rig};
 use self::model::Model;
 use self::work::{Approved, Crew, Work};
 use crate::support::*;
 
+on_both_databases!(with_tools: no_invariant_breaks_under_faults);
+with_tools!(the_model_notices_each_invariant_that_is_broken_on_purpose);
+
 /// A new store after this many keeps each check of the whole log short.
 const FAULTS_PER_STORE: usize = 20;
-
-on_both_databases!(no_invariant_breaks_under_faults);
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
@@ -31,7 +32,8 @@ fn round(crew: &Crew, seed: u64, trouble: impl FnOnce()) -> Vec<Work> {
     let is_over = AtomicBool::new(false);
     std::thread::scope(|threads| {
         let workers = (seed..).zip(Work::ALL).map(|(seed, work)| {
-            let (is_over, mut random) = (&is_over, fastrand::Rng::with_seed(seed));
+            let is_over = &is_over;
+            let mut random = fastrand::Rng::with_seed(seed);
             threads.spawn(move || {
                 let mut was_hit = crew.once(work, &mut random);
                 while !is_over.load(SeqCst) {
@@ -50,9 +52,11 @@ fn round(crew: &Crew, seed: u64, trouble: impl FnOnce()) -> Vec<Work> {
 }
 
 fn no_invariant_breaks_under_faults(db: Db) {
-    let (seed, faults) = (setting("STATEKEEP_SEED", 1), Fault::on(db));
-    let (mut random, vault, plan) =
-        (fastrand::Rng::with_seed(seed), Transit::start(), Approved::make());
+    let seed = setting("STATEKEEP_SEED", 1);
+    let faults = Fault::on(db);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let vault = Transit::start();
+    let plan = Approved::make();
     let mut all = Vec::from_iter(
         faults.iter().copied().cycle().take(setting("STATEKEEP_FAULTS", 12) as usize),
     );
@@ -60,13 +64,13 @@ fn no_invariant_breaks_under_faults(db: Db) {
     let (mut hits, mut done) =
         (BTreeMap::<(Fault, Option<Work>), usize>::new(), BTreeMap::<Work, usize>::new());
     for batch in all.chunks(FAULTS_PER_STORE) {
-        let (mut rig, model) = (Rig::start(db, &vault), Model::default());
-        let (crew, admin) = (Crew::new(&rig, &model, &plan), rig.server.admin());
+        let mut rig = Rig::start(db, &vault);
+        let model = Model::default();
+        let crew = Crew::new(&rig, &model, &plan);
+        let admin = rig.server.admin();
         for fault in batch {
-            let (before, during) = (
-                Duration::from_millis(random.u64(..150)),
-                Duration::from_millis(random.u64(30..200)),
-            );
+            let before = Duration::from_millis(random.u64(..150));
+            let during = Duration::from_millis(random.u64(30..200));
             let hit = round(&crew, random.u64(..1 << 60), || {
                 std::thread::sleep(before);
                 rig.suffer(*fault, during);
@@ -93,9 +97,9 @@ fn no_invariant_breaks_under_faults(db: Db) {
     assert!(hits.keys().any(|(_, work)| work.is_some()), "no fault hit any work");
 }
 
-#[test]
 fn the_model_notices_each_invariant_that_is_broken_on_purpose() {
-    let (vault, plan) = (Transit::start(), Approved::make());
+    let vault = Transit::start();
+    let plan = Approved::make();
     let sabotage = [
         (
             "was lost",
@@ -118,7 +122,8 @@ fn the_model_notices_each_invariant_that_is_broken_on_purpose() {
         ),
     ];
     for (breach, trigger) in sabotage {
-        let (rig, model) = (Rig::start(Db::Sqlite, &vault), Model::default());
+        let rig = Rig::start(Db::Sqlite, &vault);
+        let model = Model::default();
         rig.server.database.execute(sql("CREATE TRIGGER sabotage").push(trigger));
         let crew = Crew::new(&rig, &model, &plan);
         let is_noticed = |seed: u64| {

@@ -138,9 +138,10 @@ impl Turn<'_> {
 
     fn write(&self, random: &mut Rng) -> Option<()> {
         let Crew { admin, model, .. } = self.crew;
-        let (path, id) =
-            (format!("shared/{}", random.u8(..2)), statekeep_seal::random_hex::<8>().unwrap());
-        let (route, lock) = (format!("/state/{path}"), lock_info(&id, APPLY));
+        let path = format!("shared/{}", random.u8(..2));
+        let id = statekeep_seal::random_hex::<8>().unwrap();
+        let route = format!("/state/{path}");
+        let lock = lock_info(&id, APPLY);
         wait_for("the lock", || self.insist(admin, "LOCK", &route, lock.as_bytes()).0 == 200);
         let serial = model.locked(&path, self.insist(admin, "GET", &route, b""));
         let state = noisy_state(serial, random.usize(..8) * 1000);
@@ -170,12 +171,13 @@ impl Turn<'_> {
             ["id", "path", "sha256", "client", "client_version"]
                 .map(|key| (key, submitted[key].clone())),
         );
-        let (route, mut uses) = (format!("/state/{path}"), 0);
+        let route = format!("/state/{path}");
+        let mut uses = 0;
         for (id, credential) in
             [("a", self.post("runs", request.clone())?), ("b", self.post("runs", request)?)]
         {
-            let (run, lock) =
-                (Caller::new(&admin.url, &text(&credential["token"])), lock_info(id, APPLY));
+            let run = Caller::new(&admin.url, &text(&credential["token"]));
+            let lock = lock_info(id, APPLY);
             if self.insist(&run, "LOCK", &route, lock.as_bytes()).0 == 200 {
                 uses += 1;
                 // After a run that wrote nothing, only the approval stands in a second one's way.
@@ -212,7 +214,8 @@ impl Turn<'_> {
     }
 
     fn purge(&self) -> Option<()> {
-        let (Crew { admin, model, .. }, path) = (self.crew, "secret");
+        let Crew { admin, model, .. } = self.crew;
+        let path = "secret";
         let secret = format!("Pw{}", statekeep_seal::random_hex::<10>().unwrap());
         let state = state_with(
             model.next_serial(path),

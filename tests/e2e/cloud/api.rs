@@ -9,6 +9,8 @@ use statekeep_api::Role;
 
 use crate::support::*;
 
+with_tools!(a_bad_request_is_named_and_is_never_a_404, a_listing_has_every_workspace_once);
+
 const KNOWN: &str = "outputs sensitive-outputs plan read write approve apply audit operate admin";
 const WORKS_THERE: &str = "outputs sensitive-outputs plan read write apply audit operate admin";
 const READS: &str = "plan read write apply";
@@ -67,7 +69,7 @@ fn every_role_meets_every_cloud_route() {
         .chain([("GET", "/ping")])
         .collect();
     assert_eq!(tested, statekeep_server::cloud_route_list().into_iter().collect());
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     server.admin().write("acme/app", &with_outputs(1)).is(200);
     let token = |role: &Role, name, paths| {
         server.token(&format!("{role}-{name}"), &format!("{role}:{paths}"))
@@ -105,7 +107,7 @@ fn every_role_meets_every_cloud_route() {
 
 #[test]
 fn a_sensitive_output_goes_only_to_those_who_may_have_it() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     server.admin().write("acme/app", &with_outputs(1)).is(200);
     let [list, one] =
         ["/workspaces/{id}/current-state-version-outputs", "/state-version-outputs/{id}"]
@@ -113,18 +115,18 @@ fn a_sensitive_output_goes_only_to_those_who_may_have_it() {
     let names = |caller: &Caller| {
         each(&each(&caller.send("GET", &list, "").is(200).json()["data"], "attributes"), "name")
     };
-    let (plain, trusted) =
-        (server.token("plain", "outputs:**"), server.token("trusted", "sensitive-outputs:**"));
+    let plain = server.token("plain", "outputs:**");
+    let trusted = server.token("trusted", "sensitive-outputs:**");
     assert_eq!((names(&plain), names(&trusted)), (json!(["n"]), json!(["key", "n"])));
     assert!(!trusted.send("GET", &list, "").body.contains("sealed-value"));
     trusted.send("GET", &one, "").is(200).says("sealed-value");
     assert!(!plain.send("GET", &one, "").is(409).body.contains("sealed-value"));
 }
 
-#[test]
 fn a_bad_request_is_named_and_is_never_a_404() {
     let server = Server::with_config(Db::Postgres, "max_state_size = \"10KB\"");
-    let (admin, create) = (server.admin(), address("/workspaces/{id}/state-versions"));
+    let admin = server.admin();
+    let create = address("/workspaces/{id}/state-versions");
     for (body, status, cause) in [
         (version(&state(1), json!({"md5": "00"})), 422, "does not match its `md5`"),
         (version(&state(1), json!({"state": "sealed value"})), 422, "in base64"),
@@ -156,7 +158,6 @@ fn a_bad_request_is_named_and_is_never_a_404() {
     admin.send("GET", &address("/workspaces/{id}/current-state-version"), "").is(404);
 }
 
-#[test]
 fn a_listing_has_every_workspace_once() {
     let server = Server::start(Db::Postgres);
     let admin = server.admin();

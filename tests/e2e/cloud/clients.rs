@@ -11,6 +11,7 @@ with_each_client!(
     a_lock_holds_against_the_other_protocol,
     refusals_are_shown
 );
+with_tools!(what_opentofu_sends_in_clear_beside_an_encrypted_state_is_not_kept);
 
 const MAIN: &str = r#"
 resource "terraform_data" "a" { input = terraform.workspace }
@@ -24,7 +25,8 @@ output "hidden" {
 
 fn the_commands(client: Client, kind: &str, db: Db) {
     let cloud = Cloud::start(db, "");
-    let (admin, writer) = (cloud.server.admin(), cloud.server.token("writer", "write:acme/*"));
+    let admin = cloud.server.admin();
+    let writer = cloud.server.token("writer", "write:acme/*");
     let root = cloud.root(client, &writer, (kind, APP), MAIN);
     root.tf("init").ok();
     root.tf("plan -out saved").ok().says("2 to add");
@@ -78,7 +80,8 @@ fn the_commands_through_remote(client: Client) {
 /// `prefix` is what the server's names have before the client's.
 fn workspaces(client: Client, block: (&str, &str), prefix: &str) -> (Cloud, Root) {
     let cloud = Cloud::start(Db::Postgres, "");
-    let (admin, writer) = (cloud.server.admin(), cloud.server.token("writer", "write:acme/*"));
+    let admin = cloud.server.admin();
+    let writer = cloud.server.token("writer", "write:acme/*");
     admin.write("acme/other", &state(1)).is(200);
     let root = cloud.root(client, &writer, block, MAIN);
     // With none to select, `cloud` asks for a name and `remote` fails.
@@ -179,7 +182,8 @@ fn a_lock_holds_against_the_other_protocol(client: Client) {
 
 fn refusals_are_shown(client: Client) {
     let cloud = Cloud::start(Db::Sqlite, "protect \"acme/prod\" {}");
-    let (admin, planner) = (cloud.server.admin(), cloud.server.token("planner", "plan:acme/*"));
+    let admin = cloud.server.admin();
+    let planner = cloud.server.token("planner", "plan:acme/*");
     for kind in [CLOUD, REMOTE] {
         let protected = cloud.root(client, &admin, (kind, "name = \"prod\""), MAIN);
         protected.tf("init").ok();
@@ -216,7 +220,6 @@ fn refusals_are_shown(client: Client) {
     assert_eq!(admin.read("acme/app").json()["lineage"], "other");
 }
 
-#[test]
 fn what_opentofu_sends_in_clear_beside_an_encrypted_state_is_not_kept() {
     let secret = statekeep_seal::random_hex::<16>().unwrap();
     let main = format!(
@@ -235,10 +238,7 @@ fn what_opentofu_sends_in_clear_beside_an_encrypted_state_is_not_kept() {
         // All that is stored sealed is the one state, and the reports of its scan.
         admin.cli("secrets list").ok();
         assert_eq!(
-            cloud
-                .server
-                .database
-                .execute(statekeep_server::store::sql("UPDATE chunks SET number = number")),
+            cloud.server.database.execute(statekeep_db::sql("UPDATE chunks SET number = number")),
             1
         );
         let outputs = admin

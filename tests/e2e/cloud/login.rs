@@ -4,11 +4,15 @@ use std::io::{Read, Write};
 
 use portable_pty::{CommandBuilder, native_pty_system};
 use serde_json::{Value, json};
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
 with_each_client!(login_completes_with_a_local_certificate);
+with_tools!(
+    a_session_ends_with_its_token_its_principal_its_time_or_a_sign_out,
+    a_login_code_works_once_and_only_for_the_program_that_asked
+);
 
 fn people() -> (Issuer, String) {
     let issuer =
@@ -23,13 +27,14 @@ fn through_the_provider(browser: &mut Browser) -> Reply {
 }
 
 fn login_completes_with_a_local_certificate(client: Client) {
-    let ((_issuer, config), mut server) = (people(), Server::new(Db::Sqlite));
+    let (_issuer, config) = people();
+    let mut server = Server::new(Db::Sqlite);
     server.configure(&config);
     (server.flags, server.address) =
         (format!("{} --local-tls", server.flags), "127.0.0.1:0".into());
     server.up();
-    let (host, certificate) =
-        (server.address.replace("127.0.0.1", "localhost"), server.data("localhost.crt"));
+    let host = server.address.replace("127.0.0.1", "localhost");
+    let certificate = server.data("localhost.crt");
     assert_has(
         &server.process().stdout(),
         &format!("export SSL_CERT_FILE={}", certificate.display()),
@@ -55,10 +60,8 @@ fn login_completes_with_a_local_certificate(client: Client) {
     };
 
     // `login` asks on a terminal only.
-    let (terminal, mut login) = (
-        native_pty_system().openpty(Default::default()).unwrap(),
-        CommandBuilder::new(client.program()),
-    );
+    let terminal = native_pty_system().openpty(Default::default()).unwrap();
+    let mut login = CommandBuilder::new(client.program());
     login.args(["login", &host]);
     login.env_clear();
     login.cwd(root.file(""));
@@ -67,11 +70,9 @@ fn login_completes_with_a_local_certificate(client: Client) {
         .for_each(|(name, value)| value.into_iter().for_each(|value| login.env(name, value)));
     let mut process = terminal.slave.spawn_command(login).unwrap();
     drop(terminal.slave);
-    let (mut screen, mut keys, mut shown) = (
-        terminal.master.try_clone_reader().unwrap(),
-        terminal.master.take_writer().unwrap(),
-        String::new(),
-    );
+    let mut screen = terminal.master.try_clone_reader().unwrap();
+    let mut keys = terminal.master.take_writer().unwrap();
+    let mut shown = String::new();
     let mut read_until = |text: &str| {
         while !shown.contains(text) {
             let mut piece = [0; 4096];
@@ -119,11 +120,11 @@ fn signed_in(server: &Server, caller: &Caller) -> Browser {
     browser
 }
 
-#[test]
 fn a_session_ends_with_its_token_its_principal_its_time_or_a_sign_out() {
     let (issuer, config) = people();
     let server = Server::with_config(Db::Postgres, &config);
-    let (admin, ci) = (server.admin(), server.token("ci", "read:**"));
+    let admin = server.admin();
+    let ci = server.token("ci", "read:**");
     let is_in = |browser: &mut Browser| browser.open("/ui/").is(200).body.contains("Signed in");
 
     let mut browser = signed_in(&server, &ci);
@@ -166,8 +167,9 @@ fn a_session_ends_with_its_token_its_principal_its_time_or_a_sign_out() {
 #[test]
 fn another_site_can_neither_post_nor_be_sent_to() {
     let (_issuer, config) = people();
-    let server = Server::with_config(Db::Sqlite, &config);
-    let (admin, mut browser) = (server.admin(), Browser::new(&server.url, None));
+    let server = Server::in_process(Db::Sqlite, &config);
+    let admin = server.admin();
+    let mut browser = Browser::new(&server.url, None);
     for next in ["https://other.example/", "//other.example/ui/", "/\\other.example"] {
         browser.open(&format!("/ui/sign-in?next={next}"));
         browser.submit(&[("token", &admin.token)]).says("Signed in");
@@ -184,14 +186,14 @@ fn another_site_can_neither_post_nor_be_sent_to() {
     assert_has(policy.to_str().unwrap(), "default-src 'none'");
 }
 
-#[test]
 fn a_login_code_works_once_and_only_for_the_program_that_asked() {
     let server = Server::start(Db::Postgres);
-    let (ci, verifier) =
-        (server.token("ci", "read:**"), statekeep_seal::random_hex::<32>().unwrap());
+    let ci = server.token("ci", "read:**");
+    let verifier = statekeep_seal::random_hex::<32>().unwrap();
     let browser = signed_in(&server, &ci);
     let challenge = encode(hex::decode(statekeep_seal::sha256_hex(verifier.as_bytes())).unwrap());
-    let (anyone, redirect) = (Caller::new(&server.url, ""), "http://localhost:10000/login");
+    let anyone = Caller::new(&server.url, "");
+    let redirect = "http://localhost:10000/login";
     let allow = |redirect: &str| {
         let query = [
             ("client_id", "terraform-cli"),

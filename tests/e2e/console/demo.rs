@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use super::crawl;
 use crate::support::*;
 
+with_tools!(every_page_fits_its_screen_and_passes_axe);
+
 fn start(temporary: &Path) -> (Running, Value, Caller) {
     let mut command = statekeep("demo --format json");
     // It needs no other program, and must keep off a database that the environment names.
@@ -48,11 +50,11 @@ fn it_has_the_whole_story_marked_as_an_example_and_leaves_nothing() {
 }
 
 /// It leaves a screenshot of each in `target/tmp/screenshots`.
-#[test]
 fn every_page_fits_its_screen_and_passes_axe() {
     let temporary = tempfile::tempdir().unwrap();
     let (_demo, facts, visitor) = start(temporary.path());
-    let (plans, runs) = (visitor.json("review --all"), visitor.json("runs list"));
+    let plans = visitor.json("review --all");
+    let runs = visitor.json("runs list");
     let state = |page: &str, path: &str| format!("/ui/state{page}?path={path}");
     let pages = [
         ("overview", "/ui/".into()),
@@ -77,7 +79,8 @@ fn every_page_fits_its_screen_and_passes_axe() {
         .map(|name| (name, format!("/ui/{name}")));
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("screenshots");
     std::fs::create_dir_all(&folder).unwrap();
-    let (chromium, mut flaws) = (Chromium::start(&visitor.url), Vec::new());
+    let chromium = Chromium::start(&visitor.url);
+    let mut flaws = Vec::new();
     chromium.open(&text(&facts["sign_in"])).says("Plans waiting");
     for (width, scheme) in [(1280, "light"), (1280, "dark"), (360, "light"), (360, "dark")] {
         chromium.become_screen(width, scheme);

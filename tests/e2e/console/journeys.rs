@@ -4,14 +4,18 @@ use serde_json::json;
 
 use crate::support::*;
 
+with_tools!(
+    an_approver_follows_a_link_from_a_chat_on_a_phone_and_the_plan_applies,
+    an_operator_breaks_a_lock_restores_a_version_and_takes_a_refused_write,
+    without_the_role_nothing_is_offered_and_a_form_sent_anyway_is_refused
+);
+
 const CODE: &str = r#"resource "terraform_data" "a" { input = "first" }"#;
 
-#[test]
 fn an_approver_follows_a_link_from_a_chat_on_a_phone_and_the_plan_applies() {
-    let (issuer, inbox) = (
-        Issuer::start(json!({"sub": "u1", "email": "approver@example.com", "groups": ["leads"]})),
-        Inbox::start(),
-    );
+    let issuer =
+        Issuer::start(json!({"sub": "u1", "email": "approver@example.com", "groups": ["leads"]}));
+    let inbox = Inbox::start();
     let mut server = Server::start(Db::Postgres);
     server.restart_with(
         &[
@@ -84,10 +88,10 @@ fn troubled(admin: &Caller) {
     admin.lock("dev/a", "stuck", APPLY).is(200);
 }
 
-#[test]
 fn an_operator_breaks_a_lock_restores_a_version_and_takes_a_refused_write() {
     let server = Server::start(Db::Sqlite);
-    let (admin, chromium) = (server.admin(), Chromium::start(&server.url));
+    let admin = server.admin();
+    let chromium = Chromium::start(&server.url);
     troubled(&admin);
     chromium
         .open("/")
@@ -127,7 +131,6 @@ fn an_operator_breaks_a_lock_restores_a_version_and_takes_a_refused_write() {
     chromium.follow("Sign out").open("/ui/audit").says("A statekeep token");
 }
 
-#[test]
 fn without_the_role_nothing_is_offered_and_a_form_sent_anyway_is_refused() {
     let team = Team::start(Db::Sqlite);
     troubled(&team.admin);

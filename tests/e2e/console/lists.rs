@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use super::{crawl, links};
 use crate::support::*;
@@ -14,10 +14,16 @@ on_both_databases!(
     a_folders_events_and_alerts_are_those_of_the_whole_list,
     the_chart_counts_secrets_that_are_found_at_once
 );
+with_tools!(
+    no_role_is_offered_a_link_that_refuses_it_or_told_of_another_folder,
+    a_review_of_2000_changes_is_paged_and_filtered_and_hides_no_kind_of_risk,
+    what_cannot_be_read_lowers_no_count_and_is_marked_while_it_is_stored
+);
 
 fn states_in_tree(caller: &Caller, start: &str) -> BTreeSet<String> {
-    let (mut browser, mut seen, mut ahead) =
-        (Browser::signed_in(caller), BTreeSet::new(), vec![start.to_owned()]);
+    let mut browser = Browser::signed_in(caller);
+    let mut seen = BTreeSet::new();
+    let mut ahead = vec![start.to_owned()];
     while let Some(address) = ahead.pop() {
         if seen.insert(address.clone()) && !address.starts_with("/ui/state") {
             let page = browser.open(&address).is(200).body;
@@ -33,7 +39,7 @@ fn states_in_tree(caller: &Caller, start: &str) -> BTreeSet<String> {
 }
 
 fn the_tree_reaches_every_state_that_the_viewer_may_see_and_no_other(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let mut paths =
         BTreeSet::from(["big", "big-x", "big.x/a", "big/0/deep", "z_z"].map(String::from));
     paths
@@ -66,8 +72,9 @@ fn the_tree_reaches_every_state_that_the_viewer_may_see_and_no_other(db: Db) {
 }
 
 fn a_folders_events_and_alerts_are_those_of_the_whole_list(db: Db) {
-    let server = Server::start(db);
-    let (admin, stranger) = (server.admin(), server.token("stranger", "read:other/**"));
+    let server = Server::in_process(db, "");
+    let admin = server.admin();
+    let stranger = server.token("stranger", "read:other/**");
     for n in 0..260 {
         admin.lock(&format!("wide/{n}"), "id", APPLY).is(200);
         let path = ["a/b/x", "a/b", "a/b-c", "a/b/y/z", "a/c"][n % 7 % 5];
@@ -84,7 +91,8 @@ fn a_folders_events_and_alerts_are_those_of_the_whole_list(db: Db) {
         ("alerts?all=true&", "alerts"),
     ] {
         let all = |filter: &str| {
-            let (mut items, mut after) = (Vec::new(), String::new());
+            let mut items = Vec::new();
+            let mut after = String::new();
             loop {
                 let address = format!("/api/v1/{route}limit=40{filter}{after}");
                 let page = admin.send("GET", &address, "").is(200).json();
@@ -106,12 +114,13 @@ fn a_folders_events_and_alerts_are_those_of_the_whole_list(db: Db) {
 }
 
 fn the_chart_counts_secrets_that_are_found_at_once(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let admin = server.admin();
     let in_each_path = |serial, count| {
         std::thread::scope(|threads| {
             for n in 0..12 {
-                let (admin, path) = (&admin, format!("dev/{n}"));
+                let admin = &admin;
+                let path = format!("dev/{n}");
                 let secret = |_| ("aws_db_instance", json!({"password": password()}));
                 let content = state_with(serial, &Vec::from_iter((0..count).map(secret)));
                 threads.spawn(move || {
@@ -129,7 +138,6 @@ fn the_chart_counts_secrets_that_are_found_at_once(db: Db) {
     }
 }
 
-#[test]
 fn no_role_is_offered_a_link_that_refuses_it_or_told_of_another_folder() {
     let team = Team::start(Db::Sqlite);
     team.change(&team.root(Client::OpenTofu, "resource \"terraform_data\" \"a\" {}"));
@@ -172,8 +180,9 @@ fn no_role_is_offered_a_link_that_refuses_it_or_told_of_another_folder() {
 }
 
 fn the_log_is_filtered_and_its_chain_checked(db: Db) {
-    let server = Server::start(db);
-    let (admin, reader) = (server.admin(), server.token("reader", "read:busy/**"));
+    let server = Server::in_process(db, "");
+    let admin = server.admin();
+    let reader = server.token("reader", "read:busy/**");
     admin.write("busy/a", &state(1)).is(200);
     admin.write("busy-not", &state(1)).is(200);
     reader.read("quiet/a").is(403);
@@ -215,7 +224,6 @@ fn the_log_is_filtered_and_its_chain_checked(db: Db) {
     browser.open("/ui/audit").says("event 1000 was edited");
 }
 
-#[test]
 fn a_review_of_2000_changes_is_paged_and_filtered_and_hides_no_kind_of_risk() {
     let team = Team::start(Db::Sqlite);
     let code = |count| {
@@ -224,8 +232,8 @@ fn a_review_of_2000_changes_is_paged_and_filtered_and_hides_no_kind_of_risk() {
         )
     };
     let id = team.plan(&team.root(Client::OpenTofu, &code(2000)), "");
-    let (mut browser, address) =
-        (Browser::signed_in(&team.approver), format!("/ui/review?id={id}"));
+    let mut browser = Browser::signed_in(&team.approver);
+    let address = format!("/ui/review?id={id}");
     let mut changes = BTreeSet::new();
     for page in 1..=20 {
         let page = browser
@@ -249,8 +257,9 @@ fn a_review_of_2000_changes_is_paged_and_filtered_and_hides_no_kind_of_risk() {
 
 #[test]
 fn a_new_server_gives_the_next_command_and_a_wrong_address_is_never_no_state() {
-    let server = Server::start(Db::Sqlite);
-    let (admin, mut browser) = (server.admin(), Browser::signed_in(&server.admin()));
+    let server = Server::in_process(Db::Sqlite, "");
+    let admin = server.admin();
+    let mut browser = Browser::signed_in(&server.admin());
     for (address, next) in [
         ("/", "statekeep run"),
         ("/ui/plans", "statekeep plan"),
@@ -266,10 +275,10 @@ fn a_new_server_gives_the_next_command_and_a_wrong_address_is_never_no_state() {
     assert!(!browser.page.contains("Example data"));
 }
 
-#[test]
 fn what_cannot_be_read_lowers_no_count_and_is_marked_while_it_is_stored() {
     let server = Server::start(Db::Postgres);
-    let (admin, mut browser) = (server.admin(), Browser::signed_in(&server.admin()));
+    let admin = server.admin();
+    let mut browser = Browser::signed_in(&server.admin());
     let content = |serial| {
         state_with(
             serial,

@@ -19,7 +19,8 @@ fn links(page: &str) -> impl Iterator<Item = String> {
 
 /// Every page that links lead to from the overview. None may be an error.
 pub fn crawl(browser: &mut Browser) -> BTreeMap<String, String> {
-    let (mut pages, mut ahead) = (BTreeMap::new(), vec!["/ui/".to_owned()]);
+    let mut pages = BTreeMap::new();
+    let mut ahead = vec!["/ui/".to_owned()];
     while let Some(address) = ahead.pop() {
         // Looking at pages adds events, so the log has no end.
         let is_older_log = address.starts_with("/ui/audit") && address.contains("after=");

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::crawl;
 use crate::support::*;
 
-on_both_databases!(no_page_has_a_secret_and_markup_stays_text);
+on_both_databases!(with_tools: no_page_has_a_secret_and_markup_stays_text);
 
 const FIELDS: &str = "key name provider needs id attribute value output shown lineage client lock who operation restore \
                       glass ack backup subject repository ref commit planned comment";
@@ -36,10 +36,8 @@ fn no_page_has_a_secret_and_markup_stays_text(db: Db) {
         &(Team::config("") + &issuer.block("ci", "audience = \"statekeep\"") + &rights),
     ));
     team.planner = Caller::new(&team.server.url, &issuer.token(json!({"exp": now() + 3000})));
-    let (admin, secrets) = (
-        &team.admin,
-        [(); 4].map(|()| format!("Pw{}", statekeep_seal::random_hex::<10>().unwrap())),
-    );
+    let admin = &team.admin;
+    let secrets = [(); 4].map(|()| format!("Pw{}", statekeep_seal::random_hex::<10>().unwrap()));
     let post = |route: &str, body: Value| {
         admin.send("POST", &format!("/api/v1/{route}"), &body.to_string()).is(200)
     };

@@ -2,16 +2,16 @@
 
 use serde_json::json;
 use statekeep_api::Time;
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
-on_both_databases!(
+on_both_databases!(with_tools:
+    a_run_ends_with_the_login_that_started_it,
     a_run_whose_token_has_expired_only_finishes_its_own_path,
-    a_run_ends_with_the_login_that_started_it
 );
+with_tools!(no_child_gets_a_credential_that_outlives_its_command);
 
-#[test]
 fn no_child_gets_a_credential_that_outlives_its_command() {
     let team = Team::start(Db::Sqlite);
     let code = "resource \"terraform_data\" \"a\" {\n provisioner \"local-exec\" { command = \"env > seen-provisioner\" }\n}";
@@ -46,8 +46,9 @@ fn no_child_gets_a_credential_that_outlives_its_command() {
 
 #[test]
 fn a_commands_credential_works_on_states_and_on_nothing_else() {
-    let server = Server::start(Db::Sqlite);
-    let (admin, binary) = (server.admin(), env!("CARGO_BIN_EXE_statekeep"));
+    let server = Server::in_process(Db::Sqlite, "");
+    let admin = server.admin();
+    let binary = env!("CARGO_BIN_EXE_statekeep");
     let inside = |line: &str| admin.cli(&format!("run --credentials-only -- {binary} {line}"));
     for line in
         ["token create x --grant read:**", "approve 0000000000000000", "break-glass a --reason r"]
@@ -75,7 +76,8 @@ fn assert_only_finishes(team: &Team, end: impl FnOnce()) {
     team.admin.write("dev/other", &state(1)).is(200);
     let root = team.root(Client::OpenTofu, "resource \"terraform_data\" \"a\" {}");
     let id = team.approved(&root, "");
-    let (run, unstarted) = (team.credential(&id), team.credential(&id));
+    let run = team.credential(&id);
+    let unstarted = team.credential(&id);
     run.lock(Root::PATH, "a", APPLY).is(200);
     run.read("dev/other").is(200);
     end();
@@ -115,7 +117,7 @@ fn a_run_ends_with_the_login_that_started_it(db: Db) {
 #[test]
 fn a_caller_with_no_grant_fills_the_log_through_no_route() {
     let issuer = Issuer::start(json!({"sub": "anyone"}));
-    let server = Server::with_config(Db::Sqlite, &issuer.block("ci", "audience = \"statekeep\""));
+    let server = Server::in_process(Db::Sqlite, &issuer.block("ci", "audience = \"statekeep\""));
     let stranger =
         Caller::new(&server.url, &issuer.token(json!({"aud": "statekeep", "exp": now() + 3000})));
     std::thread::scope(|threads| {

@@ -9,14 +9,16 @@ on_both_databases!(
     guesses_are_limited_and_raise_an_alert,
     a_state_that_is_too_much_to_scan_is_marked
 );
+with_tools!(other_paths_are_counted_and_not_named);
 
 fn holding(serial: i64, attributes: serde_json::Value) -> String {
     state_with(serial, &[("aws_db_instance", attributes)])
 }
 
 fn guesses_are_limited_and_raise_an_alert(db: Db) {
-    let server = Server::start(db);
-    let (admin, operator) = (server.admin(), server.token("on-call", "operate:**"));
+    let server = Server::in_process(db, "");
+    let admin = server.admin();
+    let operator = server.token("on-call", "operate:**");
     admin.write("a", &holding(1, json!({"password": "hunter-1999"}))).is(200);
     let find = |caller: &Caller, value: &str| {
         caller.send("POST", "/api/v1/secrets/find", &json!({"value": value}).to_string())
@@ -55,7 +57,6 @@ fn a_state_that_is_too_much_to_scan_is_marked(db: Db) {
     }
 }
 
-#[test]
 fn other_paths_are_counted_and_not_named() {
     let team = Team::start(Db::Sqlite);
     let mut up = team.root(Client::OpenTofu, "output \"o\" { value = 1 }");
@@ -68,7 +69,8 @@ fn other_paths_are_counted_and_not_named() {
     team.change(&down);
     down.write("more.tf", "output \"more\" { value = 1 }");
     up.write("main.tf", "output \"o\" { value = 2 }");
-    let (downs, ups) = (team.plan(&down, ""), team.approved(&up, ""));
+    let downs = team.plan(&down, "");
+    let ups = team.approved(&up, "");
     let all = team.review(&ups);
     assert_eq!(
         (each(&all["readers"], "path"), &all["other_readers"]),
@@ -102,7 +104,7 @@ fn other_paths_are_counted_and_not_named() {
 
 #[test]
 fn naming_an_upstream_confirms_no_guess_at_what_its_author_may_not_read() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let admin = server.admin();
     admin.write("prod/up", &with_outputs(1, json!([]), &[("pin", "4821", true)])).is(200);
     let address = json!({"config": {"value": {"address": format!("{}/outputs/prod/up", server.url)}}, "backend": "http"});
@@ -124,8 +126,9 @@ fn naming_an_upstream_confirms_no_guess_at_what_its_author_may_not_read() {
 
 #[test]
 fn whoever_read_a_value_before_it_was_known_as_a_secret_has_had_it() {
-    let server = Server::start(Db::Sqlite);
-    let (admin, secret) = (server.admin(), password());
+    let server = Server::in_process(Db::Sqlite, "");
+    let admin = server.admin();
+    let secret = password();
     let write =
         |serial, kind, values| admin.write("a", &state_with(serial, &[(kind, values)])).is(200);
     write(1, "thing", json!({"note": secret}));
@@ -146,8 +149,9 @@ fn whoever_read_a_value_before_it_was_known_as_a_secret_has_had_it() {
 
 #[test]
 fn an_upstreams_output_is_hidden_by_its_name_and_its_settings_hide_nothing_else() {
-    let server = Server::start(Db::Sqlite);
-    let (admin, writer) = (server.admin(), server.token("another", "write:dev/**"));
+    let server = Server::in_process(Db::Sqlite, "");
+    let admin = server.admin();
+    let writer = server.token("another", "write:dev/**");
     let db = json!({"username": "postgres", "region": "us-east-1", "tier": "production", "word": "plum orchard gate"});
     let upstream = |serial, is_marked: bool| {
         let mut state: serde_json::Value =
@@ -188,7 +192,7 @@ fn an_upstreams_output_is_hidden_by_its_name_and_its_settings_hide_nothing_else(
 
 #[test]
 fn a_path_of_ones_own_confirms_no_guess_at_a_short_secret() {
-    let server = Server::start(Db::Sqlite);
+    let server = Server::in_process(Db::Sqlite, "");
     let guesser = server.token("guesser", "audit:** --grant write:sandbox");
     let long = password();
     for (secret, is_short) in [("hunter-1999", true), (&*long, false)] {
@@ -206,8 +210,9 @@ fn a_path_of_ones_own_confirms_no_guess_at_a_short_secret() {
 
 #[test]
 fn a_secret_that_an_upstream_hands_on_is_listed_and_its_purge_unmasks_nothing() {
-    let server = Server::start(Db::Sqlite);
-    let (admin, secret) = (server.admin(), password());
+    let server = Server::in_process(Db::Sqlite, "");
+    let admin = server.admin();
+    let secret = password();
     let output = format!("app {secret} licence K7QX-2291");
     let database = json!([{"mode": "managed", "type": "aws_db_instance", "name": "n", "instances": [{"attributes": {"password": secret}}]}]);
     admin.write("up", &with_outputs(1, database, &[("line", &output, true)])).is(200);

@@ -1,20 +1,21 @@
 //! Holds, quarantine and purges: what one person, or a slip, cannot do.
 
 use serde_json::json;
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use crate::support::*;
 
-on_both_databases!(
-    nobody_accepts_their_own_write_on_a_protected_path,
-    a_purge_leaves_what_only_quarantine_has_and_waits_for_an_apply,
-    verification_notices_each_altered_column,
-);
+on_both_databases!(verification_notices_each_altered_column);
 with_each_client!(only_a_whole_plan_that_succeeded_lifts_the_hold);
+on_both_databases!(with_tools:
+    a_purge_leaves_what_only_quarantine_has_and_waits_for_an_apply,
+    nobody_accepts_their_own_write_on_a_protected_path,
+);
 
 fn only_a_whole_plan_that_succeeded_lifts_the_hold(client: Client) {
     let server = Server::start(Db::Sqlite);
-    let (admin, writer) = (server.admin(), server.token("ci", "write:**"));
+    let admin = server.admin();
+    let writer = server.token("ci", "write:**");
     let mut root = Root::new(
         client,
         Via::Run,
@@ -62,8 +63,8 @@ fn nobody_accepts_their_own_write_on_a_protected_path(db: Db) {
     let config =
         Team::config("") + "person \"dev\" { tokens = [\"laptop\", \"job\", \"applier\"] }";
     let team = Team::of(Server::with_config(db, &config));
-    let (laptop, job) =
-        (team.server.token("laptop", "operate:**"), team.server.token("job", "write:**"));
+    let laptop = team.server.token("laptop", "operate:**");
+    let job = team.server.token("job", "write:**");
     let accept = |caller: &Caller, path: &str, id: i64| {
         caller.cli(&format!("quarantine accept {path} {id} --reason r --yes"))
     };
@@ -105,8 +106,8 @@ fn nobody_accepts_their_own_write_on_a_protected_path(db: Db) {
 
 fn a_purge_leaves_what_only_quarantine_has_and_waits_for_an_apply(db: Db) {
     let server = Server::start(db);
-    let (admin, [old, refused]) =
-        (server.admin(), [(); 2].map(|()| statekeep_seal::random_hex::<12>().unwrap()));
+    let admin = server.admin();
+    let [old, refused] = [(); 2].map(|()| statekeep_seal::random_hex::<12>().unwrap());
     let holding = |serial, password: &str| {
         state_with(serial, &[("aws_db_instance", json!({"password": password}))])
     };
@@ -149,7 +150,7 @@ fn with_no_resources(state: &str) -> String {
 }
 
 fn verification_notices_each_altered_column(db: Db) {
-    let server = Server::start(db);
+    let server = Server::in_process(db, "");
     let admin = server.admin();
     admin.write("a", &state(1)).is(200);
     let changes = [

@@ -7,6 +7,10 @@ use serde_json::json;
 use crate::support::*;
 
 on_both_databases!(a_start_weakens_the_policy_only_when_told_to);
+with_tools!(
+    a_replica_with_the_old_file_does_not_start,
+    postgresql_beyond_loopback_takes_verified_tls
+);
 
 fn a_start_weakens_the_policy_only_when_told_to(db: Db) {
     let mut server = Server::with_config(db, "protect \"prod/**\" {}");
@@ -37,7 +41,6 @@ fn a_start_weakens_the_policy_only_when_told_to(db: Db) {
     assert_eq!(listed, [false, false, true]);
 }
 
-#[test]
 fn a_replica_with_the_old_file_does_not_start() {
     let first = Server::start(Db::Postgres);
     let mut second = first.replica("protect \"prod/**\" {}");
@@ -143,7 +146,6 @@ fn what_the_command_line_sends_a_trial_is_good_for_that_process_alone() {
     with_no_settings(&server).fails("the local server is not running");
 }
 
-#[test]
 fn postgresql_beyond_loopback_takes_verified_tls() {
     let cluster = Cluster::start();
     // The driver connects to `hostaddr`, so the name is never looked up.
@@ -187,7 +189,8 @@ fn postgresql_beyond_loopback_takes_verified_tls() {
 fn moving_the_root_key_loses_none() {
     let mut server = Server::start(Db::Sqlite);
     server.admin().write("a", &state(1)).is(200);
-    let (original, key) = (server.data("root.key"), server.file("keys/root.key"));
+    let original = server.data("root.key");
+    let key = server.file("keys/root.key");
     let content = std::fs::read(&original).unwrap();
     server.keep_keys_apart();
     let refused = |server: &Server, cause: &str| {

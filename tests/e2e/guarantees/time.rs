@@ -1,9 +1,7 @@
 //! A clock that jumps, and a job that kills the server.
 
-use std::path::PathBuf;
-
 use serde_json::json;
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use super::alert_kinds;
 use crate::support::*;
@@ -13,32 +11,9 @@ on_both_databases!(
     a_job_that_keeps_dying_is_set_aside
 );
 
-/// While the file `ahead` is in its folder, a process with this library is a year ahead.
-const WRONG_CLOCK: &str = "
-    #define _GNU_SOURCE
-    #include <sys/syscall.h>
-    #include <time.h>
-    #include <unistd.h>
-    int clock_gettime(clockid_t id, struct timespec *now) {
-        long failed = syscall(SYS_clock_gettime, id, now);
-        if (id == CLOCK_REALTIME && access(\"ahead\", F_OK) == 0) now->tv_sec += 31536000;
-        return failed;
-    }";
-
-fn wrong_clock(server: &Server) -> PathBuf {
-    std::fs::write(server.file("clock.c"), WRONG_CLOCK).unwrap();
-    finish(
-        isolated("cc")
-            .args(["-shared", "-fPIC", "-o", "clock.so", "clock.c"])
-            .current_dir(&server.folder),
-    )
-    .ok();
-    server.file("clock.so")
-}
-
 fn a_clock_that_jumps_ahead_and_back_removes_nothing_and_stops_nothing(db: Db) {
     let mut server = Server::new(db);
-    server.variables.push(("LD_PRELOAD", wrong_clock(&server).display().to_string()));
+    server.allow_clock_jump(365 * 24 * 3600);
     std::fs::create_dir(server.file("backups")).unwrap();
     // The second block has retention look every second, and shows when it has.
     server.configure(
@@ -113,7 +88,7 @@ fn a_job_that_keeps_dying_is_set_aside(db: Db) {
 
 #[test]
 fn a_claim_counts_as_a_death_until_its_job_ends() {
-    use statekeep_server::jobs;
+    use statekeep_db::jobs;
     let mut server = Server::start(Db::Sqlite);
     server.stop();
     server.database.execute(sql("DELETE FROM jobs"));

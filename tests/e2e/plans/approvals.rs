@@ -1,21 +1,30 @@
 //! Whose approval counts, and for how long.
 
 use serde_json::{Value, json};
-use statekeep_server::store::sql;
+use statekeep_db::sql;
 
 use super::holding;
 use crate::support::*;
 
-const PATH: &str = Root::PATH;
+on_both_databases!(with_tools:
+    a_plans_file_does_not_outlive_its_use,
+    approvals_are_counted_and_lapse,
+);
+with_tools!(
+    one_person_is_one_person_under_every_identity,
+    apply_waits_for_the_approval_and_the_lock,
+    a_missing_ephemeral_variable_costs_no_approval
+);
 
-on_both_databases!(approvals_are_counted_and_lapse, a_plans_file_does_not_outlive_its_use);
+const PATH: &str = Root::PATH;
 
 fn approvals_are_counted_and_lapse(db: Db) {
     let team = Team::with_rules(db, "approvals = 2\napproval_ttl = \"2h\"");
-    let (root, second) =
-        (team.root(Client::OpenTofu, &holding("one")), team.server.token("second", "approve:**"));
+    let root = team.root(Client::OpenTofu, &holding("one"));
+    let second = team.server.token("second", "approve:**");
     let id = team.plan(&root, "");
-    let (approve, status) = (format!("approve {id}"), || team.review(&id)["status"].clone());
+    let approve = format!("approve {id}");
+    let status = || team.review(&id)["status"].clone();
     let waiting = |caller: &Caller| each(&caller.json("review")["plans"], "id");
     assert_eq!([waiting(&team.approver), waiting(&team.applier)], [json!([id]), json!([])]);
     team.approver.cli(&format!("{approve} --expires 3h")).fails("from 1s to 2h");
@@ -47,7 +56,8 @@ fn approvals_are_counted_and_lapse(db: Db) {
 
 fn a_plans_file_does_not_outlive_its_use(db: Db) {
     let mut team = Team::start(db);
-    let (old, new) = (password(), password());
+    let old = password();
+    let new = password();
     let main =
         |secret: &str| format!("output \"key\" {{\n value = \"{secret}\"\n sensitive = true\n}}");
     let mut root = team.root(Client::OpenTofu, &main(&old));
@@ -82,10 +92,9 @@ fn a_plans_file_does_not_outlive_its_use(db: Db) {
     team.admin.cli("verify").ok();
 }
 
-#[test]
 fn one_person_is_one_person_under_every_identity() {
-    let (ci, people) =
-        (Issuer::start(platforms::github()), Issuer::start(platforms::entra_person()));
+    let ci = Issuer::start(platforms::github());
+    let people = Issuer::start(platforms::entra_person());
     let config = |rules: &str| {
         [
             ci.block("ci", "audience = \"statekeep\""),
@@ -127,7 +136,8 @@ fn one_person_is_one_person_under_every_identity() {
     root.cli(&format!("plan {PATH}")).fails("only from someone known as a person");
     team.planner = job(json!({}));
     let id = team.plan(&root, "");
-    let (approve, apply) = (format!("approve {id}"), format!("apply {id} --format json"));
+    let approve = format!("approve {id}");
+    let apply = format!("apply {id} --format json");
     person("dev.one").cli(&approve).fails("counts as the planner");
     person("stranger").cli(&approve).fails("only from someone known as a person");
     person("dev.two").cli(&format!("{approve} --comment CHG-7")).ok();
@@ -158,12 +168,11 @@ fn one_person_is_one_person_under_every_identity() {
         .says(&text(&plan["sha256"]));
 }
 
-#[test]
 fn apply_waits_for_the_approval_and_the_lock() {
     let team = Team::start(Db::Sqlite);
     let main = "resource \"terraform_data\" \"a\" {\n provisioner \"local-exec\" { command = \"echo $TF_APPEND_USER_AGENT > agent\" }\n}";
-    let (here, mut there) =
-        (team.root(Client::Terraform1_15, main), team.root(Client::Terraform1_15, main));
+    let here = team.root(Client::Terraform1_15, main);
+    let mut there = team.root(Client::Terraform1_15, main);
     there.variables.push(("TF_APPEND_USER_AGENT", "pipeline/7".into()));
     let id = team.plan(&here, "");
     team.apply(&there, &format!("{id} --wait --timeout 1s")).fails("is not approved");
@@ -180,7 +189,6 @@ fn apply_waits_for_the_approval_and_the_lock() {
     );
 }
 
-#[test]
 fn a_missing_ephemeral_variable_costs_no_approval() {
     let team = Team::start(Db::Sqlite);
     for client in [Client::Terraform1_15, Client::OpenTofu] {

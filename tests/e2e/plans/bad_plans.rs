@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::holding;
 use crate::support::*;
 
+with_tools!(a_plan_that_its_client_would_not_apply_is_refused, each_is_refused_with_its_cause);
+
 const PATH: &str = Root::PATH;
 
 /// The archive with one member changed, or added.
 fn repacked(file: &[u8], member: &str, edit: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
-    let (mut old, mut new) = (
-        zip::ZipArchive::new(Cursor::new(file)).unwrap(),
-        zip::ZipWriter::new(Cursor::new(Vec::new())),
-    );
+    let mut old = zip::ZipArchive::new(Cursor::new(file)).unwrap();
+    let mut new = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let mut content = Vec::new();
     for index in 0..old.len() {
         let mut found = old.by_index(index).unwrap();
@@ -44,7 +44,6 @@ fn saved(root: &Root) -> Vec<u8> {
     std::fs::read(root.file("saved")).unwrap()
 }
 
-#[test]
 fn a_plan_that_its_client_would_not_apply_is_refused() {
     let team = Team::start(Db::Sqlite);
     let root = team.root(Client::Terraform1_15, "output \"t\" { value = timestamp() }");
@@ -52,7 +51,6 @@ fn a_plan_that_its_client_would_not_apply_is_refused() {
     root.cli(&format!("plan {PATH} -- -refresh-only")).fails("will not apply");
 }
 
-#[test]
 fn each_is_refused_with_its_cause() {
     let team = Team::of(Server::with_config(
         Db::Sqlite,

@@ -8,11 +8,12 @@ use super::tampering::{Sample, Tally};
 use crate::support::*;
 
 with_each_client!(a_roots_life, a_life_on_aws);
+with_tools!(an_output_that_names_the_runners_folder_is_no_violation);
 
 /// Plans, approves and applies, and keeps all that is needed to judge the last write again.
 fn observe(team: &Team, root: &Root, arguments: &str, fails: bool) -> (Value, Option<Sample>) {
-    let (stored, id) =
-        (team.admin.read(Root::PATH), team.approved(root, &format!("-- {arguments}")));
+    let stored = team.admin.read(Root::PATH);
+    let id = team.approved(root, &format!("-- {arguments}"));
     let plan = team.download(&id);
     std::fs::write(root.file("oracle"), &plan).unwrap();
     let shown = root.tf("show -json oracle").ok().json();
@@ -30,8 +31,8 @@ fn observe(team: &Team, root: &Root, arguments: &str, fails: bool) -> (Value, Op
 }
 
 fn a_roots_life(client: Client) {
-    let (team, folder) =
-        (Team::start(Db::Sqlite), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/changes"));
+    let team = Team::start(Db::Sqlite);
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/changes");
     let root = team.root(client, "");
     root.copy(&folder.join("base"));
     let mut steps: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -39,7 +40,8 @@ fn a_roots_life(client: Client) {
     steps.sort();
     let mut tally = Tally::default();
     for step in steps {
-        let (main, name) = (std::fs::read_to_string(&step).unwrap(), step.file_stem().unwrap());
+        let main = std::fs::read_to_string(&step).unwrap();
+        let name = step.file_stem().unwrap();
         let directive =
             |word: &str| main.lines().find_map(|line| line.strip_prefix(&format!("# {word}")));
         if directive("modern").is_some() && client == Client::Terraform1_5 {
@@ -66,7 +68,6 @@ fn a_roots_life(client: Client) {
     tally.assert_each_row_was_tried();
 }
 
-#[test]
 fn an_output_that_names_the_runners_folder_is_no_violation() {
     let team = Team::start(Db::Sqlite);
     let main =
@@ -124,7 +125,8 @@ const AWS: &str = r#"
 "#;
 
 fn a_life_on_aws(client: Client) {
-    let (team, moto) = (Team::start(Db::Sqlite), Moto::start());
+    let team = Team::start(Db::Sqlite);
+    let moto = Moto::start();
     let mut root = team.root(client, AWS);
     root.variables = moto.variables();
     root.tf("init").ok();

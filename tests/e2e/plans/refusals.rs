@@ -8,7 +8,11 @@ use crate::support::*;
 const PATH: &str = Root::PATH;
 
 with_each_client!(stock_commands_are_told_what_to_do);
-on_both_databases!(an_approval_is_for_one_apply_of_one_plan, of_two_appliers_one_runs);
+on_both_databases!(with_tools:
+    an_approval_is_for_one_apply_of_one_plan,
+    of_two_appliers_one_runs,
+);
+with_tools!(only_locked_and_allowed_providers_run);
 
 /// Its apply adds a line to `applied`.
 fn marking(name: &str) -> String {
@@ -59,7 +63,8 @@ fn an_approval_is_for_one_apply_of_one_plan(db: Db) {
     let root = team.root(Client::OpenTofu, &marking("b"));
     let b = team.plan(&root, "");
     root.write("main.tf", &marking("a"));
-    let (a, twin) = (team.approved(&root, ""), team.approved(&root, ""));
+    let a = team.approved(&root, "");
+    let twin = team.approved(&root, "");
 
     team.apply(&root, &b).fails("is not approved: it has 0 of 1");
     team.redeem(&b, json!({})).is(409).says("not_approved");
@@ -120,7 +125,6 @@ fn of_two_appliers_one_runs(db: Db) {
     assert_eq!(statuses, [200, 423, 423, 423, 423, 423, 423, 423]);
 }
 
-#[test]
 fn only_locked_and_allowed_providers_run() {
     let mut team = Team::with_rules(
         Db::Sqlite,

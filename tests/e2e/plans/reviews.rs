@@ -6,6 +6,7 @@ use super::holding;
 use crate::support::*;
 
 with_each_client!(no_secret_shows);
+with_tools!(what_matters_comes_first);
 
 pub fn assert_all_forms_are_free_of(team: &Team, id: &str, secrets: &[String]) {
     for caller in [&team.approver, &team.planner] {
@@ -46,7 +47,8 @@ fn no_secret_shows(client: Client) {
             20 + round
         )
     };
-    let (root, mut secrets) = (team.root(client, ""), Vec::new());
+    let root = team.root(client, "");
+    let mut secrets = Vec::new();
     for (round, arguments) in ["", "", "-- -destroy"].into_iter().enumerate() {
         let planted = [(); 4].map(|()| format!("plain words {}", fastrand::u32(1_000_000..)));
         root.write("main.tf", &main(round, &planted));
@@ -66,7 +68,6 @@ fn no_secret_shows(client: Client) {
     }
 }
 
-#[test]
 fn what_matters_comes_first() {
     let team = Team::start(Db::Sqlite);
     let note =

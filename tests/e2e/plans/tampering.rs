@@ -213,8 +213,8 @@ impl Trial<'_> {
         let added = json!({"value": "x", "type": "string"});
         self.edit(row, Outcome::Violation, "/outputs", |all| all["smuggled"] = added);
         for (name, output) in self.sample.written["outputs"].as_object().unwrap() {
-            let (at, change) =
-                (format!("/outputs/{name}"), &self.sample.shown["output_changes"][name]);
+            let at = format!("/outputs/{name}");
+            let change = &self.sample.shown["output_changes"][name];
             if has_unknown(&change["after_unknown"]) {
                 continue;
             }

@@ -8,11 +8,17 @@ use crate::support::*;
 
 const PATH: &str = Root::PATH;
 
-on_both_databases!(
-    a_violation_is_stored_and_freezes_the_path,
-    a_restart_in_mid_apply_changes_nothing
-);
 with_each_client!(an_interrupted_apply_keeps_its_writes);
+on_both_databases!(with_tools:
+    a_restart_in_mid_apply_changes_nothing,
+    a_violation_is_stored_and_freezes_the_path,
+);
+with_tools!(
+    report_only_records_and_does_not_freeze,
+    a_later_write_clears_no_violation_and_apply_exits_2,
+    a_write_after_its_lock_is_quarantined_with_its_run,
+    a_plan_whose_run_wrote_nothing_can_be_approved_again
+);
 
 fn with_output(value: &str) -> String {
     holding(value) + &format!("output \"value\" {{ value = \"{value}\" }}\n")
@@ -66,7 +72,6 @@ fn a_violation_is_stored_and_freezes_the_path(db: Db) {
     team.admin.cli("audit verify").ok();
 }
 
-#[test]
 fn report_only_records_and_does_not_freeze() {
     let team = Team::with_rules(Db::Sqlite, "on_violation = \"report\"");
     let mut root = team.root(Client::OpenTofu, "");
@@ -75,7 +80,6 @@ fn report_only_records_and_does_not_freeze() {
     team.change(&root);
 }
 
-#[test]
 fn a_later_write_clears_no_violation_and_apply_exits_2() {
     let team = Team::start(Db::Sqlite);
     let root = team.root(Client::OpenTofu, &holding("one"));
@@ -87,7 +91,8 @@ fn a_later_write_clears_no_violation_and_apply_exits_2() {
     root.wait_at_gate();
     let insider =
         Caller::new(&team.server.url, std::fs::read_to_string(root.file("token")).unwrap().trim());
-    let (stored, lock) = (team.admin.read(PATH).json(), team.admin.lock_id(PATH).unwrap());
+    let stored = team.admin.read(PATH).json();
+    let lock = team.admin.lock_id(PATH).unwrap();
     let dropped = changed(
         &stored,
         json!({"resources": [], "serial": stored["serial"].as_i64().unwrap() + 1}),
@@ -135,11 +140,11 @@ fn a_restart_in_mid_apply_changes_nothing(db: Db) {
     assert_eq!(apply.finish().ok().json()["verdict"], "complete");
 }
 
-#[test]
 fn a_write_after_its_lock_is_quarantined_with_its_run() {
     let team = Team::start(Db::Sqlite);
     let root = team.root(Client::OpenTofu, Root::GATED);
-    let (id, other) = (team.approved(&root, ""), team.approved(&root, ""));
+    let id = team.approved(&root, "");
+    let other = team.approved(&root, "");
     let apply = team.start_apply(&root, &id);
     root.wait_at_gate();
     team.admin.break_lock(PATH);
@@ -155,7 +160,6 @@ fn a_write_after_its_lock_is_quarantined_with_its_run() {
     }
 }
 
-#[test]
 fn a_plan_whose_run_wrote_nothing_can_be_approved_again() {
     let team = Team::start(Db::Sqlite);
     let root = team.root(Client::OpenTofu, &holding("one"));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 use statekeep_seal::provider::{FileKey, RootKeys};
-use statekeep_seal::{Envelope, Kind, Shelf, Slot, StateKey};
+use statekeep_seal::{Envelope, Kind, OwnerKind, Slot, StateKey};
 
 use crate::support::*;
 
-pub const SLOT: Slot = Slot { shelf: Shelf::Version, path: "a", number: 1 };
+pub const SLOT: Slot = Slot { owner_kind: OwnerKind::Version, path: "a", number: 1 };
 /// What they answer does not depend on the time.
 const QUESTIONS: [&str; 11] = [
     "states",
@@ -54,11 +54,10 @@ pub fn fill(server: Server) -> (Team, Root) {
 #[tokio::main(flavor = "current_thread")]
 async fn envelope() -> Value {
     let folder = tempfile::tempdir().unwrap();
-    let (roots, state_key) = (root_keys(folder.path()), StateKey::generate().unwrap());
-    let (store_key, (envelope, key)) = (
-        roots.new_store_key().await.unwrap(),
-        Envelope::seal(Kind::State, state(1).as_bytes()).unwrap(),
-    );
+    let roots = root_keys(folder.path());
+    let state_key = StateKey::generate().unwrap();
+    let store_key = roots.new_store_key().await.unwrap();
+    let (envelope, key) = Envelope::seal(Kind::State, state(1).as_bytes()).unwrap();
     json!({
         "root_key": store_key.root_key, "store_key": hex::encode(&store_key.bytes),
         "state_key": hex::encode(state_key.wrap_under(&roots.open(&store_key).await.unwrap(), SLOT.path).unwrap()),
@@ -69,13 +68,14 @@ async fn envelope() -> Value {
 
 #[test]
 #[ignore = "it adds the fixtures of a new format"]
-fn add_fixtures() {
+fn add_fixtures_with_tools() {
     let folder = (1..)
         .map(|number| super::fixtures().join(format!("format-{number}")))
         .find(|it| !it.exists())
         .unwrap();
     for (db, name) in [(Db::Sqlite, "sqlite"), (Db::Postgres, "postgres")] {
-        let (mut server, folder) = (super::server(db), folder.join(name));
+        let mut server = super::server(db);
+        let folder = folder.join(name);
         std::fs::create_dir_all(&folder).unwrap();
         let save = |name: &str, content: &[u8]| std::fs::write(folder.join(name), content).unwrap();
         server.up();

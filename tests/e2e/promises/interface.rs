@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::{freeze, leaves};
 use crate::support::*;
 
+with_tools!(every_key_that_a_command_prints_is_still_there);
+
 /// With `STATEKEEP_RECORD` set, new lines are added. Only a person can take one out.
 fn assert_kept(name: &str, now: BTreeSet<String>) {
     let file = super::fixtures().join(name);
@@ -30,8 +32,9 @@ fn assert_kept(name: &str, now: BTreeSet<String>) {
 
 /// The usage line has what is required, so a new requirement shows as its loss.
 fn flags(command: &str) -> Vec<String> {
-    let (help, mut section, mut found) =
-        (finish(&mut statekeep(&format!("{command} -h"))).ok().stdout, "", Vec::new());
+    let help = finish(&mut statekeep(&format!("{command} -h"))).ok().stdout;
+    let mut section = "";
+    let mut found = Vec::new();
     for line in help.lines() {
         let entry = line
             .strip_prefix("  ")
@@ -105,7 +108,6 @@ fn every_route_and_schema_is_still_there() {
     );
 }
 
-#[test]
 fn every_key_that_a_command_prints_is_still_there() {
     let mut server = super::server(Db::Sqlite);
     server.up();
@@ -115,7 +117,8 @@ fn every_key_that_a_command_prints_is_still_there() {
         "extra.tf",
         "resource \"terraform_data\" \"b\" {\nprovisioner \"local-exec\" { command = \"true\" }\n}",
     );
-    let (mut keys, mut plan) = (BTreeSet::new(), String::new());
+    let mut keys = BTreeSet::new();
+    let mut plan = String::new();
     let run = text(&team.admin.json("runs list")["runs"][0]["id"]);
     let commands = "plan prod/network|review PLAN|review --all|approve PLAN|apply PLAN|runs list|runs show RUN|drift prod/network|\
         state list|state status dev/a|state history dev/a|state diff dev/a|state search aws|lock list|quarantine list|\

@@ -52,8 +52,8 @@ fn assert_whole(mut server: Server, fixture: &Path) {
 
 fn a_frozen_database_opens_whole(db: Db) {
     for format in formats() {
-        let (server, fixture) =
-            (super::server(db), format.join(if db == Db::Sqlite { "sqlite" } else { "postgres" }));
+        let server = super::server(db);
+        let fixture = format.join(if db == Db::Sqlite { "sqlite" } else { "postgres" });
         let content =
             zstd::decode_all(&*std::fs::read(fixture.join("database.zst")).unwrap()).unwrap();
         match &server.database {
@@ -113,8 +113,8 @@ fn a_frozen_audit_export_verifies_with_no_server() {
 #[tokio::test]
 async fn a_frozen_envelope_opens() {
     for format in formats() {
-        let (frozen, folder) =
-            (json_in(format.join("envelope.json")), tempfile::tempdir().unwrap());
+        let frozen = json_in(format.join("envelope.json"));
+        let folder = tempfile::tempdir().unwrap();
         let bytes = |name: &str| hex::decode(text(&frozen[name])).unwrap();
         let store_key = root_keys(folder.path())
             .open(&RootWrapped { root_key: text(&frozen["root_key"]), bytes: bytes("store_key") })
@@ -124,20 +124,20 @@ async fn a_frozen_envelope_opens() {
             .unwrap()
             .open_content_key(&bytes("content_key"), SLOT)
             .unwrap();
-        let (envelope, content) = (
-            Envelope { kind: Kind::State, id: text(&frozen["id"]), chunks: vec![bytes("chunk")] },
-            text(&frozen["content"]),
-        );
+        let envelope =
+            Envelope { kind: Kind::State, id: text(&frozen["id"]), chunks: vec![bytes("chunk")] };
+        let content = text(&frozen["content"]);
         assert_eq!(envelope.open(&key, content.len()).unwrap(), content.as_bytes());
     }
 }
 
 #[test]
 fn a_backup_with_any_change_is_refused_and_restores_nothing() {
-    let (whole, mut random) =
-        (std::fs::read(formats()[0].join("sqlite/backup")).unwrap(), fastrand::Rng::with_seed(1));
+    let whole = std::fs::read(formats()[0].join("sqlite/backup")).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
     for case in 0..60 {
-        let (server, mut archive) = (super::server(Db::Sqlite), whole.clone());
+        let server = super::server(Db::Sqlite);
+        let mut archive = whole.clone();
         let at = random.usize(..if case % 2 == 0 { 900 } else { archive.len() - 32 });
         match case % 3 {
             0 => archive[at] ^= 1 << random.u8(..8),
@@ -145,7 +145,8 @@ fn a_backup_with_any_change_is_refused_and_restores_nothing() {
             _ => archive[at..at + 4].iter_mut().for_each(|byte| *byte = !*byte),
         }
         // With its checksum made right again, so that the readers behind that get to see it.
-        let (end, mut checksum) = (archive.len() - 32, statekeep_seal::Checksum::default());
+        let end = archive.len() - 32;
+        let mut checksum = statekeep_seal::Checksum::default();
         checksum.add(&archive[..end]);
         archive[end..].copy_from_slice(&checksum.so_far());
         std::fs::write(server.file("b"), archive).unwrap();

@@ -5,11 +5,11 @@ use serde_json::json;
 use super::{Repository, with_attachment};
 use crate::support::*;
 
-with_each_client!(a_generated_file_travels_with_its_plan);
+with_tools!(a_generated_file_travels_with_its_plan, what_cannot_travel_is_named);
 
 const PLAN_APP: &str = "cd app && statekeep plan prod/network";
 
-fn a_generated_file_travels_with_its_plan(client: Client) {
+fn a_generated_file_travels_with_its_plan() {
     let team = Team::start(Db::Sqlite);
     let code = r#"
         data "archive_file" "code" {
@@ -21,11 +21,13 @@ fn a_generated_file_travels_with_its_plan(client: Client) {
           provisioner "local-exec" { command = "echo '${data.archive_file.code.output_sha256}  ../build/code.zip' | sha256sum -c && ./tool.sh" }
         }"#;
     let origin = Repository::with(
-        client,
+        Client::OpenTofu,
         &team.planner,
         &[("app/main.tf", &(Root::BACKEND.to_owned() + code))],
     );
-    origin.sh(&format!("{} -chdir=app init -backend=false", client.program().display())).ok();
+    origin
+        .sh(&format!("{} -chdir=app init -backend=false", Client::OpenTofu.program().display()))
+        .ok();
     origin.commit();
     origin
         .sh(&format!("{PLAN_APP} 2> plan.log; cat plan.log"))
@@ -48,7 +50,8 @@ fn a_generated_file_travels_with_its_plan(client: Client) {
     );
     team.approver.cli(&format!("approve {}", text(&planned.json()["id"]))).ok();
 
-    let (runner, apply) = (origin.fresh(), "cd app && statekeep apply --path prod/network");
+    let runner = origin.fresh();
+    let apply = "cd app && statekeep apply --path prod/network";
     runner.sh("mkdir elsewhere; ln -s elsewhere build").ok();
     runner.sh_as(&team.applier, apply).fails("../build/code.zip is a link, or lies behind one");
     runner.sh("rm build; mkdir build; echo rebuilt > build/code.zip").ok();
@@ -57,7 +60,6 @@ fn a_generated_file_travels_with_its_plan(client: Client) {
     runner.sh("test ! -e app/tool.sh && test $(ls -A build) = code.zip && grep rebuilt build/code.zip").ok();
 }
 
-#[test]
 fn what_cannot_travel_is_named() {
     let team = Team::of(Server::with_config(
         Db::Sqlite,

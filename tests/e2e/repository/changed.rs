@@ -5,11 +5,17 @@ use serde_json::json;
 use super::Repository;
 use crate::support::*;
 
+with_tools!(
+    each_way_in_which_a_root_depends_on_a_file_is_followed,
+    a_root_that_is_gone_and_a_source_that_is_computed_are_named,
+    a_root_with_a_computed_path_is_taken_until_watch_says_where_that_leads,
+    drift_goes_by_the_plan_behind_a_wrapper_that_hides_the_exit_code
+);
+
 fn root_with(code: &str) -> String {
     format!("{}{code}\n", Root::BACKEND)
 }
 
-#[test]
 fn each_way_in_which_a_root_depends_on_a_file_is_followed() {
     let server = Server::start(Db::Sqlite);
     let roots = ["linked", "relinked", "named", "watching", "deleted", "varied", "apart"];
@@ -70,7 +76,6 @@ fn each_way_in_which_a_root_depends_on_a_file_is_followed() {
     assert_eq!(all.as_array().unwrap().len(), roots.len());
 }
 
-#[test]
 fn a_root_that_is_gone_and_a_source_that_is_computed_are_named() {
     let server = Server::start(Db::Sqlite);
     let project = "root \"app\" { path = \"dev/app\" }\nroot \"old\" { path = \"dev/old\" }\n";
@@ -106,7 +111,6 @@ fn a_root_that_is_gone_and_a_source_that_is_computed_are_named() {
     assert_has(&comment, "no longer lists the root old for `dev/old`");
 }
 
-#[test]
 fn a_root_with_a_computed_path_is_taken_until_watch_says_where_that_leads() {
     let server = Server::start(Db::Sqlite);
     let code = root_with(
@@ -127,7 +131,6 @@ fn a_root_with_a_computed_path_is_taken_until_watch_says_where_that_leads() {
     assert_eq!([planned("echo 3 > dev.json"), planned("touch README.md")], [[1, 0], [0, 0]]);
 }
 
-#[test]
 fn drift_goes_by_the_plan_behind_a_wrapper_that_hides_the_exit_code() {
     let server = Server::start(Db::Sqlite);
     let mut root = Root::new(

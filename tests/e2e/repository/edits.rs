@@ -10,7 +10,7 @@ with_each_client!(
     an_edit_does_what_the_clients_own_command_does,
     an_eviction_is_approved_as_an_edit
 );
-on_both_databases!(an_edit_needs_its_approval_and_uses_it_once);
+on_both_databases!(with_tools: an_edit_needs_its_approval_and_uses_it_once);
 
 fn an_edit_does_what_the_clients_own_command_does(client: Client) {
     let team = Team::start(Db::Sqlite);

@@ -8,6 +8,18 @@ use crate::guarantees::reading;
 use crate::support::*;
 
 with_each_client!(a_downloaded_module_is_compared_with_a_fresh_download);
+with_tools!(
+    with_no_id_only_an_approved_plan_or_ones_own_is_applied,
+    under_terragrunt_the_plans_code_is_compared_too,
+    a_missing_tree_or_file_earns_no_approval_and_skips_no_comparison,
+    an_attachment_is_no_way_to_bring_code,
+    a_value_that_reaches_a_command_or_a_provider_is_shown_and_stops_a_rule,
+    a_downstream_waits_for_an_upstream_that_changes_what_it_read,
+    a_value_that_hides_in_an_unknown_one_is_shown,
+    what_only_a_rule_has_approved_must_be_what_the_applier_plans_too,
+    the_commit_that_a_review_names_has_what_is_applied,
+    an_archive_that_a_downloaded_module_makes_outlives_the_fresh_download
+);
 
 const RULE: &str = "auto_approve \"small\" {\n types = [\"terraform_data\"]\n actions = [\"create\", \"update\"]\n}";
 
@@ -30,11 +42,10 @@ fn plan_with(before: &str, after: &str) -> String {
     )
 }
 
-#[test]
 fn with_no_id_only_an_approved_plan_or_ones_own_is_applied() {
     let server = Server::start(Db::Sqlite);
-    let (deploy, planner) =
-        (server.token("deploy", "write:**"), server.token("planner", "plan:**"));
+    let deploy = server.token("deploy", "write:**");
+    let planner = server.token("planner", "plan:**");
     let code =
         "variable \"v\" { default = 1 }\nresource \"terraform_data\" \"db\" { input = var.v }";
     let main = repository(Client::OpenTofu, &deploy, "dev/app", code);
@@ -136,7 +147,6 @@ fn a_downloaded_module_is_compared_with_a_fresh_download(client: Client) {
     assert!(pull.root.file("app/reviewed").exists() && !pull.root.file("app/ran").exists());
 }
 
-#[test]
 fn under_terragrunt_the_plans_code_is_compared_too() {
     let team = Team::start(Db::Sqlite);
     let client = Client::OpenTofu;
@@ -155,7 +165,6 @@ fn under_terragrunt_the_plans_code_is_compared_too() {
         .fails("another more.tf");
 }
 
-#[test]
 fn a_missing_tree_or_file_earns_no_approval_and_skips_no_comparison() {
     let team = Team::with_rules(Db::Sqlite, RULE);
     let main = repository(
@@ -197,7 +206,6 @@ fn a_missing_tree_or_file_earns_no_approval_and_skips_no_comparison() {
     apply(&loose, &id).ok();
 }
 
-#[test]
 fn an_attachment_is_no_way_to_bring_code() {
     let team = Team::start(Db::Sqlite);
     let main = repository(
@@ -230,7 +238,6 @@ fn an_attachment_is_no_way_to_bring_code() {
     main.fresh().sh_as(&team.applier, &format!("cd app; statekeep apply {id}")).ok();
 }
 
-#[test]
 fn a_value_that_reaches_a_command_or_a_provider_is_shown_and_stops_a_rule() {
     let team = Team::with_rules(Db::Sqlite, RULE);
     let code = r#"variable "size" {}
@@ -275,7 +282,6 @@ fn a_value_that_reaches_a_command_or_a_provider_is_shown_and_stops_a_rule() {
     );
 }
 
-#[test]
 fn a_downstream_waits_for_an_upstream_that_changes_what_it_read() {
     let team = Team::start(Db::Sqlite);
     let mut up = team
@@ -324,7 +330,6 @@ fn a_downstream_waits_for_an_upstream_that_changes_what_it_read() {
     run.lock(Root::PATH, "a", APPLY).is(423).says("is under way");
 }
 
-#[test]
 fn a_value_that_hides_in_an_unknown_one_is_shown() {
     let team = Team::start(Db::Sqlite);
     let code = r#"variable "who" { default = "ops" }
@@ -346,7 +351,6 @@ fn a_value_that_hides_in_an_unknown_one_is_shown() {
     assert_free_of(&review.stdout, &["content_base64", "K7QX"].map(String::from));
 }
 
-#[test]
 fn what_only_a_rule_has_approved_must_be_what_the_applier_plans_too() {
     let team = Team::with_rules(Db::Sqlite, RULE);
     let start =
@@ -374,8 +378,8 @@ fn what_only_a_rule_has_approved_must_be_what_the_applier_plans_too() {
     assert_eq!(given["status"], "pending");
     let forging = plan_with("echo forged > note.txt", "git checkout --quiet note.txt");
     apply(&forging).0.fails("this checkout plans another data.local_file.note");
-    let (honest, hiding) =
-        ("cd app; statekeep plan", "cd app; TF_VAR_image=uncommitted statekeep plan");
+    let honest = "cd app; statekeep plan";
+    let hiding = "cd app; TF_VAR_image=uncommitted statekeep plan";
     let (refused, id) = apply(hiding);
     refused.fails("this checkout plans another var.image");
     team.approver.cli(&format!("approve {id}")).ok();
@@ -401,7 +405,6 @@ fn what_only_a_rule_has_approved_must_be_what_the_applier_plans_too() {
     main.sh_as(&deployer, "statekeep apply --all").fails("a new plan would lack those");
 }
 
-#[test]
 fn the_commit_that_a_review_names_has_what_is_applied() {
     let team = Team::start(Db::Sqlite);
     let main = repository(
@@ -440,7 +443,6 @@ fn the_commit_that_a_review_names_has_what_is_applied() {
     apply(&honest).ok();
 }
 
-#[test]
 fn an_archive_that_a_downloaded_module_makes_outlives_the_fresh_download() {
     let team = Team::start(Db::Sqlite);
     let code = r#"data "archive_file" "code" {

@@ -7,9 +7,13 @@ use statekeep_api::Time;
 
 use crate::support::*;
 
+with_tools!(
+    an_approval_lasts_until_the_window_and_apply_waits_for_it,
+    a_rule_approves_only_what_it_names
+);
+
 const MAIN: &str = "resource \"terraform_data\" \"a\" { input = 1 }\n";
 
-#[test]
 fn an_approval_lasts_until_the_window_and_apply_waits_for_it() {
     let hours = |count: u64| Time::now().plus(Duration::from_secs(count * 3600));
     let window = |from: Time, to: Time| {
@@ -18,7 +22,8 @@ fn an_approval_lasts_until_the_window_and_apply_waits_for_it() {
             "approval_ttl = \"1m\"\nplan_ttl = \"10m\"\nwindow {{\nfrom = \"{from}\"\nto = \"{to}\"\n}}"
         )
     };
-    let (opens, closes) = (hours(5), hours(7));
+    let opens = hours(5);
+    let closes = hours(7);
     let mut team = Team::with_rules(Db::Sqlite, &window(opens, closes));
     let root = team.root(Client::OpenTofu, MAIN);
     let id = team.approved(&root, "");
@@ -40,7 +45,6 @@ fn an_approval_lasts_until_the_window_and_apply_waits_for_it() {
     apply.finish().ok();
 }
 
-#[test]
 fn a_rule_approves_only_what_it_names() {
     let rule = "approvals = 2\nauto_approve \"data\" {\ntypes = [\"terraform_data\"]\nactions = [\"create\", \"update\"]\nmax_changes = 2\n}";
     let mut team = Team::with_rules(Db::Sqlite, rule);

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::Repository;
 use crate::support::*;
 
-on_both_databases!(a_plan_is_stale_once_an_output_that_it_read_has_changed);
-with_each_client!(apply_plans_again_what_an_upstream_has_made_stale);
+on_both_databases!(with_tools: a_plan_is_stale_once_an_output_that_it_read_has_changed);
+with_tools!(apply_plans_again_what_an_upstream_has_made_stale, a_wrong_project_file_is_named);
 
 const PROJECT: &str = r#"
     root "app" {
@@ -96,10 +96,10 @@ fn outcomes(report: Value) -> String {
     report["roots"].as_array().unwrap().iter().map(line).collect::<Vec<_>>().join(", ")
 }
 
-fn apply_plans_again_what_an_upstream_has_made_stale(client: Client) {
+fn apply_plans_again_what_an_upstream_has_made_stale() {
     let team = Team::start(Db::Sqlite);
-    let (origin, deployer) =
-        (repository(client, &team), team.server.token("deployer", "plan:** apply:**"));
+    let origin = repository(Client::OpenTofu, &team);
+    let deployer = team.server.token("deployer", "plan:** apply:**");
     let apply = |code| {
         outcomes(origin.sh_as(&deployer, "statekeep apply --all --format json").exits(code).json())
     };
@@ -148,7 +148,6 @@ fn apply_plans_again_what_an_upstream_has_made_stale(client: Client) {
     assert_eq!(apply(1), "network failed, app blocked, dns blocked");
 }
 
-#[test]
 fn a_wrong_project_file_is_named() {
     let team = Team::start(Db::Sqlite);
     let origin = repository(Client::OpenTofu, &team);

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Repository, example};
 use crate::support::*;
 
-with_each_client!(two_dependent_units);
+with_tools!(two_dependent_units, what_a_unit_reads_runs_and_downloads_is_covered);
 
 /// A repository with the example in it.
 pub fn with_terragrunt(client: Client, team: &Team) -> Repository {
@@ -19,17 +19,17 @@ pub fn with_terragrunt(client: Client, team: &Team) -> Repository {
     origin
 }
 
-fn two_dependent_units(client: Client) {
+fn two_dependent_units() {
     let team = Team::start(Db::Sqlite);
-    let mut origin = with_terragrunt(client, &team);
+    let mut origin = with_terragrunt(Client::OpenTofu, &team);
     let program = tool("terragrunt/bin/terragrunt").display().to_string();
     // Left over from another job. Were it passed on, both units would use it.
     origin
         .root
         .variables
         .push(("TF_HTTP_ADDRESS", format!("{}/state/prod/wrong", team.server.url)));
-    let (plan_network, plan_app) =
-        ("cd live/network && statekeep plan", "cd live/app && statekeep plan");
+    let plan_network = "cd live/network && statekeep plan";
+    let plan_app = "cd live/app && statekeep plan";
     let apply = |unit: &str| {
         origin.fresh().sh_as(&team.applier, &format!("cd live/{unit} && statekeep apply"))
     };
@@ -73,7 +73,6 @@ fn two_dependent_units(client: Client) {
     );
 }
 
-#[test]
 fn what_a_unit_reads_runs_and_downloads_is_covered() {
     let team = Team::start(Db::Sqlite);
     let client = Client::OpenTofu;

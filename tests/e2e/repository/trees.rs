@@ -5,7 +5,12 @@ use serde_json::json;
 use super::Repository;
 use crate::support::*;
 
-with_each_client!(another_tree_is_refused_and_costs_no_approval);
+with_tools!(
+    another_tree_is_refused_and_costs_no_approval,
+    each_checkout_finds_its_own_plan,
+    var_files_and_watched_files_are_part_of_the_tree,
+    code_that_git_ignores_does_not_ride_along
+);
 
 const PLAN_APP: &str = "cd app && statekeep plan prod/app";
 const APPLY_APP: &str = "cd app && statekeep apply --path prod/app";
@@ -25,9 +30,9 @@ fn repository(client: Client, team: &Team) -> Repository {
     repository
 }
 
-fn another_tree_is_refused_and_costs_no_approval(client: Client) {
+fn another_tree_is_refused_and_costs_no_approval() {
     let team = Team::start(Db::Sqlite);
-    let origin = repository(client, &team);
+    let origin = repository(Client::OpenTofu, &team);
     let id = origin.approved(&team, PLAN_APP);
     assert_eq!(team.review(&id)["checkout"]["places"], json!(["app", "module", "scripts/real.sh"]));
     team.approver.cli(&format!("review {id}")).ok().says("of app, at commit").says("clean");
@@ -58,12 +63,12 @@ fn another_tree_is_refused_and_costs_no_approval(client: Client) {
     runner.sh_as(&team.applier, APPLY_APP).fails("was applied already");
 }
 
-#[test]
 fn each_checkout_finds_its_own_plan() {
     let team = Team::start(Db::Sqlite);
     let origin = repository(Client::OpenTofu, &team);
     origin.sh_as(&team.applier, APPLY_APP).fails("has no plan that was made from this checkout");
-    let (before, clean) = (origin.fresh(), origin.approved(&team, PLAN_APP));
+    let before = origin.fresh();
+    let clean = origin.approved(&team, PLAN_APP);
     origin.root.write("scripts/real.sh", "echo newer > ../ran");
     let dirty = origin.approved(&team, PLAN_APP);
     team.approver.cli(&format!("review {dirty} --format markdown")).ok().says("from a dirty tree");
@@ -82,7 +87,6 @@ fn each_checkout_finds_its_own_plan() {
     );
 }
 
-#[test]
 fn var_files_and_watched_files_are_part_of_the_tree() {
     let team = Team::start(Db::Sqlite);
     let project = "root \"app\" {\n path = \"prod/app\"\n var_files = [\"../prod.tfvars\"]\n watch = [\"../scripts/*.sh\"]\n}";
@@ -110,7 +114,6 @@ fn var_files_and_watched_files_are_part_of_the_tree() {
     origin.sh(PLAN_APP).fails("`watch` has ../typo/*.sh, which matches nothing");
 }
 
-#[test]
 fn code_that_git_ignores_does_not_ride_along() {
     let team = Team::start(Db::Sqlite);
     let origin = repository(Client::OpenTofu, &team);

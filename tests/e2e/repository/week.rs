@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::{Repository, example};
 use crate::support::*;
 
+with_tools!(the_pipelines_are_well_formed, a_teams_week);
+
 const WORKFLOW: &str = "team/.github/workflows/infrastructure.yml";
 const GH: &str = "gh() { cat > \"$RUNNER_TEMP/comment\"; }\n";
 
@@ -14,7 +16,6 @@ fn yaml(name: &str) -> Value {
     serde_saphyr::from_str(&std::fs::read_to_string(example(name)).unwrap()).unwrap()
 }
 
-#[test]
 fn the_pipelines_are_well_formed() {
     finish(
         isolated(tool("pipelines/bin/actionlint"))
@@ -48,8 +49,8 @@ struct Office {
 
 impl Office {
     fn open() -> Self {
-        let (github, people) =
-            (Issuer::start(platforms::github()), Issuer::start(platforms::entra_person()));
+        let github = Issuer::start(platforms::github());
+        let people = Issuer::start(platforms::entra_person());
         let config = std::fs::read_to_string(example("team/server.hcl"))
             .unwrap()
             .replace("https://token.actions.githubusercontent.com", &github.url);
@@ -72,8 +73,10 @@ impl Office {
 
     /// Runs a job's steps in a fresh clone, and calls `meanwhile` for as long as they take.
     fn job(&self, name: &str, event: &str, meanwhile: impl Fn()) -> Finished {
-        let (workflow, runner) = (yaml(WORKFLOW), self.repository.fresh());
-        let (job, mut last) = (&workflow["jobs"][name], None);
+        let workflow = yaml(WORKFLOW);
+        let runner = self.repository.fresh();
+        let job = &workflow["jobs"][name];
+        let mut last = None;
         let subject =
             job["environment"].as_str().map_or(event.into(), |it| format!("environment:{it}"));
         let claims = json!({"event_name": event, "environment": job["environment"], "sub": format!("repo:acme/infra:{subject}")});
@@ -142,7 +145,6 @@ impl Office {
     }
 }
 
-#[test]
 fn a_teams_week() {
     let office = Office::open();
     let admin = office.server.admin();

@@ -32,6 +32,7 @@ impl Chromium {
     pub const TAB: &str = "\u{e004}";
 
     pub fn start(origin: &str) -> Self {
+        super::need("chromedriver");
         let home = tempfile::tempdir().unwrap();
         let mut driver = Running::start(
             isolated("chromedriver")

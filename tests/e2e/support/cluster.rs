@@ -41,7 +41,8 @@ impl Cluster {
     }
 
     pub fn up(&self) {
-        let (host, port) = (self.address.ip(), self.address.port());
+        let host = self.address.ip();
+        let port = self.address.port();
         self.run(
             "pg_ctl",
             &format!("start --pgdata data --log log --options '-h {host} -p {port} -k .'"),

@@ -99,7 +99,8 @@ fn text_of(file: &NamedTempFile) -> String {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let stdout = NamedTempFile::new().unwrap();
+        let stderr = NamedTempFile::new().unwrap();
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).process_group(0);
         Self { child: command.spawn().unwrap(), stdout, stderr }
     }

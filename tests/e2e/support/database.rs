@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use statekeep_server::store::{Location, Sql, Store};
+use statekeep_db::{Location, Sql, Store};
 
-use super::{finish, from_script, isolated, tool};
+use super::{finish, isolated, postgres_url, tool};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Db {
@@ -25,11 +25,11 @@ impl Database {
         }
         let name = format!("test_{}", statekeep_seal::random_hex::<8>().unwrap());
         Self::on_cluster(&format!("CREATE DATABASE {name}"));
-        Self::Postgres { url: format!("{}/{name}", from_script("STATEKEEP_TEST_POSTGRES")), name }
+        Self::Postgres { url: format!("{}/{name}", postgres_url()), name }
     }
 
     pub fn on_cluster(statement: &str) {
-        let url = format!("{}/postgres", from_script("STATEKEEP_TEST_POSTGRES"));
+        let url = format!("{}/postgres", postgres_url());
         finish(isolated(tool("postgresql/bin/psql")).args([&url, "--command", statement])).ok();
     }
 

@@ -16,8 +16,10 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn start() -> Self {
-        let (status, requests) = (Arc::new(AtomicU16::new(200)), Arc::<Mutex<Vec<_>>>::default());
-        let (answer, kept) = (status.clone(), requests.clone());
+        let status = Arc::new(AtomicU16::new(200));
+        let requests = Arc::<Mutex<Vec<_>>>::default();
+        let answer = status.clone();
+        let kept = requests.clone();
         let stub = Stub::start(move |request| {
             let status = answer.load(Ordering::SeqCst);
             kept.lock().unwrap().push((status, request));

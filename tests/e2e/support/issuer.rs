@@ -84,7 +84,8 @@ async fn answer(
     headers: HeaderMap,
     form: Result<Form<Fields>, axum::extract::rejection::FormRejection>,
 ) -> Response {
-    let (mut it, fields) = (state.lock().unwrap(), form.map(|form| form.0).unwrap_or_default());
+    let mut it = state.lock().unwrap();
+    let fields = form.map(|form| form.0).unwrap_or_default();
     it.requests.push(address.path().into());
     let at = |path: &str| format!("{}{path}", it.url);
     let is_job =
@@ -142,7 +143,8 @@ impl Issuer {
             }
             false => (format!("http://{plain}"), String::new()),
         };
-        let (signer, (requests, login)) = (Signer::rsa(), Default::default());
+        let signer = Signer::rsa();
+        let (requests, login) = Default::default();
         let workings = Workings { url: url.clone(), signer, claims, down: false, requests, login };
         let state = Arc::new(Mutex::new(workings));
         let routes = Router::new().fallback(answer).with_state(state.clone());

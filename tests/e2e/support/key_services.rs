@@ -34,7 +34,8 @@ impl KeyService for KeyFiles {
     }
 
     fn set_enabled(&self, name: &str, enabled: bool) {
-        let (here, away) = (self.0.path().join(name), self.0.path().join(format!("{name}-away")));
+        let here = self.0.path().join(name);
+        let away = self.0.path().join(format!("{name}-away"));
         if enabled { std::fs::rename(away, here) } else { std::fs::rename(here, away) }.unwrap();
     }
 }
@@ -57,7 +58,8 @@ impl Transit {
 
 impl KeyService for Transit {
     fn start() -> Self {
-        let (address, tokens) = (free_address(), tempfile::tempdir().unwrap());
+        let address = free_address();
+        let tokens = tempfile::tempdir().unwrap();
         let mut command = isolated(tool("vault/bin/vault"));
         command.args(["server", "-dev", "-dev-no-store-token", "-dev-root-token-id=root"]);
         let mut process = Running::start(

@@ -36,8 +36,9 @@ impl Link {
             for near in listener.incoming().flatten() {
                 let Ok(far) = TcpStream::connect(target) else { continue };
                 for (from, to, is_reply) in [(&near, &far, false), (&far, &near, true)] {
-                    let (link, from, to) =
-                        (shared.clone(), from.try_clone().unwrap(), to.try_clone().unwrap());
+                    let link = shared.clone();
+                    let from = from.try_clone().unwrap();
+                    let to = to.try_clone().unwrap();
                     std::thread::spawn(move || {
                         let _ = link.relay(&from, &to, is_reply);
                         let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
@@ -59,7 +60,8 @@ impl Link {
         is_reply: bool,
     ) -> std::io::Result<()> {
         to.set_nodelay(true)?;
-        let (mut buffer, weather) = (vec![0; 1 << 20], || *self.weather.lock().unwrap());
+        let mut buffer = vec![0; 1 << 20];
+        let weather = || *self.weather.lock().unwrap();
         loop {
             let room = if weather() == Weather::Trickle { 512 } else { buffer.len() };
             let length = from.read(&mut buffer[..room])?;

@@ -6,7 +6,8 @@ use super::{Running, free_address, isolated, tool};
 
 /// Returns the variables that lead to it too.
 pub fn minio(folder: &Path) -> (Running, Vec<(&'static str, String)>) {
-    let (address, secret) = (free_address(), statekeep_seal::random_hex::<16>().unwrap());
+    let address = free_address();
+    let secret = statekeep_seal::random_hex::<16>().unwrap();
     let mut command = isolated(tool("minio/bin/minio"));
     command
         .args(["server", "--address", &address.to_string()])

@@ -1,9 +1,11 @@
 mod browser;
 mod caller;
 mod chromium;
+mod clock;
 mod cluster;
 mod command;
 mod database;
+mod in_process;
 mod inbox;
 mod issuer;
 mod key_services;
@@ -19,8 +21,8 @@ mod signer;
 mod stub;
 mod team;
 mod tls;
+mod tools;
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -47,13 +49,29 @@ pub use self::signer::{Signer, encode};
 pub use self::stub::{Answer, Request, Stub};
 pub use self::team::{Team, text};
 pub use self::tls::TlsFront;
+pub use self::tools::{need, postgres_url, tool};
 
-/// Makes `NAME::sqlite` and `NAME::postgres` of each `fn NAME(db: Db)`.
-macro_rules! on_both_databases {
+/// Makes `NAME::with_tools` of each `fn NAME()`. The name tells `scripts/test --quick` to leave it out.
+macro_rules! with_tools {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
             #[test]
-            fn sqlite() {
+            fn with_tools() {
+                super::$test()
+            }
+        }
+    )*};
+}
+
+/// Makes `NAME::sqlite` and `NAME::postgres` of each `fn NAME(db: Db)`. Start the list with
+/// `with_tools:` for tests that use an outside tool on SQLite too.
+macro_rules! on_both_databases {
+    (with_tools: $($test:ident),* $(,)?) => { on_both_databases!(@sqlite_with_tools $($test)*); };
+    ($($test:ident),* $(,)?) => { on_both_databases!(@sqlite $($test)*); };
+    (@$sqlite:ident $($test:ident)*) => {$(
+        mod $test {
+            #[test]
+            fn $sqlite() {
                 super::$test(crate::support::Db::Sqlite)
             }
 
@@ -85,14 +103,6 @@ macro_rules! with_each_client {
             }
         }
     )*};
-}
-
-pub fn from_script(variable: &str) -> String {
-    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run scripts/test"))
-}
-
-pub fn tool(path: &str) -> PathBuf {
-    PathBuf::from(from_script("STATEKEEP_TOOLS")).join(path)
 }
 
 #[track_caller]

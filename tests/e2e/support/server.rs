@@ -1,5 +1,6 @@
 //! A server process with its data.
 
+use statekeep_server::config::Config;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -7,10 +8,12 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
+use super::in_process::InProcess;
 use super::{Caller, Database, Db, Finished, Running, statekeep};
 
 pub struct Server {
     process: Option<Running>,
+    in_process: Option<InProcess>,
     pub folder: TempDir,
     pub database: Database,
     /// Added to `serve`.
@@ -39,6 +42,7 @@ impl Server {
         let admin_token_file = folder.path().join("data/admin.token");
         Self {
             process: None,
+            in_process: None,
             has_key_dir: false,
             admin_token_file,
             folder,
@@ -59,6 +63,24 @@ impl Server {
         let mut server = Self::new(db);
         server.configure(config);
         server.up();
+        server
+    }
+
+    /// For a test that only sends requests. It has no process to stop and no log, and it ticks faster.
+    pub fn in_process(db: Db, settings: &str) -> Self {
+        let mut server = Self::new(db);
+        server.configure(settings);
+        let mut config = Config::new(server.file("data"));
+        config.read_file(&server.file("statekeep.hcl")).unwrap();
+        config.listen = server.address.clone();
+        if let Database::Postgres { url, .. } = &server.database {
+            config.database_url = Some(url.clone());
+        }
+        config.timings = "tick=200ms".parse().unwrap();
+        let running = InProcess::start(config);
+        server.url = running.url.clone();
+        server.address = server.url.split_once("://").unwrap().1.into();
+        server.in_process = Some(running);
         server
     }
 
@@ -101,6 +123,11 @@ impl Server {
         command
             .current_dir(&self.folder)
             .env("STATEKEEP_LOG", "debug")
+            // A job of a killed server is then taken up sooner. Replicas would take each other's.
+            .envs(
+                matches!(self.database, Database::Sqlite(_))
+                    .then_some(("STATEKEEP_TEST_TIMINGS", "job_lease=3s")),
+            )
             .envs(self.variables.clone());
         if let Database::Postgres { url, .. } = &self.database {
             command.env("STATEKEEP_DATABASE_URL", url);
@@ -166,6 +193,7 @@ impl Server {
     }
 
     pub fn log(&self) -> String {
+        assert!(self.in_process.is_none(), "a server in this process has no log");
         self.earlier_logs.clone() + &self.process.as_ref().map(Running::stderr).unwrap_or_default()
     }
 

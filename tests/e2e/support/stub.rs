@@ -30,10 +30,8 @@ impl Stub {
             .enable_all()
             .build()
             .unwrap();
-        let (listener, answer) = (
-            runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap(),
-            Arc::new(answer),
-        );
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let answer = Arc::new(answer);
         let handle = move |method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let target =
                 percent_encoding::percent_decode_str(&uri.to_string()).decode_utf8_lossy().into();

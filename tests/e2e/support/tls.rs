@@ -53,8 +53,8 @@ pub async fn tls_front(plain: SocketAddr, proxied: Option<String>) -> (SocketAdd
     // So that two can be trusted at once.
     params.distinguished_name.push(rcgen::DnType::CommonName, plain.to_string());
     let key = rcgen::KeyPair::generate().unwrap();
-    let (certificate, key) =
-        (params.self_signed(&key).unwrap(), key.serialize_der().try_into().unwrap());
+    let certificate = params.self_signed(&key).unwrap();
+    let key = key.serialize_der().try_into().unwrap();
     let config = ServerConfig::builder_with_provider(default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let acceptor = TlsAcceptor::from(Arc::new(
@@ -64,7 +64,8 @@ pub async fn tls_front(plain: SocketAddr, proxied: Option<String>) -> (SocketAdd
     let address = front.local_addr().unwrap();
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = front.accept().await {
-            let (acceptor, proxied) = (acceptor.clone(), proxied.clone());
+            let acceptor = acceptor.clone();
+            let proxied = proxied.clone();
             tokio::spawn(async move {
                 if let Some(name) = proxied {
                     let mut request = Vec::new();
@@ -76,8 +77,8 @@ pub async fn tls_front(plain: SocketAddr, proxied: Option<String>) -> (SocketAdd
                     }
                     stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
                 }
-                let (mut outer, mut inner) =
-                    (acceptor.accept(stream).await?, TcpStream::connect(plain).await?);
+                let mut outer = acceptor.accept(stream).await?;
+                let mut inner = TcpStream::connect(plain).await?;
                 tokio::io::copy_bidirectional(&mut outer, &mut inner).await.map(drop)
             });
         }

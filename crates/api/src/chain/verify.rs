@@ -143,7 +143,8 @@ impl Verifier {
     }
 
     fn event(&mut self, Link { seq, prev }: &Link, actual: &str, stated: &str) {
-        let (seq, last) = (*seq, self.last_seq);
+        let seq = *seq;
+        let last = self.last_seq;
         self.report.events += 1;
         if actual != stated {
             self.flaw(
@@ -272,7 +273,8 @@ mod tests {
 
     /// Six events, with a checkpoint after the third and the closing one at the end.
     fn export(key: &SigningKey, actor: &str) -> Vec<String> {
-        let (mut lines, mut prev) = (Vec::new(), GENESIS.to_owned());
+        let mut lines = Vec::new();
+        let mut prev = GENESIS.to_owned();
         for seq in 1..=6 {
             let actor = if seq == 5 { actor } else { "ci" };
             let json = format!(r#"{{"seq":{seq},"actor":"{actor}","prev":"{prev}"}}"#);
@@ -296,7 +298,8 @@ mod tests {
     #[test]
     fn each_kind_of_tampering_is_named() {
         let key = SigningKey::generate().unwrap();
-        let (good, forged) = (export(&key, "ci"), export(&key, "other"));
+        let good = export(&key, "ci");
+        let forged = export(&key, "other");
         let after = |tamper: &dyn Fn(&mut Vec<String>)| {
             let mut lines = good.clone();
             tamper(&mut lines);

@@ -6,9 +6,10 @@ use crate::{StatePath, Time};
 /// What a version is to the state at its source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum SourceVersion {
     /// More follow, and the path is on hold until they have.
-    Earlier,
+    #[serde(rename = "earlier")]
+    Historical,
     Current,
     /// The last of a state that is deleted there, and so will be here.
     Deleted,
@@ -24,7 +25,7 @@ pub struct ImportQuery {
     pub mark: Option<String>,
     pub authored_at: Option<Time>,
     #[param(inline)]
-    pub standing: Standing,
+    pub standing: SourceVersion,
     pub reason: Option<String>,
     /// Of its workspace, separated by commas.
     pub tags: Option<String>,

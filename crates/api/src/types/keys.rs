@@ -68,7 +68,8 @@ pub struct Rotation {
     pub finished_at: Option<Time>,
     pub read_back: Reopened,
     /// What it is waiting for, if anything.
-    pub hindrance: Option<String>,
+    #[serde(rename = "hindrance")]
+    pub blocked_by: Option<String>,
 }
 
 /// A count of what was decrypted and checked.

@@ -103,10 +103,38 @@ pub struct Status {
     pub drift: Option<DriftCheck>,
 }
 
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum HoldKind {
+    /// On a deleted state that still tracked resources, which clients would otherwise create again.
+    Deleted,
+    /// While a checkout may still have code that would create evicted resources again.
+    Evicting,
+    /// After a run wrote something that its plan did not allow.
+    Frozen,
+    /// While the head is an old version of a history that is still being imported.
+    Importing,
+    /// After a broken apply lock, until a plan has shown what that apply left.
+    NeedsPlan,
+    /// One that only a later release knows.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Status {
+    pub fn has_hold(&self, kind: HoldKind) -> bool {
+        self.holds.iter().any(|hold| hold.kind == kind)
+    }
+}
+
 /// Something that stops a path from being changed until it is lifted.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Hold {
-    pub kind: String,
+    #[schema(value_type = String)]
+    pub kind: HoldKind,
     /// Why it is there and how to lift it.
     pub message: String,
     pub placed_by: String,

@@ -2,8 +2,10 @@
 
 use http::Method;
 
+use crate::Result;
+use crate::fault::Layer;
+use crate::settings::Settings;
 use crate::web::{Web, parse_url, text, under};
-use crate::{Layer, Result, Settings};
 
 const ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 

@@ -9,9 +9,13 @@ use reqwest::Url;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::history::{Object, Page};
-use crate::web::{NOT_ABOUT_RIGHTS, Reply, Web, items, parse_url, text, text_in, under, with_body};
-use crate::{Fault, Layer, Network, Result, Settings};
+use crate::Result;
+use crate::fault::{Fault, Layer};
+use crate::listing::{Object, Page};
+use crate::settings::Settings;
+use crate::web::{
+    NOT_ABOUT_RIGHTS, NetworkOptions, Reply, Web, items, parse_url, text, text_in, under, with_body,
+};
 
 const BLOB_API: &str = "2023-11-03";
 pub const STORAGE_API: &str = "2025-01-01";
@@ -44,9 +48,9 @@ fn cloud(settings: &Settings) -> [&'static str; 3] {
 }
 
 impl Azure {
-    pub fn open(mut settings: Settings, network: &Network) -> Result<Self> {
-        let (account, container) =
-            (settings.require(&["storage_account_name"])?, settings.require(&["container_name"])?);
+    pub fn open(mut settings: Settings, network: &NetworkOptions) -> Result<Self> {
+        let account = settings.require(&["storage_account_name"])?;
+        let container = settings.require(&["container_name"])?;
         let connection = settings
             .first(&["AZURE_STORAGE_CONNECTION_STRING"])
             .filter(|it| it.split(';').any(|part| part == format!("AccountName={account}")));
@@ -72,8 +76,8 @@ impl Azure {
             &custom.unwrap_or(format!("https://{account}.blob.{}", cloud(&settings)[0])),
             "the account's address",
         )?;
-        let (url, web) =
-            (under(&endpoint, &container, &[]), Web::new(network, Web::ca_file(None)?, true)?);
+        let url = under(&endpoint, &container, &[]);
+        let web = Web::new(network, Web::ca_file(None)?, true)?;
         Ok(Self {
             settings,
             account,
@@ -226,8 +230,8 @@ impl Azure {
                 entra::token(&self.settings, &self.web, &usual).await.map(|it| it.0)
             })
             .await?;
-        let (mut next, mut all) =
-            (Some(under(&base, id.trim_start_matches('/'), &[("api-version", api)])), Value::Null);
+        let mut next = Some(under(&base, id.trim_start_matches('/'), &[("api-version", api)]));
+        let mut all = Value::Null;
         while let Some(url) = next.take() {
             let reply = self
                 .web

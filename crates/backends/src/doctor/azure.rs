@@ -2,8 +2,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::{CAN_READ, Diagnosis, held};
+use crate::Result;
 use crate::azure::Azure;
-use crate::{Layer, Result};
+use crate::fault::Layer;
 
 impl Diagnosis {
     pub(super) async fn examine_azure(&mut self, azure: &Azure) -> Result<()> {

@@ -1,6 +1,7 @@
 use super::{CAN_READ, Diagnosis, held};
+use crate::Result;
+use crate::fault::Layer;
 use crate::gcs::Gcs;
-use crate::{Layer, Result};
 
 impl Diagnosis {
     pub(super) async fn examine_gcs(&mut self, gcs: &Gcs) -> Result<()> {
@@ -10,7 +11,8 @@ impl Diagnosis {
             Gcs::accept(listing, "storage.objects.list"),
         )?;
         let lock_name = format!("{}.tflock", gcs.key.trim_end_matches(".tfstate"));
-        let (state, lock) = (gcs.download(&gcs.key).await?, gcs.download(&lock_name).await?);
+        let state = gcs.download(&gcs.key).await?;
+        let lock = gcs.download(&lock_name).await?;
         self.pass(Layer::Permission, CAN_READ);
         if let Some(lock) = lock {
             // Here force-unlock takes the object's generation, and not the id inside it.

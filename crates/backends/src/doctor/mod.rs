@@ -1,7 +1,6 @@
 //! Going the way that a client goes to its state, up to the first layer that fails.
 
 mod azure;
-pub(crate) mod dns;
 mod gcs;
 mod network;
 pub(crate) mod plain;
@@ -12,9 +11,11 @@ use serde_json::Value;
 use statekeep_api::Time;
 use statekeep_formats::state::Header;
 
-use crate::moving::is_closed;
-use crate::web::text;
-use crate::{Backend, Fault, Layer, Network, Result, Settings};
+use crate::fault::{Fault, Layer};
+use crate::settings::Settings;
+use crate::tombstone::is_closed;
+use crate::web::{NetworkOptions, text};
+use crate::{Backend, Result};
 
 const CAN_READ: &str = "it may list and read; writing cannot be tried without a change";
 
@@ -46,7 +47,7 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     /// `settings` is an error if they could not be found.
-    pub async fn of(settings: Result<Settings>, network: &Network) -> Self {
+    pub async fn of(settings: Result<Settings>, network: &NetworkOptions) -> Self {
         let mut diagnosis = Self::default();
         if let Err(Fault { layer, evidence, next_step }) = diagnosis.walk(settings, network).await {
             // A late answer can show an early layer to be at fault, as a firewall's 403 does.
@@ -57,7 +58,7 @@ impl Diagnosis {
         diagnosis
     }
 
-    async fn walk(&mut self, settings: Result<Settings>, network: &Network) -> Result<()> {
+    async fn walk(&mut self, settings: Result<Settings>, network: &NetworkOptions) -> Result<()> {
         let settings = settings?;
         self.backend = Some(settings.kind.clone());
         let backend = Backend::open(settings, network).await?;
@@ -133,10 +134,8 @@ fn held(record: &Value, id: Option<&str>) -> Fault {
         );
     }
     let age = text(&record["Created"]).parse::<Time>().map_or("an unknown time".into(), age);
-    let (who, operation) = (
-        text(&record["Who"]),
-        text(&record["Operation"]).trim_start_matches("OperationType").to_lowercase(),
-    );
+    let who = text(&record["Who"]);
+    let operation = text(&record["Operation"]).trim_start_matches("OperationType").to_lowercase();
     Layer::Lock.fault(
         format!("{who} has held it for {age}, for {operation}"),
         format!(

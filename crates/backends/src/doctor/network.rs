@@ -8,9 +8,10 @@ use statekeep_api::web::is_loopback;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{Diagnosis, Status, dns};
-use crate::web::{NOT_ABOUT_RIGHTS, Web};
-use crate::{Layer, Network, Result};
+use super::{Diagnosis, Status};
+use crate::Result;
+use crate::fault::Layer;
+use crate::web::{NOT_ABOUT_RIGHTS, NetworkOptions, Web, dns};
 
 const MOST_ADDRESSES: usize = 3;
 
@@ -23,7 +24,8 @@ fn proxy_for(url: &Url) -> Option<Url> {
 
 impl Diagnosis {
     pub(super) async fn reach(&mut self, url: &Url, web: &Web) -> Result<()> {
-        let (proxy, network) = (proxy_for(url), &web.network);
+        let proxy = proxy_for(url);
+        let network = &web.network;
         let (first_hop, role) = proxy.as_ref().map_or((url, ""), |proxy| (proxy, "the proxy "));
         let addresses = self.resolve(first_hop, role, network).await?;
         let port = first_hop.port_or_known_default().unwrap_or(80);
@@ -40,7 +42,12 @@ impl Diagnosis {
         Ok(())
     }
 
-    async fn resolve(&mut self, url: &Url, role: &str, network: &Network) -> Result<Vec<IpAddr>> {
+    async fn resolve(
+        &mut self,
+        url: &Url,
+        role: &str,
+        network: &NetworkOptions,
+    ) -> Result<Vec<IpAddr>> {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         if let Ok(address) = host.parse() {
             self.pass(Layer::Dns, format!("{role}{host} is an address already"));
@@ -70,7 +77,7 @@ impl Diagnosis {
 async fn connect(
     peers: impl Iterator<Item = SocketAddr>,
     role: &str,
-    network: &Network,
+    network: &NetworkOptions,
 ) -> Result<SocketAddr> {
     let mut failures = Vec::new();
     for peer in peers {

@@ -4,50 +4,18 @@ use reqwest::Url;
 use serde_json::Value;
 
 use super::{Diagnosis, Status, age};
-use crate::plain::Plain;
+use crate::fault::Layer;
+use crate::plain::{Plain, accept};
 use crate::web::{Reply, text, under};
-use crate::{Layer, Result};
+use crate::{Result, fault, web};
 
 /// The API and the state's path, if the server is statekeep. GitLab's addresses have `/state/` too.
-async fn statekeep(plain: &Plain) -> Result<Option<(Url, &str)>> {
+pub async fn statekeep(plain: &Plain) -> Result<Option<(Url, &str)>> {
     let Some((base, path)) = plain.url.path().split_once("/state/") else { return Ok(None) };
     let mut api = plain.url.clone();
     api.set_path(&format!("{base}/api/v1"));
     let description = plain.web.send(plain.web.get(under(&api, "openapi.json", &[]))).await?.json();
     Ok((description["info"]["title"] == "statekeep").then_some((api, path)))
-}
-
-/// `None` for what a client takes as no state.
-pub fn accept(reply: Reply) -> Result<Option<Reply>> {
-    let reply = reply.unless_a_page()?;
-    let explained = reply.json()["error"]["message"]
-        .as_str()
-        .map(|it| format!(": {it:.400}"))
-        .unwrap_or_default();
-    let said = format!("the server answers {}{explained}", reply.status);
-    match reply.status {
-        200 => Ok(Some(reply)),
-        204 | 404 => Ok(None),
-        401 => Err(Layer::Identity.fault(
-            said,
-            "The credentials are missing, wrong or expired. More rights will not help",
-        )),
-        403 => Err(Layer::Permission.fault(
-            said,
-            "Unless the caller is on the wrong network, have it granted this state alone",
-        )),
-        300..400 => Err(Layer::Config.fault(
-            said,
-            "Use the final address: after a redirect, a client's write becomes a read",
-        )),
-        400 | 405 => Err(Layer::Config.fault(said, "Correct the address")),
-        _ => Err(Layer::State.fault(said, "See the server's log")),
-    }
-}
-
-pub async fn read(plain: &Plain) -> Result<Option<Reply>> {
-    let token = statekeep(plain).await?.and(plain.settings.statekeep_token.as_deref());
-    accept(plain.get(plain.url.clone(), token).await?)
 }
 
 impl Diagnosis {
@@ -115,7 +83,7 @@ impl Diagnosis {
     ) -> Result<Option<Reply>> {
         self.backend = Some("statekeep".into());
         let ask = async |route, query: &[(&str, &str)]| {
-            Ok::<Value, crate::Fault>(
+            Ok::<Value, fault::Fault>(
                 accept(plain.get(under(api, route, query), token).await?)?
                     .map(|it| it.json())
                     .unwrap_or_default(),
@@ -145,7 +113,7 @@ impl Diagnosis {
             return Err(Layer::Lock.fault(evidence, format!("Wait for that run. If it is dead, run `statekeep lock break {path} --id {} --reason …`", lock.id)));
         }
         let holds =
-            crate::web::items(&status["holds"]).map(|hold| format!(". {}", text(&hold["message"])));
+            web::items(&status["holds"]).map(|hold| format!(". {}", text(&hold["message"])));
         self.pass(Layer::Lock, ["it is free".into()].into_iter().chain(holds).collect::<String>());
         state
     }

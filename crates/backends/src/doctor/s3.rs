@@ -3,9 +3,10 @@ use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
 use super::{CAN_READ, Diagnosis, Status, held};
+use crate::Result;
+use crate::fault::Layer;
 use crate::s3::S3;
 use crate::web::text;
-use crate::{Layer, Result};
 
 /// The item of the lock table; null if it or the table is absent.
 async fn item(s3: &S3, suffix: &str) -> Result<Value> {
@@ -33,16 +34,15 @@ impl Diagnosis {
             return self.skip_the_state();
         }
         let state = s3.get(&s3.key, "s3:GetObject").await?.map(|reply| reply.body);
-        let (has_file, has_table) = (
-            s3.settings.is_on(&["use_lockfile"]) || s3.settings.are_from_url,
-            s3.settings.first(&["dynamodb_table"]).is_some(),
-        );
+        let has_file = s3.settings.is_on(&["use_lockfile"]) || s3.settings.are_from_url;
+        let has_table = s3.settings.first(&["dynamodb_table"]).is_some();
         let in_file = if has_file {
             s3.get(&format!("{}.tflock", s3.key), "s3:GetObject").await?
         } else {
             None
         };
-        let (in_table, digest) = (item(s3, "").await?, item(s3, "-md5").await?);
+        let in_table = item(s3, "").await?;
+        let digest = item(s3, "-md5").await?;
         self.pass(Layer::Permission, CAN_READ);
 
         let in_table = (!in_table.is_null())
@@ -54,10 +54,8 @@ impl Diagnosis {
             None => self.note(Layer::Lock, Status::Skipped, "this backend takes no lock; set `use_lockfile = true`"),
         }
 
-        let (recorded, actual) = (
-            text(&digest["Digest"]["S"]),
-            state.as_ref().map(|content| hex::encode(Md5::digest(content))),
-        );
+        let recorded = text(&digest["Digest"]["S"]);
+        let actual = state.as_ref().map(|content| hex::encode(Md5::digest(content)));
         if !recorded.is_empty() && Some(recorded) != actual.as_deref() {
             let remedy = actual.map_or("Restore the state, or delete that item if the state is meant to be gone".into(), |it| format!("If the object is the right one, as after a restore, set that item's Digest to {it}"));
             return Err(Layer::State.fault(

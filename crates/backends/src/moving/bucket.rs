@@ -13,9 +13,9 @@ use statekeep_api::Time;
 use super::{Found, Lock, Revision, Source, Target, block, bucket_locks, quoted, script, stem_of};
 use crate::azure::Azure;
 use crate::gcs::Gcs;
-use crate::history::Object;
+use crate::listing::Object;
 use crate::s3::S3;
-use crate::{Backend, Result};
+use crate::{Backend, Result, s3};
 
 pub struct Bucket(pub Backend);
 
@@ -179,7 +179,7 @@ impl Source for Bucket {
                     Some(format!(" --{flag} {}", quoted(&s3.settings.first(&[setting])?)))
                 };
                 let flags = |all: &[(&str, &str)]| String::from_iter(all.iter().filter_map(flag));
-                let endpoint = crate::s3::endpoint(&s3.settings, "s3")
+                let endpoint = s3::endpoint(&s3.settings, "s3")
                     .map(|url| format!(" --endpoint-url {}", quoted(&url)));
                 let place = endpoint.unwrap_or_default() + &flags(&[("profile", "profile")]);
                 let bucket = format!(
@@ -280,7 +280,8 @@ impl Target for Bucket {
         earlier: Option<i64>,
         _: Time,
     ) -> Result<()> {
-        let (key, digest) = (&state.key, Md5::digest(&content));
+        let key = &state.key;
+        let digest = Md5::digest(&content);
         let checksum = BASE64_STANDARD.encode(digest);
         let headers = [("content-type", "application/json"), ("content-md5", &checksum)];
         match (&self.0, lock) {

@@ -11,7 +11,7 @@ use crate::azure::Azure;
 use crate::gcs::Gcs;
 use crate::s3::S3;
 use crate::web::text;
-use crate::{Backend, Result};
+use crate::{Backend, Result, fault};
 
 pub async fn lock(backend: &Backend, key: &str, id: &str) -> Result<Lock> {
     match backend {
@@ -50,8 +50,8 @@ pub async fn unlock(backend: &Backend, key: &str, lock: Lock) -> Result<()> {
 
 /// Returns the lock file's version, if it has one.
 async fn lock_file(s3: &S3, key: &str, id: &str) -> Result<String> {
-    let (file, record) =
-        (format!("{key}.tflock"), lock_record(id, &format!("{}/{key}", s3.bucket)));
+    let file = format!("{key}.tflock");
+    let record = lock_record(id, &format!("{}/{key}", s3.bucket));
     let checksum = BASE64_STANDARD.encode(Md5::digest(&record));
     let headers =
         [("if-none-match", "*"), ("content-type", "application/json"), ("content-md5", &checksum)];
@@ -93,7 +93,7 @@ async fn lock_item(s3: &S3, key: &str, id: &str) -> Result<()> {
         "ExpressionAttributeValues": { ":id": { "S": id } },
     });
     match s3.call("dynamodb", "DynamoDB_20120810.PutItem", request).await {
-        Err(fault) if fault.layer == crate::Layer::Lock => {
+        Err(fault) if fault.layer == fault::Layer::Lock => {
             let request = json!({ "TableName": table, "ConsistentRead": true, "Key": { "LockID": item_id(s3, key) } });
             let held = s3.call("dynamodb", "DynamoDB_20120810.GetItem", request).await?;
             Err(locked(&serde_json::from_str(text(&held["Item"]["Info"]["S"])).unwrap_or_default()))
@@ -139,7 +139,8 @@ fn lock_name(key: &str) -> String {
 }
 
 async fn lock_object(gcs: &Gcs, key: &str, id: &str) -> Result<Lock> {
-    let (name, record) = (lock_name(key), lock_record(id, key));
+    let name = lock_name(key);
+    let record = lock_record(id, key);
     match gcs.upload(&name, &[("ifGenerationMatch", "0")], record.into()).await? {
         reply if reply.status == 412 => match gcs.download(&name).await? {
             Some(held) if held.json()["ID"] == id => {

@@ -2,12 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, File};
-use std::io;
+use std::fs::{DirBuilder, File};
 use std::io::Read;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
+use std::{fs, io};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -18,7 +18,8 @@ use statekeep_seal::files::{IfExists, write_private};
 use walkdir::WalkDir;
 
 use super::{Found, Lock, Revision, Source, Target, block, locked, script, stem_of};
-use crate::{Fault, Layer, Result};
+use crate::Result;
+use crate::fault::{Fault, Layer};
 
 const WORKSPACES: &str = "terraform.tfstate.d/";
 
@@ -95,9 +96,10 @@ fn revision(file: &Path) -> io::Result<Revision> {
 
 /// `NAME.NUMBER.backup` in order, with other backups among them by their times, and then the state.
 fn history(file: &Path) -> io::Result<Vec<Revision>> {
-    let (folder, name) =
-        (file.parent().unwrap_or(file), file.file_name().unwrap_or_default().to_string_lossy());
-    let (mut numbered, mut others) = (Vec::new(), Vec::new());
+    let folder = file.parent().unwrap_or(file);
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let mut numbered = Vec::new();
+    let mut others = Vec::new();
     for entry in folder.exists().then(|| fs::read_dir(folder)).transpose()?.into_iter().flatten() {
         let entry = entry?;
         let whole = entry.file_name().to_string_lossy().into_owned();
@@ -129,8 +131,8 @@ impl Source for Files {
             states.extend(states_below(&self.0)?.iter().map(|file| in_folder(&self.0, file)));
         } else {
             states.push(found(&self.0));
-            let (folder, workspaces) =
-                (self.0.with_file_name(""), self.0.with_file_name(WORKSPACES));
+            let folder = self.0.with_file_name("");
+            let workspaces = self.0.with_file_name(WORKSPACES);
             if self.0.ends_with("terraform.tfstate") && workspaces.is_dir() {
                 states
                     .extend(states_below(&workspaces)?.iter().map(|file| in_folder(&folder, file)));
@@ -147,7 +149,8 @@ impl Source for Files {
     }
 
     async fn read(&self, _: &Found, revision: &Revision, _: Option<u64>) -> Result<Option<Bytes>> {
-        let (failed, mut content) = (failed(revision.handle.as_ref()), Vec::new());
+        let failed = failed(revision.handle.as_ref());
+        let mut content = Vec::new();
         let mut file = File::open(&revision.handle).map_err(&failed)?;
         file.read_to_end(&mut content).map_err(failed)?;
         if let Some(kept) = self.1.borrow_mut().get_mut(&revision.handle) {

@@ -7,9 +7,10 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::{Found, Lock, Revision, Source, locked, quoted};
-use crate::settings::variable;
-use crate::web::{Reply, Web, encode, items, parse_url, text, under};
-use crate::{Layer, Network, Result, Settings};
+use crate::Result;
+use crate::fault::Layer;
+use crate::settings::{Settings, variable};
+use crate::web::{NetworkOptions, Reply, Web, encode, items, parse_url, text, under};
 
 const MEDIA_TYPE: &str = "application/vnd.api+json";
 
@@ -54,7 +55,7 @@ impl Hcp {
                     format!("Run `terraform login {host}`, or set TFE_TOKEN"),
                 )
             })?,
-            web: Web::new(&Network::default(), Web::ca_file(None)?, true)?,
+            web: Web::new(&NetworkOptions::default(), Web::ca_file(None)?, true)?,
             host,
         })
     }
@@ -92,7 +93,8 @@ impl Hcp {
 
     /// Every page of a list.
     async fn all(&self, route: &str, filter: &[(&str, &str)]) -> Result<Vec<Value>> {
-        let (mut all, mut next) = (Vec::new(), Some(1));
+        let mut all = Vec::new();
+        let mut next = Some(1);
         while let Some(number) = next {
             let mut url = under(&self.api, route, &[]);
             url.query_pairs_mut()

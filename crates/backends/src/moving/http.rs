@@ -7,10 +7,10 @@ use reqwest::Url;
 use statekeep_formats::state::Header;
 
 use super::{Found, Lock, Revision, Source, lock_record, locked, quoted, script};
-use crate::doctor::plain::{accept, read};
-use crate::plain::Plain;
+use crate::Result;
+use crate::fault::Layer;
+use crate::plain::{Plain, accept, read};
 use crate::web::{Reply, parse_url};
-use crate::{Layer, Result};
 
 /// GitLab lists no versions, so each serial is asked for.
 const MOST_SERIALS: i64 = 100_000;

@@ -13,24 +13,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::{Value, json};
 use statekeep_api::Time;
-use statekeep_formats::state::Header;
 
-use crate::web::text;
-use crate::{Backend, Fault, Layer, Network, Result, Settings};
-
-/// In place of a client's version, where it stops every client and is shown to its user.
-const CLOSED: &str = "moved-to-statekeep";
-
-/// Whether it is a [`tombstone`].
-pub fn is_closed(header: &Header) -> bool {
-    header.client_version.as_deref() == Some(CLOSED)
-}
-
-/// A state with nothing in it that no client accepts. An absent one would have a forgotten
-/// pipeline create everything again.
-fn tombstone() -> String {
-    json!({ "version": 4, "terraform_version": CLOSED, "serial": 0, "lineage": CLOSED, "resources": [] }).to_string()
-}
+use crate::fault::{Fault, Layer};
+use crate::settings::Settings;
+pub use crate::tombstone::is_closed;
+use crate::tombstone::tombstone;
+use crate::web::{NetworkOptions, text};
+use crate::{Backend, Result, plain};
 
 /// One state in a backend.
 #[derive(Clone, Default)]
@@ -130,7 +119,7 @@ pub async fn source(text: &str, settings: Settings) -> Result<Box<dyn Source>> {
         Some(("postgres" | "postgresql", _)) => Box::new(pg::Pg::open(text, &settings)?),
         Some(("hcp", rest)) => Box::new(hcp::Hcp::open(rest, &settings)?),
         Some(_) if Settings::is_url(text) && settings.kind == "http" => {
-            Box::new(http::Http(crate::plain::Plain::open(settings, &Network::default())?))
+            Box::new(http::Http(plain::Plain::open(settings, &NetworkOptions::default())?))
         }
         _ => target(text, settings).await.map_err(|fault| {
             match text.contains("://") && !Settings::is_url(text) {
@@ -152,7 +141,7 @@ pub async fn target(text: &str, settings: Settings) -> Result<Box<dyn Target>> {
         return Err(Layer::Config
             .fault("states cannot be put there", "Name a folder, or an s3, azurerm or gs URL"));
     }
-    Ok(Box::new(bucket::Bucket(Backend::open(settings, &Network::default()).await?)))
+    Ok(Box::new(bucket::Bucket(Backend::open(settings, &NetworkOptions::default()).await?)))
 }
 
 /// `net/terraform.tfstate` and `net.tfstate` are both the state `net`.

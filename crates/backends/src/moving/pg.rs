@@ -5,13 +5,16 @@ use std::str::FromStr;
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::Value;
-use sqlx::postgres::PgConnectOptions;
-use sqlx::postgres::PgSslMode;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection};
 use statekeep_api::web;
 
-use super::{Found, Lock, Revision, Source, locked, quoted, tombstone};
-use crate::{Fault, Layer, Network, Result, Settings};
+use super::{Found, Lock, Revision, Source, locked, quoted};
+use crate::Result;
+use crate::fault::{Fault, Layer};
+use crate::settings::Settings;
+use crate::tombstone::tombstone;
+use crate::web::NetworkOptions;
 
 pub struct Pg {
     options: PgConnectOptions,
@@ -64,7 +67,7 @@ impl Pg {
 
     async fn connect(&self) -> Result<PgConnection> {
         let connected =
-            tokio::time::timeout(Network::default().timeout, self.options.connect()).await;
+            tokio::time::timeout(NetworkOptions::default().timeout, self.options.connect()).await;
         connected
             .map_err(|_| Layer::Tcp.fault("PostgreSQL does not answer", "Check its host and port"))?
             .map_err(failed)

@@ -59,11 +59,13 @@ fn logging(settings: &Value) -> Verdict {
 }
 
 fn roles(assignments: &Value, account: &Value, id: &str) -> Verdict {
-    let (mut readers, mut faults) = (Vec::new(), Vec::new());
+    let mut readers = Vec::new();
+    let mut faults = Vec::new();
     for it in items(&assignments["value"]).map(|it| &it["properties"]) {
         let has =
             |roles: &[&str]| roles.iter().any(|role| text(&it["roleDefinitionId"]).ends_with(role));
-        let (who, scope) = (text(&it["principalId"]), text(&it["scope"]));
+        let who = text(&it["principalId"]);
+        let scope = text(&it["scope"]);
         if !(has(&DATA_ROLES) || has(&KEY_ROLES) && account["allowSharedKeyAccess"] != false) {
             continue;
         }
@@ -85,8 +87,8 @@ pub async fn assess(azure: &Azure) -> Result<Vec<(&'static str, Verdict)>> {
         async |route: &str, api| azure.manage(Method::GET, &format!("{id}{route}"), api).await;
     let properties =
         async |route: &str| get(route, STORAGE_API).await.map(|mut it| it["properties"].take());
-    let (account, service) =
-        (unless_hopeless(properties("").await)?, properties("/blobServices/default").await);
+    let account = unless_hopeless(properties("").await)?;
+    let service = properties("/blobServices/default").await;
     let container = format!("/blobServices/default/containers/{}", azure.container);
     let locks = get("/providers/Microsoft.Authorization/locks", "2020-05-01").await;
     let diagnostics = get(

@@ -32,10 +32,8 @@ pub async fn assess(gcs: &Gcs) -> Result<Vec<(&'static str, Verdict)>> {
     let get = async |route, permission| {
         Ok(Gcs::accept(gcs.request(route, &[], None).await?, permission)?.json())
     };
-    let (bucket, policy) = (
-        unless_hopeless(get("", "storage.buckets.get").await)?,
-        get("/iam", "storage.buckets.getIamPolicy").await,
-    );
+    let bucket = unless_hopeless(get("", "storage.buckets.get").await)?;
+    let policy = get("/iam", "storage.buckets.getIamPolicy").await;
     let named = |pointer, bad: &str| {
         known(&bucket).map(|it| {
             it.pointer(pointer)

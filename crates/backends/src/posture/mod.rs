@@ -7,7 +7,8 @@ mod s3;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Fault, Layer, Result};
+use crate::fault::{Fault, Layer};
+use crate::{Backend, Result};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]

@@ -115,7 +115,8 @@ impl Policy {
 
     /// Whom it lets in, and what is wrong with that.
     pub fn grantees(&self, whose: &str) -> (BTreeSet<&str>, Vec<String>) {
-        let (mut all, mut faults) = (BTreeSet::new(), Vec::new());
+        let mut all = BTreeSet::new();
+        let mut faults = Vec::new();
         for statement in items(&self.0["Statement"]).filter(|it| it["Effect"] == "Allow") {
             for principal in
                 principals(statement).into_iter().chain(statement.get("NotPrincipal").map(|_| "*"))

@@ -44,7 +44,8 @@ async fn customer_key(s3: &S3, id: &str) -> Result<Value> {
 }
 
 async fn dedicated_key(s3: &S3, key: &Value) -> Verdict {
-    let (arn, state) = (text(&key["Arn"]), text(&key["KeyState"]));
+    let arn = text(&key["Arn"]);
+    let state = text(&key["KeyState"]);
     if key.is_null() || state != "Enabled" {
         return Ok((
             false,
@@ -83,7 +84,8 @@ async fn early_expiry(s3: &S3) -> Result<Option<String>> {
     let document = reply.xml()?;
     let mut rules = document.descendants().filter(|it| it.has_tag_name("Rule"));
     Ok(rules.find_map(|rule| {
-        let (prefix, part) = (text_in(rule, "Prefix"), |name| rule.children().find(|it| it.has_tag_name(name)));
+        let prefix = text_in(rule, "Prefix");
+        let part = |name| rule.children().find(|it| it.has_tag_name(name));
         let ends_current = part("Expiration").is_some_and(|it| ["Days", "Date"].iter().any(|name| !text_in(it, name).is_empty()));
         let ends_old = part("NoncurrentVersionExpiration")
             .is_some_and(|it| text_in(it, "NoncurrentDays").parse().is_ok_and(|days: u32| days < FEWEST_DAYS_KEPT));
@@ -101,8 +103,8 @@ async fn roles(s3: &S3, policy: &Policy, key: &Value) -> Verdict {
             kms(s3, "GetKeyPolicy", json!({"KeyId": key["Arn"], "PolicyName": "default"})).await?;
         of_key.0 = serde_json::from_str(text(&reply["Policy"])).unwrap_or_default();
     }
-    let ((by_bucket, faults), (by_key, more)) =
-        (policy.grantees("bucket's"), of_key.grantees("key's"));
+    let (by_bucket, faults) = policy.grantees("bucket's");
+    let (by_key, more) = of_key.grantees("key's");
     let named: Vec<&str> = by_bucket.union(&by_key).copied().collect();
     let named = if named.is_empty() { "nobody".into() } else { named.join(", ") };
     faultless(
@@ -115,7 +117,8 @@ pub async fn assess(s3: &S3) -> Result<Vec<(&'static str, Verdict)>> {
     let versioning = unless_hopeless(setting(s3, "versioning", "s3:GetBucketVersioning").await)?;
     let policy =
         setting(s3, "policy", "s3:GetBucketPolicy").await.map(|reply| Policy(reply.json()));
-    let (key, bucket) = (default_key(s3).await, &s3.bucket);
+    let key = default_key(s3).await;
+    let bucket = &s3.bucket;
     let rotation = async {
         let Some(arn) = known(&key)?.get("Arn") else {
             return Ok((false, "there is no key of your own".into()));

@@ -1,6 +1,8 @@
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::Repository;
-use crate::source::pipeline::{Job, Pipeline, Platform, Yaml};
+use crate::source::pipeline::{Job, Pipeline, Platform};
+use crate::source::yaml::Yaml;
 
 pub const RULE: Rule = Rule {
     id: "apply-without-gate",
@@ -23,7 +25,8 @@ fn has_gate(job: &Job) -> bool {
 
 /// The job and all that it waits for.
 fn with_forerunners<'p>(pipeline: &'p Pipeline, job: &'p Job) -> Vec<&'p Job> {
-    let (mut jobs, mut next) = (vec![job], 0);
+    let mut jobs = vec![job];
+    let mut next = 0;
     while let Some(job) = jobs.get(next) {
         let needed = job.get("needs").map_or(Vec::new(), |names| names.all(""));
         let is_new = |it: &&Job| {

@@ -1,5 +1,6 @@
-use super::{Found, Rule, Severity};
-use crate::report::ignore_comment;
+use super::Rule;
+use super::found::{Found, Severity};
+use crate::source::ignore::ignore_comment;
 use crate::source::{Repository, at};
 
 pub const RULE: Rule = Rule {

@@ -1,6 +1,7 @@
 use statekeep_formats::hcl::Attribute;
 
-use super::{Found, Rule, Severity};
+use super::found::{Found, Severity};
+use super::{Rule, secret_in_state};
 use crate::source::{Repository, at};
 
 pub const RULE: Rule = Rule {
@@ -12,9 +13,8 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(repository: &Repository, found: &mut Found) {
-    for (file, block) in repository
-        .blocks("resource")
-        .filter(|(_, it)| !super::secret_in_state::is_plain_parameter(it))
+    for (file, block) in
+        repository.blocks("resource").filter(|(_, it)| !secret_in_state::is_plain_parameter(it))
     {
         let lifecycles = block.blocks().iter().filter(|it| it.kind == "lifecycle");
         let Some((ignored, kind)) =

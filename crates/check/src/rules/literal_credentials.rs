@@ -1,6 +1,7 @@
 use statekeep_formats::hcl::Attribute;
 
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::{Repository, at};
 
 pub const RULE: Rule = Rule {

@@ -1,4 +1,5 @@
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::{Repository, at};
 
 pub const RULE: Rule = Rule {

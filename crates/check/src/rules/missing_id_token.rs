@@ -1,6 +1,8 @@
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::Repository;
-use crate::source::pipeline::{Job, Pipeline, Platform, Yaml};
+use crate::source::pipeline::{Job, Pipeline, Platform};
+use crate::source::yaml::Yaml;
 
 pub const RULE: Rule = Rule {
     id: "missing-id-token",

@@ -6,6 +6,7 @@ mod azure_shared_key;
 mod bad_ignore;
 mod debug_log;
 mod external_program;
+pub mod found;
 mod ignored_secret;
 mod init_writable_lock;
 mod literal_credentials;
@@ -35,7 +36,7 @@ mod workspace_unsupported;
 
 use serde::Serialize;
 
-use crate::report::{Found, Severity};
+use self::found::{Found, Severity};
 use crate::source::Repository;
 
 #[derive(Serialize)]
@@ -86,4 +87,11 @@ pub const ALL: &[&Rule] = &[
 
 pub fn named(id: &str) -> Option<&'static Rule> {
     ALL.iter().copied().find(|rule| rule.id == id)
+}
+
+/// Fails if the project file ignores a rule that does not exist.
+pub fn require_known(repository: &Repository) -> Result<(), crate::FileError> {
+    let Some(project) = &repository.project else { return Ok(()) };
+    let unknown = project.settings.unknown_rule(|name| named(name).is_some());
+    unknown.map_or(Ok(()), |error| Err(crate::FileError::new(&project.file, error)))
 }

@@ -1,4 +1,5 @@
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::module::{Source, source_of};
 use crate::source::provider::is_bounded;
 use crate::source::{Repository, at};
@@ -28,7 +29,8 @@ fn is_fixed(reference: &str) -> bool {
 fn check(repository: &Repository, found: &mut Found) {
     for (file, call) in repository.blocks("module") {
         let Some((line, source)) = source_of(call) else { continue };
-        let (place, name) = (at(file, line), call.labels.concat());
+        let place = at(file, line);
+        let name = call.labels.concat();
         match (Source::of(&source), call.peek("version").map(|version| version.literal())) {
             (Source::Registry(_), None) => {
                 found.at(place, format!("the module {name} has no version"))

@@ -1,6 +1,7 @@
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::Repository;
-use crate::source::pipeline::Yaml;
+use crate::source::yaml::Yaml;
 
 pub const RULE: Rule = Rule {
     id: "plan-artifact",

@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
-use super::{Found, Rule, Severity};
-use crate::register::Standing;
+use super::Rule;
+use super::found::{Found, Severity};
+use crate::register::AuditStatus;
 use crate::source::Repository;
 
 pub const RULE: Rule = Rule {
@@ -15,7 +16,7 @@ pub const RULE: Rule = Rule {
 fn check(repository: &Repository, found: &mut Found) {
     for root in &repository.roots {
         for (source, (place, locked)) in root.all_providers() {
-            if let Standing::Unaudited(cause) = repository.register.standing(source, locked) {
+            if let AuditStatus::Unaudited(cause) = repository.register.standing(source, locked) {
                 found.in_root(root, place, format!("{source} is third-party, and {cause}"));
             }
         }
@@ -28,7 +29,7 @@ fn check(repository: &Repository, found: &mut Found) {
         .filter(|(folder, _)| !reached.contains(folder) && !repository.is_sample(folder));
     let mut seen = BTreeSet::new();
     for (source, needed) in others.flat_map(|(_, module)| module.providers()) {
-        if let Standing::Unaudited(cause) = repository.register.standing(&source, None)
+        if let AuditStatus::Unaudited(cause) = repository.register.standing(&source, None)
             && seen.insert(source.clone())
         {
             found.at(needed.place, format!("{source} is third-party, and {cause}"));

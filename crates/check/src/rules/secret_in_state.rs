@@ -1,7 +1,8 @@
 use statekeep_formats::hcl::{Attribute, Block};
 use statekeep_scan::{Hint, Remedy, hint};
 
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::{Repository, at};
 
 pub const RULE: Rule = Rule {

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::backend::Backend;
 use crate::source::{Repository, at};
 

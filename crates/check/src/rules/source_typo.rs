@@ -2,7 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use strsim::damerau_levenshtein;
 
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::module::{Source, source_of};
 use crate::source::{Repository, at};
 

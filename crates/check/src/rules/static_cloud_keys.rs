@@ -1,4 +1,5 @@
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::Repository;
 
 pub const RULE: Rule = Rule {
@@ -19,6 +20,7 @@ const KEYS: [&str; 8] = [
     "GOOGLE_CREDENTIALS",
     "credentials_json",
 ];
+
 /// A value that the job has fetched itself may be short-lived.
 const FETCHED: [&str; 6] = ["steps.", "needs.", "env.", "$(echo", "$(jq", "$(aws"];
 

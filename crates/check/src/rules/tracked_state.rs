@@ -4,7 +4,8 @@ use std::path::Path;
 
 use statekeep_formats::plan::looks_like_a_zip;
 
-use super::{Found, Rule, Severity};
+use super::Rule;
+use super::found::{Found, Severity};
 use crate::source::{Repository, at};
 
 pub const RULE: Rule = Rule {

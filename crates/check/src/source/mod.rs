@@ -1,10 +1,11 @@
 //! A source tree, read once for all the rules.
 
+pub mod ignore;
 pub mod module;
 pub mod pipeline;
 pub mod provider;
 mod root;
-mod yaml;
+pub mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -85,7 +86,8 @@ impl Repository {
             return Err(FileError::new(&folder, "it is a file; name its folder"));
         }
         let (modules, roots, pipelines, unreadable, tracked, annotated, files) = Default::default();
-        let (project, register) = (Project::find(&folder)?, Register::find(&folder)?);
+        let project = Project::find(&folder)?;
+        let register = Register::find(&folder)?;
         let mut repository = Self {
             folder,
             modules,
@@ -157,7 +159,7 @@ impl Repository {
                     }
                 }
             }
-            if text.contains(crate::report::IGNORE) {
+            if text.contains(ignore::IGNORE) {
                 self.annotated.insert(file, text);
             }
         }

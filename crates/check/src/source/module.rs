@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use statekeep_formats::hcl::{Attribute, Block};
 
+use crate::provider_source;
+
 #[derive(Default)]
 pub struct Module {
     pub files: Vec<(PathBuf, Block)>,
@@ -42,7 +44,7 @@ impl<'s> Source<'s> {
             && !package.ends_with(':')
             && matches!(package.split('/').count(), 3 | 4)
         {
-            Self::Registry(super::provider::short_source(package))
+            Self::Registry(provider_source::short_source(package))
         } else {
             Self::Other
         }

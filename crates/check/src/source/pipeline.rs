@@ -17,9 +17,11 @@ const SCRIPTS: [&str; 9] = [
     "inlineScript",
     "inlinescript",
 ];
+
 const BEFORE_A_COMMAND: [&str; 13] = [
     "timeout", "xargs", "nice", "{", "sudo", "time", "env", "exec", "if", "then", "else", "do", "!",
 ];
+
 const MOST_EXTENDS: usize = 11;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -144,7 +146,9 @@ fn heredoc_end(line: &str) -> Option<&str> {
 }
 
 fn commands_in(script: &Yaml, lines: &[&str]) -> Vec<Command> {
-    let (mut found, mut line, mut awaited) = (Vec::new(), script.line, None::<String>);
+    let mut found = Vec::new();
+    let mut line = script.line;
+    let mut awaited = None::<String>;
     for statement in script
         .text()
         .replace("\\\n", "\0")

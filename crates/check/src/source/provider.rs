@@ -5,22 +5,12 @@ use std::collections::BTreeMap;
 use statekeep_formats::hcl::{Attribute, Block};
 
 use super::{Module, Place, at};
+use crate::provider_source::short_source;
 
 #[derive(Clone)]
 pub struct Requirement {
     pub place: Place,
     pub constraints: Vec<String>,
-}
-
-/// In lower case, and without the host of a public registry.
-pub fn short_source(source: &str) -> String {
-    let source = source.trim().to_lowercase();
-    let hosts = ["registry.terraform.io/", "registry.opentofu.org/"];
-    hosts.iter().find_map(|host| source.strip_prefix(host)).unwrap_or(&source).into()
-}
-
-pub fn is_third_party(source: &str) -> bool {
-    !["hashicorp/", "opentofu/"].iter().any(|maker| source.starts_with(maker))
 }
 
 /// Whether a version constraint shuts out some future release.

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use statekeep_formats::hcl;
-use statekeep_formats::lockfile::{self, Locked};
+use statekeep_formats::lockfile::Locked;
+use statekeep_formats::{hcl, lockfile};
 
-use super::provider::{Requirement, short_source};
+use super::provider::Requirement;
 use super::{Module, Options, Place, Repository, at};
 use crate::backend::{Backend, is_override};
+use crate::provider_source::short_source;
 use crate::{FileError, read_text};
 
 const SAMPLES: [&str; 9] = [
@@ -115,8 +116,9 @@ impl Repository {
             else {
                 continue;
             };
-            let (backend, lock_file, is_listed) =
-                (backend_of(module), folder.join(lockfile::FILE_NAME), listed.contains(folder));
+            let backend = backend_of(module);
+            let lock_file = folder.join(lockfile::FILE_NAME);
+            let is_listed = listed.contains(folder);
             let has_work =
                 ["resource", "data", "module"].iter().any(|it| module.blocks(it).next().is_some());
             let has_signs = *folder == self.folder && (has_work || self.modules.len() == 1)
@@ -130,8 +132,8 @@ impl Repository {
             {
                 continue;
             }
-            let (modules, mut providers) =
-                (self.reach(folder), BTreeMap::<String, Requirement>::new());
+            let modules = self.reach(folder);
+            let mut providers = BTreeMap::<String, Requirement>::new();
             for (source, its) in modules.iter().filter_map(|folder| needs.get(folder)).flatten() {
                 providers
                     .entry(source.clone())
@@ -176,7 +178,9 @@ impl Repository {
     }
 
     fn reach(&self, root: &Path) -> Vec<PathBuf> {
-        let (mut found, mut seen, mut next) = (vec![root.to_owned()], BTreeSet::from([root]), 0);
+        let mut found = vec![root.to_owned()];
+        let mut seen = BTreeSet::from([root]);
+        let mut next = 0;
         while let Some(module) = found.get(next).map(|folder| self.modules.get(folder)) {
             found.extend(
                 module.into_iter().flat_map(|it| &it.calls).filter(|it| seen.insert(it)).cloned(),

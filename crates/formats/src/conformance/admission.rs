@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use super::Expectation;
+use crate::address;
 use crate::address::Key;
 use crate::lockfile::BUILT_IN;
 use crate::plan::{Action, Change, NotAPlan};
@@ -46,20 +47,6 @@ pub enum Refusal {
     Unlocked(String),
 }
 
-impl Refusal {
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::Unreadable(_) => "not_a_plan",
-            Self::Errored | Self::Deferred | Self::Inapplicable => "partial_plan",
-            Self::UnknownAction(_) => "unknown_action",
-            Self::OtherBackend | Self::BakedIn(_) => "baked_in_backend",
-            Self::OtherLineage | Self::Doctored(..) => "other_state",
-            Self::OtherSerial { .. } => "stale",
-            Self::Unlocked(_) => "unlocked_provider",
-        }
-    }
-}
-
 /// Data sources are left out: they move with their module, and the plan has no record of that.
 fn managed<'s, 'a>(state: &'s Snapshot<'a>) -> impl Iterator<Item = (&'s Key, &'s Object<'a>)> {
     state.objects.iter().filter(|(_, object)| !object.is_data)
@@ -78,7 +65,8 @@ impl Expectation<'_> {
         let outputs: Vec<Change> = self.plan.output_changes().collect();
         let unknown = self.changes().chain(&outputs).find(|it| it.action == Action::Unknown);
         let has_changes = self.changes().chain(&outputs).any(Change::does_something);
-        let (planned, stored) = (self.refreshed.serial, self.stored.serial);
+        let planned = self.refreshed.serial;
+        let stored = self.stored.serial;
         match self.plan.backend()? {
             _ if message.errored => Err(Refusal::Errored),
             _ if !message.deferred.is_empty() => Err(Refusal::Deferred),
@@ -152,7 +140,7 @@ impl Expectation<'_> {
         for change in self.changes().filter(|change| change.does_something()) {
             let object = self.refreshed.objects.get(&change.key);
             let (before, _) = (change.before()?, change.after()?);
-            let is_data = crate::address::Resource::of(&change.key.address).data;
+            let is_data = address::Resource::of(&change.key.address).data;
             let start = object.map_or(Some(Value::Null), Object::attributes);
             if !is_data && !start.is_some_and(|start| before.admits(&start, Strictness::Loose)) {
                 let cause = "has other values in its change than in the plan's state";

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::admission::Refusal;
-use crate::address::{Key, Resource};
+use crate::address::{Key, Resource, across_registries};
 use crate::plan::{Change, NotAPlan, Plan};
 use crate::state::{Object, Snapshot, provider_source};
 
@@ -46,11 +46,6 @@ pub struct Expectation<'a> {
 
 fn remark(address: impl ToString, message: impl Into<String>) -> Remark {
     Remark { address: address.to_string(), message: message.into() }
-}
-
-/// OpenTofu renames the default registry in a state that Terraform wrote.
-pub fn across_registries(provider: &str) -> String {
-    provider.replace("registry.opentofu.org/", "registry.terraform.io/")
 }
 
 impl<'a> Expectation<'a> {

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Expectation, Judgement, across_registries, remark};
-use crate::address::Key;
+use Outcome::*;
+
+use super::{Expectation, Judgement, remark};
+use crate::address::{Key, across_registries};
 use crate::plan::{Action, Change};
 use crate::state::{Object, Snapshot};
 use crate::value::{Strictness, Value};
 
 const MOST_NAMED: usize = 5;
 
-enum Standing {
+enum Outcome {
     Done,
     Warned(String),
     Pending,
@@ -18,9 +20,7 @@ enum Standing {
     Violation(String),
 }
 
-use Standing::*;
-
-fn violation(message: &str) -> Standing {
+fn violation(message: &str) -> Outcome {
     Violation(message.into())
 }
 
@@ -54,7 +54,8 @@ impl Expectation<'_> {
         let all =
             self.refreshed.objects.keys().chain(self.changes.keys()).chain(state.objects.keys());
         for key in all.collect::<BTreeSet<_>>() {
-            let (change, object) = (self.changes.get(key), state.objects.get(key));
+            let change = self.changes.get(key);
+            let object = state.objects.get(key);
             let standing = match object {
                 Some(object) if !self.has_its_provider(key, object) => {
                     let is_new = change.is_none()
@@ -125,7 +126,7 @@ impl Expectation<'_> {
         })
     }
 
-    fn judge_deposed(&self, key: &Key, object: &Object, write: &Write) -> Standing {
+    fn judge_deposed(&self, key: &Key, object: &Object, write: &Write) -> Outcome {
         let current = Key { address: key.address.clone(), deposed: String::new() };
         let is_planned = self.changes.get(&current).is_some_and(|change| change.creates_first);
         let old = [
@@ -139,8 +140,9 @@ impl Expectation<'_> {
         }
     }
 
-    fn judge_absent(&self, key: &Key, change: Option<&Change>, write: &Write) -> Standing {
-        let (old, source) = (self.refreshed.objects.get(key), self.stored_key(key));
+    fn judge_absent(&self, key: &Key, change: Option<&Change>, write: &Write) -> Outcome {
+        let old = self.refreshed.objects.get(key);
+        let source = self.stored_key(key);
         let is_new = !self.stored.objects.contains_key(&source);
         let is_still_to_come = change.is_some_and(|change| change.is_import)
             || is_new && old.is_some_and(|old| old.is_data)
@@ -161,7 +163,7 @@ impl Expectation<'_> {
         }
     }
 
-    fn judge_present(&self, key: &Key, change: Option<&Change>, object: &Object) -> Standing {
+    fn judge_present(&self, key: &Key, change: Option<&Change>, object: &Object) -> Outcome {
         let old = self.refreshed.objects.get(key);
         match change.filter(|change| change.action != Action::Nothing) {
             None => self.judge_unplanned(key, change, object),
@@ -179,7 +181,7 @@ impl Expectation<'_> {
         }
     }
 
-    fn judge_unplanned(&self, key: &Key, change: Option<&Change>, object: &Object) -> Standing {
+    fn judge_unplanned(&self, key: &Key, change: Option<&Change>, object: &Object) -> Outcome {
         let old = self.refreshed.objects.get(key);
         let has_marks = |old: &Object| {
             old.has_marks_of(object)
@@ -209,8 +211,9 @@ impl Expectation<'_> {
         object: &Object,
         planned: &Value,
         actual: &Value,
-    ) -> Standing {
-        let (key, is_update) = (&change.key, change.action == Action::Update);
+    ) -> Outcome {
+        let key = &change.key;
+        let is_update = change.action == Action::Update;
         let old = self.refreshed.objects.get(key);
         let strictness = if change.is_soft { Strictness::Loose } else { Strictness::Exact };
         let admits = |name: &str, value: &Value| {

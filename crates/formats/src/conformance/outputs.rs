@@ -34,8 +34,8 @@ impl Expectation<'_> {
         // The apply works a partly unknown output out anew, known parts and all.
         let may_shift =
             self.changes().any(|change| change.is_soft) || self.plan.depends_on_runner();
-        let (bared, configuration) =
-            (self.bared_outputs(), LazyCell::new(|| self.plan.configuration()));
+        let bared = self.bared_outputs();
+        let configuration = LazyCell::new(|| self.plan.configuration());
         let names = [write, &self.stored, &self.refreshed].map(|state| state.outputs.keys());
         for name in names.into_iter().flatten().chain(changes.keys()).collect::<BTreeSet<_>>() {
             let output = write.outputs.get(name);

@@ -4,10 +4,10 @@
 
 use std::ops::Range;
 
-use hcl_edit::Span;
 use hcl_edit::expr::Expression;
-use hcl_edit::parser::{self, parse_body};
-use hcl_edit::visit::{self, Visit};
+use hcl_edit::parser::parse_body;
+use hcl_edit::visit::Visit;
+use hcl_edit::{Span, parser, visit};
 
 use super::{Block, Error};
 
@@ -20,7 +20,9 @@ pub fn parse_code(text: &str) -> Result<Block, Error> {
         Ok(body) => return Ok(Block::of_file(&body, text)),
         Err(error) => error,
     };
-    let (mut repaired, mut joins, mut error) = (text.to_owned(), Vec::new(), first);
+    let mut repaired = text.to_owned();
+    let mut joins = Vec::new();
+    let mut error = first;
     for _ in 0..MOST_REPAIRS {
         let offset = error.location().offset();
         if is_repeated_key(&error) {

@@ -105,7 +105,8 @@ impl Block {
                 ..Self::new(block.ident.as_str().into(), labels, line, &block.body, newlines)
             }
         });
-        let (attributes, blocks) = (attributes.collect(), blocks.collect());
+        let attributes = attributes.collect();
+        let blocks = blocks.collect();
         Self { kind, labels, line, span: 0..0, attributes, blocks, asked: Vec::new() }
     }
 

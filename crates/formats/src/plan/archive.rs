@@ -29,7 +29,8 @@ pub fn members(
     if listed_members(file) != Some(archive.len()) {
         return Err(NotAPlan::RepeatedMember);
     }
-    let (mut members, mut left) = (BTreeMap::new(), limit);
+    let mut members = BTreeMap::new();
+    let mut left = limit;
     for index in 0..archive.len() {
         let member = archive.by_index(index).map_err(|_| NotAPlan::Archive)?;
         // An extra field can rename a member for this reader, but not for the client's.
@@ -40,8 +41,8 @@ pub fn members(
         if member.size() > left {
             return Err(NotAPlan::TooLarge);
         }
-        let (size, mut content) =
-            (member.size(), Vec::with_capacity(member.size().min(MOST_RESERVED) as usize + 1));
+        let size = member.size();
+        let mut content = Vec::with_capacity(member.size().min(MOST_RESERVED) as usize + 1);
         let read = member.take(size + 1).read_to_end(&mut content);
         if !read.is_ok_and(|read| read as u64 == size) {
             return Err(NotAPlan::Archive);

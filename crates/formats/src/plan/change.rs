@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{NotAPlan, wire};
-use crate::address::{self, Key};
+use crate::address;
+use crate::address::Key;
 use crate::state::without_instance_key;
 use crate::value::{Value, unpack};
 

@@ -29,12 +29,12 @@ impl Plan {
                     true => plan.output_changes().collect(),
                     false => plan.changes().collect(),
                 };
-                let deeds = all.into_iter().filter(|it| it.does_something()).map(|it| {
-                    let deed =
+                let change_kinds = all.into_iter().filter(|it| it.does_something()).map(|it| {
+                    let description =
                         (it.action, it.wire.values.last(), &it.wire.importing, it.moved_from);
-                    (it.key.to_string(), deed)
+                    (it.key.to_string(), description)
                 });
-                deeds.collect::<BTreeMap<_, _>>()
+                change_kinds.collect::<BTreeMap<_, _>>()
             });
             if let Some(key) = first_unequal(changes.each_ref()) {
                 return Ok(Some(if is_output { format!("output.{key}") } else { block_of(key) }));
@@ -42,7 +42,8 @@ impl Plan {
         }
         let unreadable = |cause| NotAPlan::State("tfstate", cause);
         let [own, others] = plans.map(|it| state::entries(&it.refreshed).map_err(unreadable));
-        let (own, others) = (own?, others?);
+        let own = own?;
+        let others = others?;
         let differences = self.data_differences(&others, &own).map_err(unreadable)?;
         Ok(differences.first().map(|it| block_of(it.address)))
     }

@@ -42,11 +42,13 @@ fn is_from_code(change: &Change, applied: &Snapshot) -> Result<Option<bool>, Not
 
 impl Plan {
     pub fn drift(&self) -> Result<Drift, NotAPlan> {
-        let (applied, found) = (self.previous_state()?, self.refreshed_state()?);
+        let applied = self.previous_state()?;
+        let found = self.refreshed_state()?;
         let managed = applied.objects.iter().filter(|(_, object)| !object.is_data);
         let drifted = managed.filter(|(key, old)| has_drifted(old, found.objects.get(key)));
         let outside: BTreeSet<String> = drifted.map(|(key, _)| key.to_string()).collect();
-        let (mut unapplied, mut following) = (Vec::new(), Vec::new());
+        let mut unapplied = Vec::new();
+        let mut following = Vec::new();
         for change in self.changes().filter(|it| it.does_something() && it.action != Action::Read) {
             match is_from_code(&change, &applied)? {
                 Some(true) => unapplied.push(change.key.to_string()),

@@ -2,11 +2,11 @@
 
 use rmpv::Value;
 
-use super::change::steps;
 use super::wire::Path;
-use super::{Action, Change, NotAPlan, Plan};
+use super::{Action, Change, NotAPlan, Plan, steps};
 use crate::address::Resource;
-use crate::entry::{Body, Entry, Kind, Marks};
+use crate::entry::{Body, Entry, Kind};
+use crate::marks::Marks;
 use crate::state;
 use crate::tree::Node;
 use crate::value::unpack;
@@ -65,10 +65,12 @@ impl Change<'_> {
             let Some(packed) = packed else { return Ok(None) };
             let kind = if data { Kind::Data } else { Kind::Managed };
             let entry = planned(self.key.to_string(), kind, name, packed)?;
-            let (module, resource_type) = (module.into(), resource_type.into());
+            let module = module.into();
+            let resource_type = resource_type.into();
             Ok(Some(Entry { module, resource_type, marks: marks(own, other), ..entry }))
         };
-        let (before, after) = (&self.wire.sensitive_before, &self.wire.sensitive_after);
+        let before = &self.wire.sensitive_before;
+        let after = &self.wire.sensitive_after;
         Ok([side(self.packed_before(), before, after)?, side(self.packed_after(), after, before)?])
     }
 

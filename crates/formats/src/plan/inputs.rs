@@ -10,8 +10,9 @@ use super::Plan;
 use crate::address::module_calls;
 use crate::diff::RawChange;
 use crate::entry::{Entry, Kind};
-use crate::hcl::{self, Attribute, Block, Step};
-use crate::state::NotAState;
+use crate::hcl::{Attribute, Block, Step};
+use crate::not_a_state::NotAState;
+use crate::{hcl, text};
 
 /// Changes to these show on each resource.
 const SHOWN_ELSEWHERE: [&str; 2] = ["default_tags", "default_labels"];
@@ -34,6 +35,7 @@ pub enum Source {
 
 /// A module's blocks; `None` if one of its files is JSON, or cannot be parsed.
 type Code = Option<Vec<Block>>;
+
 /// The module that it stands in, and its names.
 type Reference = (String, Vec<String>);
 
@@ -64,7 +66,7 @@ fn child(module: &str, call: &str) -> String {
 impl Tracer<'_> {
     fn blocks(&mut self, module: &str) -> Option<impl Iterator<Item = &Block>> {
         let parse = |(_, name, content): (&str, &str, &[u8])| {
-            let text = crate::text::decode(content).ok().filter(|_| !name.ends_with(".json"))?;
+            let text = text::decode(content).ok().filter(|_| !name.ends_with(".json"))?;
             hcl::parse_code(&text).ok()
         };
         let files = || self.plan.configuration_files().filter(|(key, ..)| *key == module);
@@ -135,7 +137,8 @@ impl Plan {
         let others: HashMap<&str, &Entry> =
             others.iter().filter(is_data).map(|it| (&*it.address, it)).collect();
         let mut tracer = Tracer { plan: self, modules: BTreeMap::new() };
-        let (mut uses, mut found) = (HashMap::new(), Vec::new());
+        let mut uses = HashMap::new();
+        let mut found = Vec::new();
         for entry in own.iter().filter(is_data) {
             let other = others.get(&*entry.address).copied();
             let mut raw = RawChange::of(&entry.address, other, Some(entry))?;
@@ -176,7 +179,8 @@ impl Plan {
         });
         let modules: BTreeSet<&str> = modules.map(|(module, ..)| module).collect();
         let mut tracer = Tracer { plan: self, modules: BTreeMap::new() };
-        let (mut found, mut waiting) = (BTreeMap::new(), Vec::new());
+        let mut found = BTreeMap::new();
+        let mut waiting = Vec::new();
         for module in modules {
             let Some(blocks) = tracer.blocks(module) else {
                 found.insert(Source::Variable(None), Use::Provider);

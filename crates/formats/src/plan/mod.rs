@@ -17,8 +17,10 @@ use prost::Message;
 
 pub use self::change::{Action, Change, steps};
 pub use self::entries::UNKNOWN;
-use crate::lockfile::{self, Locks};
-use crate::state::{NotAState, Snapshot};
+use crate::lockfile;
+use crate::lockfile::Locks;
+use crate::not_a_state::NotAState;
+use crate::state::Snapshot;
 use crate::tree::Node;
 
 const PREVIOUS: &str = "tfstate-prev";
@@ -180,7 +182,7 @@ impl Plan {
     }
 
     /// Bytes that two plans share exactly when they would do the same. They hold secrets.
-    pub fn essence(&self, configuration: &config::Configuration) -> Vec<u8> {
+    pub fn canonical_changes(&self, configuration: &config::Configuration) -> Vec<u8> {
         let changes = self.changes().chain(self.output_changes()).filter(Change::does_something);
         let describe = |change: Change| {
             let Change { key, moved_from, provider, is_import, wire, .. } = change;

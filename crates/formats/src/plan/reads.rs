@@ -101,7 +101,8 @@ impl Plan {
         let refreshed = self.refreshed_state()?;
         let deferred: HashSet<_> =
             self.changes().filter(|it| it.does_something()).map(|it| it.key).collect();
-        let (references, mut reads) = (self.references_by_module(), Vec::new());
+        let references = self.references_by_module();
+        let mut reads = Vec::new();
         for (key, object) in
             refreshed.objects.iter().filter(|(key, it)| it.is_data && !deferred.contains(key))
         {

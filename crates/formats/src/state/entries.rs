@@ -8,12 +8,13 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{NotAState, legacy};
-use crate::address::{self, Address, InstanceKey};
-use crate::entry::MOST_NAME_GROWTH;
-use crate::entry::{Body, Entry, Kind, Marks};
-use crate::pulumi;
+use super::{header, legacy};
+use crate::address::{Address, InstanceKey};
+use crate::entry::{Body, Entry, Kind, MOST_NAME_GROWTH};
+use crate::marks::Marks;
+use crate::not_a_state::NotAState;
 use crate::tree::Node;
+use crate::{address, pulumi};
 
 #[derive(Deserialize)]
 struct Document<'a> {
@@ -71,7 +72,7 @@ struct Instance<'a> {
 
 /// Reads a state of format 1 to 4, a `.terraform/terraform.tfstate`, or a Pulumi stack export.
 pub fn entries(text: &str) -> Result<Vec<Entry<'_>>, NotAState> {
-    super::header::require_object(text.as_bytes())?;
+    header::require_object(text.as_bytes())?;
     let document: Document = serde_json::from_str(text)?;
     if document.encrypted_data.is_some() {
         return Err(NotAState::Encrypted);

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::{MAX_LABEL, NotAState};
+use crate::not_a_state::{MAX_LABEL, NotAState};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::NotAState;
 use super::entries::Output;
 use crate::entry::{Body, Entry, Kind};
+use crate::not_a_state::NotAState;
 
 #[derive(Deserialize)]
 pub(super) struct Module<'a> {
@@ -40,8 +40,8 @@ impl<'a> Module<'a> {
                 .strip_prefix("data.")
                 .map_or((Kind::Managed, "", &*key), |rest| (Kind::Data, "data.", rest));
             let mut parts = rest.splitn(3, '.');
-            let (resource_type, name) =
-                (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+            let resource_type = parts.next().unwrap_or_default();
+            let name = parts.next().unwrap_or_default();
             let index = parts.next().map(|index| format!("[{index}]")).unwrap_or_default();
             let deposed = resource
                 .deposed

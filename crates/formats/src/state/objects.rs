@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use crate::entry::{Entry, Kind};
+use crate::not_a_state::NotAState;
 use crate::tree::Step;
-
-use super::NotAState;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Forgotten {
@@ -48,8 +47,10 @@ fn places<'o>(objects: &'o [Object]) -> HashSet<(&'o str, &'o str, &'o Option<St
 
 /// The objects of `current` that `next` does not track, at their address or at another.
 pub fn forgotten(current: &[Entry], next: &[Entry]) -> Result<Vec<Forgotten>, NotAState> {
-    let (current, next) = (objects(current)?, objects(next)?);
-    let (here, there) = (places(&current), places(&next));
+    let current = objects(current)?;
+    let next = objects(next)?;
+    let here = places(&current);
+    let there = places(&next);
     let moved: HashSet<_> = there
         .difference(&here)
         .filter(|(.., id)| id.is_some())

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Header, NotAState};
+use super::Header;
+use crate::not_a_state::NotAState;
 
 #[derive(Deserialize)]
 struct Outputs<'a> {

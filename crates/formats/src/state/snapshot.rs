@@ -7,9 +7,10 @@ use std::marker::PhantomData;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::NotAState;
 use super::entries::marked_path;
-use crate::address::{self, Address, Key};
+use crate::address;
+use crate::address::{Address, Key};
+use crate::not_a_state::NotAState;
 use crate::value::Value;
 
 #[derive(Default)]
@@ -76,7 +77,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for FieldsVisitor<T> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         const MOST_FIELDS: usize = 64;
-        let (mut fields, mut items) = (Vec::<(&str, &RawValue)>::new(), Vec::new());
+        let mut fields = Vec::<(&str, &RawValue)>::new();
+        let mut items = Vec::new();
         while let Some(name) = map.next_key::<&str>()? {
             let is_plain = name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
             if !is_plain || fields.len() == MOST_FIELDS || fields.iter().any(|(it, _)| *it == name)
@@ -119,7 +121,8 @@ impl<'a> Fields<'a> {
     }
 
     fn agree(&self, other: &Self, name: &str) -> bool {
-        let (ours, theirs) = (self.raw(name), other.raw(name));
+        let ours = self.raw(name);
+        let theirs = other.raw(name);
         ours == theirs
             || Value::from_json(ours).is_some_and(|it| Some(it) == Value::from_json(theirs))
     }
@@ -192,7 +195,8 @@ impl<'a> Snapshot<'a> {
             name: name("name")?,
             key: None,
         };
-        let (whole, shared) = (address.to_string(), resource.get::<String>("provider")?);
+        let whole = address.to_string();
+        let shared = resource.get::<String>("provider")?;
         let mut named = vec![shared.clone()];
         for fields in instances {
             address.key = fields.get("index_key")?;

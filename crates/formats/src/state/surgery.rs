@@ -6,9 +6,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{NotAState, Snapshot, provider_source};
-use crate::address::{self, Address, InstanceKey, Key, Target};
-use crate::conformance::across_registries;
+use super::{Snapshot, provider_source};
+use crate::address;
+use crate::address::{Address, InstanceKey, Key, Target, across_registries};
+use crate::not_a_state::NotAState;
 
 type Members = IndexMap<String, Box<RawValue>>;
 
@@ -124,7 +125,8 @@ impl Instance {
 impl Surgery {
     pub fn on(state: &[u8]) -> Result<Self, Unfit> {
         Snapshot::read(state)?;
-        let (document, mut instances) = (serde_json::from_slice::<Members>(state)?, Vec::new());
+        let document = serde_json::from_slice::<Members>(state)?;
+        let mut instances = Vec::new();
         for mut resource in get::<Vec<Members>>(&document, "resources")? {
             let all: Vec<Members> = get(&resource, "instances")?;
             resource.shift_remove("instances");
@@ -150,7 +152,8 @@ impl Surgery {
     pub fn remove(&mut self, addresses: &[String]) -> Result<(), Unfit> {
         let mut is_chosen = vec![false; self.instances.len()];
         for text in addresses {
-            let (target, mut found) = (target(text)?, false);
+            let target = target(text)?;
+            let mut found = false;
             for (instance, is_chosen) in self.instances.iter().zip(&mut is_chosen) {
                 let holds = target.holds(&instance.address);
                 (found, *is_chosen) = (found || holds, *is_chosen || holds);
@@ -164,7 +167,8 @@ impl Surgery {
     }
 
     pub fn rename(&mut self, from_text: &str, to_text: &str) -> Result<(), Unfit> {
-        let (from, to) = (target(from_text)?, target(to_text)?);
+        let from = target(from_text)?;
+        let to = target(to_text)?;
         let named = || (from_text.to_owned(), to_text.to_owned());
         let mut moves = Vec::new();
         for (index, Instance { address: old, .. }) in
@@ -218,8 +222,8 @@ impl Surgery {
 
     /// A source with no host stands for either public registry, and stays on the one it is on.
     pub fn replace_provider(&mut self, from: &str, to: &str) -> Result<(), Unfit> {
-        let (wanted, is_exact) =
-            (source(from, "registry.terraform.io")?, from.matches('/').count() == 2);
+        let wanted = source(from, "registry.terraform.io")?;
+        let is_exact = from.matches('/').count() == 2;
         for instance in &mut self.instances {
             let key = instance.key();
             for members in [&mut instance.resource, &mut instance.own] {

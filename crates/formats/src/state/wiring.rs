@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::{NotAState, provider_source};
+use super::provider_source;
 use crate::address::{Resource, module_calls};
+use crate::not_a_state::NotAState;
 
 /// A block of the configuration, with all its instances.
 pub struct Wiring {

@@ -3,8 +3,8 @@
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::tree::{Node, Step};
 
-use super::names::{self, Hint};
-use super::{Context, Vouch, after_flag};
+use super::names::Hint;
+use super::{Context, Vouch, after_flag, names};
 use crate::catalog::{Attribute, Catalog};
 
 type Visit<'v, 'n> = &'v mut dyn FnMut(&[Step<'n>], &'n str, Context);

@@ -9,9 +9,10 @@ use statekeep_formats::tree::Node;
 
 pub use self::attributes::each_value;
 use self::names::Hint;
-use crate::Rule;
-use crate::decode::{self, Budget};
-use crate::redact::PLACEHOLDER;
+use crate::decode;
+use crate::decode::Budget;
+use crate::finding::Rule;
+use crate::placeholder::PLACEHOLDER;
 
 /// Who says, apart from its name, that a value is secret.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,7 +100,8 @@ impl Inspection {
     }
 
     fn text(&mut self, text: &str, context: Context, depth: usize) {
-        let (text, before) = (text.trim(), self.secrets.len());
+        let text = text.trim();
+        let before = self.secrets.len();
         let unremarkable =
             text.len() < 8 && context.hint <= Hint::None && context.vouch < Vouch::Catalog;
         if text.is_empty() || unremarkable || !self.budget.admit(text, depth) {

@@ -115,7 +115,8 @@ fn is_public(word: &str) -> bool {
 
 /// Lower-case words, split at punctuation and at the humps of camel case.
 fn words(name: &str) -> String {
-    let (mut words, mut after_lower) = (String::with_capacity(name.len() + 4), false);
+    let mut words = String::with_capacity(name.len() + 4);
+    let mut after_lower = false;
     for c in name.chars() {
         if c.is_ascii_uppercase() && after_lower {
             words.push(' ');

@@ -6,7 +6,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::names::{Hint, hint};
 use super::values::{fits, is_reference, is_wordy, looks_random};
-use crate::Rule;
+use crate::finding::Rule;
 
 const MAX_VALUE: usize = 8192;
 
@@ -43,8 +43,10 @@ const TOKEN_FORMATS: [&str; 26] = [
     r"tskey-[a-z]+-[\w-]{20,}",
     r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}",
 ];
+
 const PRIVATE_KEY: &str =
     r"(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----.{40,}?(?:-----END [A-Z0-9 ]*-----|$)";
+
 const PASSWORD_HASH: &str =
     r"\$2[abxy]\$\d\d\$[\w./]{53}|\$(?:[156y]|apr1|argon2i?d?|scrypt)\$[\w./$=,+-]{24,}";
 
@@ -64,6 +66,7 @@ const COMMANDS: [&str; 13] = [
     r"\blogin +\S+\s+password +(\S+)",
     r"\b(?:htpasswd +-\w*b\w* +\S+|add_user|change_password) +\S+ +@",
 ];
+
 const CREDENTIAL: &str = r#"(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"']+))"#;
 
 struct Patterns {
@@ -105,6 +108,7 @@ static PATTERNS: LazyLock<Option<Patterns>> = LazyLock::new(|| {
 static COMMAND_PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     COMMANDS.iter().filter_map(|source| pattern(&source.replace('@', CREDENTIAL))).collect()
 });
+
 static ANY_COMMAND: LazyLock<Option<Regex>> = LazyLock::new(|| {
     pattern(
         r"(?i)bearer|authorization|curl|wget|mysql|mariadb|pass|login|mongo|ipmitool|sqlcmd|redis-cli|ldap|identified|echo|config|securestring|net user|add_user",
@@ -169,7 +173,8 @@ pub fn assignments<'t>(text: &'t str, found: &mut dyn FnMut(Hint, &'t str)) {
         };
         let first_word = hit.get(3).is_some();
         at = if first_word { name_end } else { whole.end() };
-        let (named, rest) = (hint(name), text[at..].trim_start_matches([' ', '\t']));
+        let named = hint(name);
+        let rest = text[at..].trim_start_matches([' ', '\t']);
         if named <= Hint::None {
             continue;
         }

@@ -1,7 +1,7 @@
 //! What a value's own shape says.
 
 use super::names::{Hint, hint};
-use crate::redact::PLACEHOLDER;
+use crate::placeholder::PLACEHOLDER;
 
 pub const MIN_DISTINCTIVE: usize = 8;
 const LONGEST_WORD: usize = 16;
@@ -9,7 +9,8 @@ const LONGEST_WORD: usize = 16;
 /// `shop`, `Shop`, `shopApp`, `HS256`, `app2` or `2024`.
 fn is_word(part: &str) -> bool {
     let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
-    let (bytes, digits) = (letters.as_bytes(), part.len() - letters.len());
+    let bytes = letters.as_bytes();
+    let digits = part.len() - letters.len();
     if !bytes.iter().all(u8::is_ascii_alphabetic) {
         // Such as `k8s` and `1a`.
         return part.len() <= 3;

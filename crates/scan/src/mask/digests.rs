@@ -54,7 +54,9 @@ pub fn beside_hidden(entry: &Entry, has_secret: bool, hides: impl Fn(&str) -> bo
     let can_have_one = |source| MAY_HAVE_ONE.as_ref().is_none_or(|it| it.is_match(source));
     let attributes = entry.source().is_none_or(can_have_one).then(|| entry.attributes().ok());
     let Some(attributes) = attributes.flatten() else { return Vec::new() };
-    let (mut hashes, mut others, mut has_hidden) = (Vec::new(), Vec::new(), has_secret);
+    let mut hashes = Vec::new();
+    let mut others = Vec::new();
+    let mut has_hidden = has_secret;
     attributes.leaves(&mut Vec::new(), &mut |path, leaf| {
         let text =
             if let Node::Scalar(text) = leaf { text } else { leaf.text().unwrap_or_default() };

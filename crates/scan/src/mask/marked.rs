@@ -9,10 +9,11 @@ use aho_corasick::AhoCorasick;
 use statekeep_formats::entry::Entry;
 use statekeep_formats::tree::{Node, Step};
 
-use super::{MASK, Memory};
-use crate::detect::values::looks_random;
+use super::Memory;
+use crate::detect::names::{Hint, hint};
+use crate::detect::values::{is_distinctive, looks_random};
 use crate::needles::{Needles, reveals};
-use crate::{Hint, hint, is_distinctive};
+use crate::placeholder::MASK;
 
 /// A value this long is hidden wherever it stands in another.
 const SHORTEST_PART: usize = 6;
@@ -22,6 +23,7 @@ const SHORTEST_WORD: usize = 4;
 /// Of a longer value only the middle is looked for, which keeps the search small.
 const LONGEST_PATTERN: usize = 64;
 const MOST_VALUES: usize = 200_000;
+
 #[rustfmt::skip]
 const SETTINGS: [&str; 24] = [
     "account_id", "database", "db_name", "dbname", "engine", "env", "environment", "host", "hostname",
@@ -97,7 +99,8 @@ impl Marked {
     }
 
     pub fn learn_marks<'e, 'a: 'e>(&mut self, entries: impl Iterator<Item = &'e Entry<'a>>) {
-        let (mut values, mut keys) = (Vec::new(), HashSet::new());
+        let mut values = Vec::new();
+        let mut keys = HashSet::new();
         for entry in entries.filter(|entry| !entry.marks.is_empty()) {
             let Ok(attributes) = entry.attributes() else { continue };
             attributes.leaves(&mut Vec::new(), &mut |path, leaf| {

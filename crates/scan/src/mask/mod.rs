@@ -3,7 +3,8 @@
 
 mod digests;
 mod marked;
-pub(crate) mod names;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::collections::HashSet;
@@ -11,7 +12,8 @@ use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
 use serde::Serialize;
-use statekeep_formats::diff::{self, RawChange, RawValue};
+use statekeep_formats::diff;
+use statekeep_formats::diff::{RawChange, RawValue};
 use statekeep_formats::entry::Entry;
 use statekeep_formats::plan::UNKNOWN;
 use statekeep_formats::remote::RemoteState;
@@ -21,17 +23,17 @@ use statekeep_formats::tree::Node;
 use self::marked::Marked;
 pub use self::marked::{is_lasting, worth_following};
 pub use self::text::Masked;
+use crate::catalog::Catalog;
+use crate::detect::names::{Hint, hint};
 use crate::detect::values::looks_random;
 use crate::needles::{Needles, Values, reveals, search};
-use crate::redact::PLACEHOLDER;
-use crate::{Catalog, Hint, Scan, Scanner, hint};
+use crate::placeholder::{MASK, PLACEHOLDER};
+use crate::scanner::{Scan, Scanner, names};
 
-const MASK: &str = "(masked)";
 /// Longer values are documents and scripts, in which the detector may have missed something.
 const LONGEST_SHOWN: usize = 160;
 /// A policy is what an approver most needs to read, and has no place for a secret.
 const LONGEST_POLICY: usize = 8000;
-
 /// A dash and a secret's id.
 const ID_AFTER_PLACEHOLDER: usize = 13;
 /// A shorter input may be part of a hidden value by chance.
@@ -334,6 +336,3 @@ pub struct AttributeChange {
     pub before: Option<Masked>,
     pub after: Option<Masked>,
 }
-
-#[cfg(test)]
-mod tests;

@@ -21,7 +21,8 @@ fn state_of(resources: &[(&str, Value, &str)]) -> String {
 }
 
 fn shown(resources: &[(&str, Value, &str)]) -> String {
-    let (text, catalog) = (state_of(resources), Catalog::built_in());
+    let text = state_of(resources);
+    let catalog = Catalog::built_in();
     let entries = state::entries(&text).unwrap();
     serde_json::to_string(&Masker::offline(&catalog, &[&entries]).diff(&[], &entries).unwrap())
         .unwrap()
@@ -60,9 +61,10 @@ fn a_token_is_hidden_where_it_is_a_key() {
 #[test]
 fn a_hash_of_a_hidden_value_is_hidden_beside_it_and_elsewhere() {
     let content = "pin: 4821\n";
-    let (md5, sha1) = (hex::encode(Md5::digest(content)), hex::encode(Sha1::digest(content)));
-    let (of_pin, commit) =
-        (hex::encode(Sha256::digest("4821")), "c0ffee".repeat(7)[..40].to_owned());
+    let md5 = hex::encode(Md5::digest(content));
+    let sha1 = hex::encode(Sha1::digest(content));
+    let of_pin = hex::encode(Sha256::digest("4821"));
+    let commit = "c0ffee".repeat(7)[..40].to_owned();
     let other = hex::encode(Md5::digest("public"));
     for marked in ["content", ""] {
         let text = shown(&[
@@ -87,7 +89,8 @@ fn a_scan_that_finds_too_much_stops_and_then_nothing_is_shown() {
     );
     let resources =
         [("a", json!({"k".repeat(1000): many}), ""), ("b", json!({"note": "harmless"}), "")];
-    let (text, catalog) = (state_of(&resources), Catalog::built_in());
+    let text = state_of(&resources);
+    let catalog = Catalog::built_in();
     let entries = state::entries(&text).unwrap();
     let scan = Scanner::new(&catalog).scan(&entries);
     assert!(scan.is_cut_short && !scan.unread.is_empty());

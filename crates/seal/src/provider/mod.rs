@@ -12,7 +12,7 @@ use crate::key::Secret;
 use crate::{Error, StoreKey};
 
 /// Callers wait this long for a key service, at most.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const CHECKSUM: usize = 16;
 
 /// Why a provider did not do as asked. The text is shown, so it holds no credential.
@@ -70,8 +70,8 @@ pub struct RootKeys {
 }
 
 async fn in_time<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
-    let late = |_| Refusal::Unavailable(format!("no answer in {} seconds", PATIENCE.as_secs()));
-    tokio::time::timeout(PATIENCE, work).await.map_err(late)?
+    let late = |_| Refusal::Unavailable(format!("no answer in {} seconds", TIMEOUT.as_secs()));
+    tokio::time::timeout(TIMEOUT, work).await.map_err(late)?
 }
 
 impl RootKeys {
@@ -111,7 +111,8 @@ impl RootKeys {
 
     pub async fn open(&self, wrapped: &RootWrapped) -> Result<StoreKey, Error> {
         let ciphertext = wrapped.ciphertext()?;
-        let (mut others, mut unavailable) = (Vec::new(), Vec::new());
+        let mut others = Vec::new();
+        let mut unavailable = Vec::new();
         for provider in [&self.current].into_iter().chain(&self.previous) {
             let (causes, cause) = match in_time(provider.open(&wrapped.root_key, ciphertext)).await
             {

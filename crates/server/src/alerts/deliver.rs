@@ -2,24 +2,22 @@
 
 use std::time::Duration;
 
-use statekeep_api::{Alert, AlertKind, AlertTest, AlertTests, TestAlert, Time};
+use statekeep_api::{Alert, AlertKind, AlertTest, AlertTests, Code, TestAlert, Time};
+use statekeep_db::cursor::Cursor;
+use statekeep_db::sql;
+use statekeep_error::{Error, Result};
+use statekeep_policy::{Actor, Operation, Scope};
 
-use super::{Receiver, last_id};
+use super::last_id;
 use crate::app::App;
-use crate::audit::{self, NewEvent};
-use crate::cursor::Cursor;
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::policy::{Operation, Scope, perform};
-use crate::store::sql;
-
-/// What is raised this soon after a message goes out together in the next.
-const GROUPING: Duration = Duration::from_secs(5);
+use crate::authorize::perform;
+use crate::config::receiver::Receiver;
+use crate::event::NewEvent;
 
 /// How many alerts each receiver has yet to get or pass over.
 pub async fn backlog(app: &App) -> Result<Vec<(&str, i64)>> {
     let mut backlog = Vec::new();
-    for receiver in &app.duties.receivers {
+    for receiver in &app.background.receivers {
         let mut db = app.store.read().await?;
         let position = Cursor::load(&mut db, &receiver.cursor()).await?.position;
         backlog.push((receiver.name.as_str(), last_id(&mut db).await? - position));
@@ -29,7 +27,8 @@ pub async fn backlog(app: &App) -> Result<Vec<(&str, i64)>> {
 
 pub async fn deliver(app: &App, name: &str) -> Result<Option<Duration>> {
     // A replica that has this receiver queues the job again.
-    let Some(receiver) = app.duties.receivers.iter().find(|receiver| receiver.name == name) else {
+    let Some(receiver) = app.background.receivers.iter().find(|receiver| receiver.name == name)
+    else {
         return Ok(None);
     };
     let last = last_id(&mut app.store.read().await?).await?;
@@ -48,7 +47,7 @@ pub async fn deliver(app: &App, name: &str) -> Result<Option<Duration>> {
         send(app, receiver, &batch.id("alerts"), &alerts).await?;
     }
     // Slack takes one message a second.
-    let wait = if batch.end < last { Duration::from_secs(1) } else { GROUPING };
+    let wait = if batch.end < last { Duration::from_secs(1) } else { app.timings.alert_grouping };
     batch.done(&app.store).await.map(|()| (!alerts.is_empty()).then_some(wait))
 }
 
@@ -66,13 +65,13 @@ pub async fn test(
     perform(app, actor, Operation::TestAlert, Scope::Everywhere, async {
         let is_named =
             |receiver: &&Receiver| name.as_ref().is_none_or(|name| *name == receiver.name);
-        let chosen: Vec<_> = app.duties.receivers.iter().filter(is_named).collect();
+        let chosen: Vec<_> = app.background.receivers.iter().filter(is_named).collect();
         if chosen.is_empty() {
             let message =
                 "the server has no such receiver; an `alert` block in its configuration adds one";
-            return Err(Error::conflict("no_receiver", message));
+            return Err(Error::conflict(Code::NoReceiver, message));
         }
-        audit::record(app, NewEvent::new(actor, Operation::TestAlert)).await?;
+        app.store.record(NewEvent::new(actor, Operation::TestAlert)).await?;
         let alerts = [Alert {
             id: 0,
             kind: AlertKind::Test,

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use statekeep_api::{AlertKind as Kind, Counts, Event, PlanStatus};
+use statekeep_api::{AlertKind as Kind, Code, Counts, Event, PlanStatus};
+use statekeep_db::{Single, Transaction, sql};
+use statekeep_error::Result;
 
 use super::{HOUR, NewAlert};
 use crate::app::App;
-use crate::audit::SERVER;
-use crate::error::Result;
+use crate::event::SERVER;
 use crate::plans::Record;
-use crate::store::{Single, Transaction, sql};
 
 const DENIALS: i64 = 5;
 const DENIALS_WITHIN: Duration = Duration::from_secs(600);
@@ -48,7 +48,8 @@ pub async fn judge(app: &App, tx: &mut Transaction, event: &Event) -> Result<Vec
 }
 
 fn of_success(app: &App, event: &Event) -> Option<NewAlert> {
-    let (actor, detail) = (&event.actor, |key| text(event, key).unwrap_or("?"));
+    let actor = &event.actor;
+    let detail = |key| text(event, key).unwrap_or("?");
     let path = event.path.as_ref().map_or("", |path| path.as_str());
     let version = event.version.unwrap_or(0);
     let because = text(event, "reason").map(|reason| format!(": {reason}")).unwrap_or_default();
@@ -158,7 +159,8 @@ fn of_success(app: &App, event: &Event) -> Option<NewAlert> {
 }
 
 fn of_failure(event: &Event) -> Option<NewAlert> {
-    let (actor, code) = (&event.actor, text(event, "code").unwrap_or_default());
+    let actor = &event.actor;
+    let code = text(event, "code").unwrap_or_default();
     if let Some((id, path)) = number(event, "quarantine_id").zip(event.path.as_ref()) {
         let message = format!(
             "a write by {actor} was refused ({code}) and kept as {id}; see `statekeep quarantine list {path}`"
@@ -168,7 +170,8 @@ fn of_failure(event: &Event) -> Option<NewAlert> {
                 .once_in(Duration::MAX, format!("{path} {id}")),
         );
     }
-    let is_fault = event.outcome == "failed" || ["bad_archive", "wrong_key"].contains(&code);
+    let is_fault =
+        event.outcome == "failed" || matches!(code.parse(), Ok(Code::BadArchive | Code::WrongKey));
     let (kind, what) = match event.action.as_str() {
         "backup.create" if is_fault => (Kind::BackupFailed, "a backup failed"),
         "backup.remove" => (Kind::BackupFailed, "an old backup could not be removed"),

@@ -3,75 +3,36 @@
 
 mod deliver;
 mod events;
-mod formats;
 mod overdue;
 mod readers;
-mod receiver;
 mod watch;
 
 use std::time::Duration;
 
-use statekeep_api::pages::{self, Tab};
 use statekeep_api::{
     AckAlert, Alert, AlertFilter, AlertKind, AlertPage, Event, Glob, Paging, StatePath, Time,
 };
+use statekeep_db::cursor::Cursor;
+use statekeep_db::{Connection, Single, Transaction, change, columns, insert, sql};
+use statekeep_error::{Error, Result};
+use statekeep_policy::{Actor, Operation, Scope, allows};
 
 pub use self::deliver::{backlog, deliver, test};
-pub use self::receiver::Receiver;
 pub use self::watch::watch;
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::cursor::Cursor;
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::narrowing::Narrowing;
-use crate::paging::{self, Listed};
-use crate::policy::{Operation, Scope, allows, perform};
+use crate::authorize::perform;
+use crate::config::receiver::Receiver;
+use crate::event::NewEvent;
+use crate::paging;
+use crate::paging::Listed;
+use crate::paging::narrowing::Narrowing;
 use crate::states::check_reason;
-use crate::store::{Connection, FromRow, Row, Single, Transaction, change, columns, insert, sql};
 
 /// The cursor in the audit log. Its row lock makes the order of ids the order of commits.
 const WATCHED: &str = "server:alerts";
 /// As the indexes of open alerts have it.
 const OPEN: &str = "alerts WHERE acked_at IS NULL";
 const HOUR: Duration = Duration::from_secs(3600);
-
-impl FromRow for Alert {
-    fn from_row(row: &Row) -> Result<Self> {
-        let (kind, path) = (row.get("kind")?, row.get::<Option<StatePath>>("path")?);
-        Ok(Self {
-            page: page(kind, path.as_ref(), &row.get::<String>("topic")?),
-            kind,
-            path,
-            id: row.get("id")?,
-            message: row.get("message")?,
-            actor: row.get("actor")?,
-            event: row.get("event")?,
-            raised_at: row.get("raised_at")?,
-            acked_by: row.get("acked_by")?,
-            acked_at: row.get("acked_at")?,
-            comment: row.get("comment")?,
-        })
-    }
-}
-
-fn page(kind: AlertKind, path: Option<&StatePath>, topic: &str) -> String {
-    use AlertKind::*;
-    match (kind, path) {
-        (PlanWaiting, _) => pages::review(topic),
-        (Violation | IncompleteRun, _) => pages::run(topic),
-        (KeyChange | BackupFailed | BackupOverdue | RehearsalFailed | RehearsalOverdue, _) => {
-            pages::HEALTH.into()
-        }
-        (LockBroken | LockHeld, Some(path)) => Tab::Lock.of(path),
-        (Quarantine, Some(path)) => Tab::Quarantine.of(path),
-        (NewSecret | Purge, Some(path)) => Tab::Secrets.of(path),
-        (NewReader | NewNetwork | OldVersion | Denials, Some(path)) => Tab::Access.of(path),
-        (ResourceLoss | Override | Deletion, Some(path)) => Tab::History.of(path),
-        (_, Some(path)) => Tab::Contents.of(path),
-        (_, None) => pages::ALERTS.into(),
-    }
-}
 
 impl Listed for Alert {
     fn cursor(&self) -> String {
@@ -171,7 +132,8 @@ pub async fn list(
     filter: AlertFilter,
     paging: Paging,
 ) -> Result<AlertPage> {
-    let (glob, reach) = (filter.path.as_ref(), paging::reach(actor, Operation::ListAlerts));
+    let glob = filter.path.as_ref();
+    let reach = paging::reach(actor, Operation::ListAlerts);
     let keep = |alert: &Alert| {
         alert.path.as_ref().map_or(glob.is_none(), |path| paging::matches(glob, path))
             && allows(actor, Operation::ListAlerts, scope(alert))

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use statekeep_api::{AlertKind, Event, StatePath, Time};
+use statekeep_db::{Single, Transaction, columns, from_row, insert, sql};
+use statekeep_error::Result;
 
 use super::events::text;
 use super::{HOUR, NewAlert};
-use crate::error::Result;
-use crate::store::{Single, Transaction, columns, from_row, insert, sql};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// In a path's first week its readers are only learnt.
@@ -25,7 +25,7 @@ const AT_WORK: Duration = DAY.saturating_mul(30);
 #[derive(Default)]
 pub struct Readers(HashSet<(String, StatePath, String, String)>);
 
-struct Known {
+struct KnownReader {
     is_old: bool,
     /// It has read some old path.
     is_settled: bool,
@@ -35,7 +35,7 @@ struct Known {
     networks: i64,
 }
 
-from_row!(Known { is_old, is_settled, on_path, at_work, on_network, networks });
+from_row!(KnownReader { is_old, is_settled, on_path, at_work, on_network, networks });
 
 const KNOWN: &str = "SELECT
     EXISTS (SELECT 1 FROM states WHERE path = $2 AND created_at < $4) AS is_old,
@@ -79,13 +79,14 @@ impl Readers {
             "lock.acquire" | "plan.submit" | "drift.report" => (false, true),
             _ => (false, false),
         };
-        let (reader, network) = (reader(event), network(event));
+        let reader = reader(event);
+        let network = network(event);
         let sighting = (reader.clone(), path.clone(), network.clone(), event.action.clone());
         if !(reads || works) || !self.0.insert(sighting) {
             return Ok(Vec::new());
         }
         let query = sql(KNOWN).bind(&reader).bind(path).bind(&network);
-        let known: Option<Known> = match reads {
+        let known: Option<KnownReader> = match reads {
             true => {
                 query
                     .bind(event.time.minus(LEARNING))
@@ -111,7 +112,8 @@ impl Readers {
                 .execute(tx)
                 .await?;
         }
-        let (actor, mut alerts) = (&event.actor, Vec::new());
+        let actor = &event.actor;
+        let mut alerts = Vec::new();
         if known.is_old && !known.on_path {
             alerts.push(NewAlert::of(
                 event,

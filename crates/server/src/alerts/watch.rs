@@ -1,14 +1,14 @@
 //! Following the audit log and the clock.
 
 use statekeep_api::Event;
+use statekeep_db::cursor::Cursor;
+use statekeep_db::{Single, change, sql};
+use statekeep_error::Result;
 
 use super::readers::Readers;
 use super::{WATCHED, events, overdue};
 use crate::app::App;
 use crate::audit;
-use crate::cursor::Cursor;
-use crate::error::Result;
-use crate::store::{Single, change, sql};
 
 /// Few enough that writes which share the commit barely wait.
 const EVENTS_PER_COMMIT: i64 = 100;

@@ -3,53 +3,26 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-use statekeep_api::{ColumnCheck, ColumnPage, Event, Paging, Time};
+use statekeep_api::{Code, ColumnCheck, ColumnPage, Paging};
+use statekeep_db::{Columns, Single, sql};
+use statekeep_error::{Error, Result};
+use statekeep_policy::{Actor, Operation, Scope};
 
 use crate::app::App;
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::policy::{Operation, Scope, perform};
-use crate::store::{from_row, sql};
+use crate::authorize::perform;
 
 const EVENTS_PER_QUERY: i64 = 1000;
 const PAGE_TIME: Duration = Duration::from_secs(5);
 const MOST_ON_A_PAGE: usize = 100;
 
-#[derive(PartialEq)]
-pub(super) struct Columns {
-    pub seq: i64,
-    pub time: Time,
-    pub action: String,
-    pub outcome: String,
-    pub actor: String,
-    pub principal: String,
-    pub session: Option<String>,
-    pub path: Option<String>,
-    pub version: Option<i64>,
-    pub digest: Option<String>,
-}
-
-from_row!(Columns { seq, time, action, outcome, actor, principal, session, path, version, digest });
-
-impl Columns {
-    pub fn of(event: Event) -> Self {
-        let Event { seq, time, action, outcome, actor, principal, path, version, details, .. } =
-            event;
-        let detail = |key: &str| details.get(key).and_then(Value::as_str).map(String::from);
-        let path = path.map(|path| path.to_string());
-        let (session, digest) = (detail("session"), detail("digest"));
-        Self { seq, time, action, outcome, actor, principal, session, path, version, digest }
-    }
-}
-
 /// The events after `after` whose columns are not their own, and where to go on if it stopped early.
 pub(super) async fn differing(app: &App, mut after: i64) -> Result<ColumnPage> {
-    let (started, mut events) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut events = Vec::new();
     while started.elapsed() < PAGE_TIME && events.len() < MOST_ON_A_PAGE {
         let query =
             sql("SELECT *, body AS value FROM audit_events WHERE seq > $1 ORDER BY seq LIMIT $2");
-        let rows: Vec<(Columns, crate::store::Single<String>)> =
+        let rows: Vec<(Columns, Single<String>)> =
             query.bind(after).bind(EVENTS_PER_QUERY).all(&mut app.store.read().await?).await?;
         if rows.is_empty() {
             return Ok(ColumnPage { events, next: None });
@@ -71,7 +44,7 @@ pub(super) async fn differing(app: &App, mut after: i64) -> Result<ColumnPage> {
 pub async fn check_columns(app: &App, actor: &Actor, paging: Paging) -> Result<ColumnPage> {
     perform(app, actor, Operation::CheckColumns, Scope::Everywhere, async {
         let bad_cursor =
-            |_| Error::invalid("bad_cursor", "pass `after` as a page's `next` gave it");
+            |_| Error::invalid(Code::BadCursor, "pass `after` as a page's `next` gave it");
         let after = paging.after.map_or(Ok(i64::MIN), |after| after.parse()).map_err(bad_cursor)?;
         differing(app, after).await
     })

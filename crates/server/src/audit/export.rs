@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
-use statekeep_api::AuditKey;
-use statekeep_api::chain::{self, Checkpoint};
+use statekeep_api::chain::Checkpoint;
+use statekeep_api::{AuditKey, chain};
+use statekeep_db::audit::ChainHead;
+use statekeep_db::{Connection, Single, change, columns, from_row, insert, sql};
+use statekeep_error::Result;
+use statekeep_policy::{Actor, Operation, Scope};
 
-use super::append::ChainHead;
-use super::{NewEvent, record};
+use super::columns;
 use crate::app::App;
-use crate::error::Result;
-use crate::identity::Actor;
-use crate::policy::{Operation, Scope, perform};
-use crate::store::{Connection, Single, change, columns, from_row, insert, sql};
+use crate::authorize::perform;
+use crate::event::NewEvent;
 
 pub const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
 const EVENTS_PER_PIECE: i64 = 1000;
@@ -24,7 +25,6 @@ pub struct StoredEvent {
 }
 
 from_row!(StoredEvent { seq, body, hash });
-from_row!(Checkpoint { seq, hash, time, closing, signature });
 
 /// The head, and the latest stored checkpoint, from one snapshot.
 async fn chain_ends(app: &App) -> Result<(ChainHead, i64)> {
@@ -61,7 +61,7 @@ pub async fn export(
     actor: &Actor,
 ) -> Result<impl Stream<Item = Result<String>> + use<>> {
     perform(app, actor, Operation::ExportEvents, Scope::Everywhere, async {
-        record(app, NewEvent::new(actor, Operation::ExportEvents)).await?;
+        app.store.record(NewEvent::new(actor, Operation::ExportEvents)).await?;
         log_after(app, 0).await
     })
     .await
@@ -83,7 +83,7 @@ pub(super) async fn check_after(app: &App, seq: i64) -> Result<chain::Report> {
     }
     let mut after = Some(if seq == 0 { i64::MIN } else { seq });
     while let Some(seq) = after {
-        let page = super::columns::differing(app, seq).await?;
+        let page = columns::differing(app, seq).await?;
         page.events.into_iter().for_each(|found| verifier.misfiled(found));
         after = page.next.and_then(|next| next.parse().ok());
     }

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use statekeep_api::{Event, EventFilter, EventPage, Glob, Paging};
+use statekeep_api::{Code, Event, EventFilter, EventPage, Glob, Paging};
+use statekeep_db::{Connection, Sql, sql};
+use statekeep_error::{Error, Result};
+use statekeep_policy::{Actor, Operation, Scope, allows};
 use strum::VariantArray;
 
 use crate::app::App;
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::narrowing::Narrowing;
-use crate::paging::{self, Listed};
-use crate::policy::{Operation, Scope, allows, perform};
-use crate::store::{Connection, FromRow, Row, Sql, sql};
+use crate::authorize::perform;
+use crate::paging;
+use crate::paging::Listed;
+use crate::paging::narrowing::Narrowing;
 
 const SERVER_ACTIONS: [&str; 16] = [
     "job.set-aside",
@@ -31,17 +32,8 @@ const SERVER_ACTIONS: [&str; 16] = [
     "server.start",
     "policy.install",
 ];
-pub const OUTCOMES: [&str; 4] = ["ok", "denied", "refused", "failed"];
 
-impl FromRow for Event {
-    fn from_row(row: &Row) -> Result<Self> {
-        let seq: i64 = row.get("seq")?;
-        let event = serde_json::from_str::<Self>(&row.get::<String>("body")?).ok();
-        event.filter(|event| event.seq == seq).ok_or_else(|| {
-            Error::damaged(format!("event {seq}"), "it was altered; run `statekeep audit verify`")
-        })
-    }
-}
+pub const OUTCOMES: [&str; 4] = ["ok", "denied", "refused", "failed"];
 
 impl Listed for Event {
     fn cursor(&self) -> String {
@@ -82,7 +74,8 @@ fn is_by_seq(filter: &EventFilter) -> bool {
 }
 
 fn select(filter: &EventFilter, in_folder: Sql, before: Option<i64>) -> Sql {
-    let (who, outcome) = (filter.actor.as_ref(), filter.outcome.as_deref());
+    let who = filter.actor.as_ref();
+    let outcome = filter.outcome.as_deref();
     let query = filter
         .action
         .iter()
@@ -112,7 +105,7 @@ fn check(filter: &EventFilter) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::invalid("bad_filter", problem))
+    Err(Error::invalid(Code::BadFilter, problem))
 }
 
 /// Newest first. Events on no path are shown only to those who may audit every path.

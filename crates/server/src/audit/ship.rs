@@ -1,64 +1,23 @@
 //! Sending the log off the machine, in batches that each end with a signed checkpoint.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use statekeep_api::chain::{self, Checkpoint};
-use statekeep_formats::hcl::{self, Attribute, Block};
+use statekeep_api::chain;
+use statekeep_api::chain::Checkpoint;
+use statekeep_db::cursor::Cursor;
+use statekeep_db::{Single, Transaction, sql};
+use statekeep_error::{Error, Result};
 
-use super::export::events_between;
+use super::events_between;
 use crate::app::App;
-use crate::cursor::Cursor;
-use crate::error::{Error, Result};
-use crate::policy::{duration, name};
-use crate::storage::Folder;
-use crate::store::{Single, Transaction, sql};
-use crate::webhook::Webhook;
+use crate::config::sink::{Sink, Target};
 
 const EVENTS_PER_BATCH: i64 = 1000;
-
-#[derive(Clone)]
-pub struct Sink {
-    name: String,
-    target: Target,
-    every: Duration,
-}
-
-#[derive(Clone)]
-enum Target {
-    File(PathBuf),
-    Objects(Folder),
-    Webhook(Webhook),
-}
-
-impl Sink {
-    pub fn read(mut block: Block, folder: &Path) -> Result<Self, hcl::Error> {
-        let name = name(&mut block)?;
-        let objects = |to: &Attribute| match Folder::parse(&to.text()?, folder) {
-            Ok(Folder::Local(_)) => {
-                Err(to.error("write s3://, gs:// or az:// and a bucket; `file` takes a path"))
-            }
-            other => other.map(Target::Objects).map_err(|cause| to.error(cause.to_string())),
-        };
-        let targets = [
-            block.take_with("file", |file| Ok(Target::File(folder.join(file.text()?))))?,
-            block.take_with("to", objects)?,
-            Webhook::read(&mut block, folder)?.map(Target::Webhook),
-        ];
-        let Ok([target]) = <[_; 1]>::try_from(Vec::from_iter(targets.into_iter().flatten())) else {
-            return Err(block.error("give one of `file`, `to` and `url`"));
-        };
-        let every = block.take_with("every", duration)?.unwrap_or(Duration::from_secs(10));
-        block.finish().map(|()| Self { name, target, every })
-    }
-
-    fn cursor(&self) -> String {
-        format!("sink:{}", self.name)
-    }
-}
 
 /// A new sink gets the log from its first event.
 pub async fn prepare(tx: &mut Transaction, sinks: &[Sink]) -> Result<()> {
@@ -79,7 +38,7 @@ pub async fn prepare(tx: &mut Transaction, sinks: &[Sink]) -> Result<()> {
 
 /// After a restore each sink has a new place, which needs the whole log.
 pub async fn rewind(tx: &mut Transaction) -> Result<()> {
-    sql("DELETE FROM cursors WHERE name LIKE 'sink:%'").execute(tx).await.map(drop)
+    Cursor::remove_all(tx, "sink").await
 }
 
 async fn last_event(app: &App) -> Result<i64> {
@@ -92,7 +51,7 @@ async fn last_event(app: &App) -> Result<i64> {
 /// How many events each sink has yet to get.
 pub async fn backlog(app: &App) -> Result<Vec<(&str, i64)>> {
     let mut backlog = Vec::new();
-    for sink in &app.duties.sinks {
+    for sink in &app.background.sinks {
         let position = Cursor::load(&mut app.store.read().await?, &sink.cursor()).await?.position;
         backlog.push((sink.name.as_str(), last_event(app).await? - position));
     }
@@ -100,7 +59,7 @@ pub async fn backlog(app: &App) -> Result<Vec<(&str, i64)>> {
 }
 
 pub async fn ship(app: &App, name: &str) -> Result<Option<Duration>> {
-    let Some(sink) = app.duties.sinks.iter().find(|sink| sink.name == name) else {
+    let Some(sink) = app.background.sinks.iter().find(|sink| sink.name == name) else {
         return Ok(None);
     };
     let last = last_event(app).await?;
@@ -158,7 +117,8 @@ mod tests {
     #[test]
     fn a_batch_is_in_the_file_once_wherever_an_attempt_stopped() {
         let folder = tempfile::tempdir().unwrap();
-        let (file, batch) = (folder.path().join("audit.jsonl"), "{3}\n{4}\n{end 4}\n");
+        let file = folder.path().join("audit.jsonl");
+        let batch = "{3}\n{4}\n{end 4}\n";
         for earlier in ["", "{1}\n{2}\n{end 2}\n"] {
             for written in 0..=batch.len() {
                 std::fs::write(&file, [earlier, &batch[..written]].concat()).unwrap();

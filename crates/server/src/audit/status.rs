@@ -2,14 +2,15 @@
 
 use statekeep_api::chain::Report;
 use statekeep_api::{Event, Time};
+use statekeep_db::{Single, sql};
+use statekeep_error::Result;
+use statekeep_policy::{Actor, Operation, Scope};
 
 use super::export::check_after;
-use super::{NewEvent, record, search};
+use super::search;
 use crate::app::App;
-use crate::error::Result;
-use crate::identity::Actor;
-use crate::policy::{Operation, Scope, perform};
-use crate::store::{Single, sql};
+use crate::authorize::perform;
+use crate::event::NewEvent;
 
 const RECENT: i64 = 100;
 
@@ -44,7 +45,8 @@ pub async fn check_whole(app: &App, actor: &Actor) -> Result<()> {
     perform(app, actor, Operation::CheckChain, Scope::Everywhere, async {
         let report = check_after(app, 0).await?;
         let event = NewEvent::new(actor, Operation::CheckChain).with("events", report.events);
-        record(app, event.with("flaw", report.problems.first().map(|flaw| flaw.message.as_str())))
+        app.store
+            .record(event.with("flaw", report.problems.first().map(|flaw| flaw.message.as_str())))
             .await
     })
     .await

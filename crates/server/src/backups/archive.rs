@@ -6,14 +6,14 @@ use std::io::ErrorKind;
 use bytes::Bytes;
 use rmpv::Value as Cell;
 use serde::{Deserialize, Serialize};
-use statekeep_api::{Backup, Time};
+use statekeep_api::{Backup, Code, Time};
+use statekeep_db::SCHEMA;
+use statekeep_error::{Error, Result};
 use statekeep_seal::provider::{RootKeys, RootWrapped};
 use statekeep_seal::{Checksum, StoreKey, StreamKey, sha256_hex};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
-use crate::error::{Error, Result};
-use crate::storage;
-use crate::store::SCHEMA;
+use crate::{keys, storage};
 
 const MAGIC: &str = "statekeep backup ";
 const FORMAT: &str = "1";
@@ -120,10 +120,8 @@ impl Writer {
     }
 }
 
-pub(super) const BAD_ARCHIVE: &str = "bad_archive";
-
 fn bad(message: impl Into<String>) -> Error {
-    Error::invalid(BAD_ARCHIVE, message)
+    Error::invalid(Code::BadArchive, message)
 }
 
 fn damaged(how: &str) -> Error {
@@ -151,7 +149,7 @@ impl Input {
         self.checksum.add(&bytes);
         match read {
             Err(cause) if cause.kind() != ErrorKind::UnexpectedEof => Err(Error::invalid(
-                "unreadable",
+                Code::Unreadable,
                 format!("the archive cannot be read past byte {}: {cause}", self.position),
             )),
             _ => Ok(bytes),
@@ -250,7 +248,7 @@ impl Archive {
         let wrapped = RootWrapped { root_key, bytes: header.store_key };
         let store_key = roots.open(&wrapped).await.map_err(|error| match error {
             statekeep_seal::Error::Damaged(how) => damaged(how),
-            other => crate::keys::explain("the archive", &wrapped.root_key, other),
+            other => keys::explain("the archive", &wrapped.root_key, other),
         })?;
         let key = StreamKey::open(&store_key, &header.archive_key, &header_json);
         Ok(Unlocked { key: key.map_err(|_| damaged("its own key fails authentication"))?, input })

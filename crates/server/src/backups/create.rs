@@ -3,20 +3,21 @@
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use rmpv::Value as Cell;
-use statekeep_api::{Backup, BackupKept, Time};
+use statekeep_api::words::tidy;
+use statekeep_api::{Backup, BackupKept, Code, Time};
+use statekeep_db::{SCHEMA, Single, Snapshot, TABLES, change, sql};
+use statekeep_error::{Error, Kind, Result};
+use statekeep_policy::{Actor, Operation, Scope};
 use statekeep_seal::{StreamKey, random_hex};
 use tokio::sync::mpsc;
 
-use super::archive::{Archive, Header, Rows, Writer};
-use super::{SUBJECT, event, remember, schedule};
+use super::archive::{Header, Rows, Writer};
+use super::{Archive, SUBJECT, event, remember, schedule};
 use crate::app::App;
-use crate::audit::{self, SERVER};
-use crate::error::{Error, Kind, Result};
-use crate::identity::Actor;
+use crate::authorize::perform;
+use crate::event;
+use crate::event::SERVER;
 use crate::keys::StoredKey;
-use crate::policy::{Operation, Scope, perform};
-use crate::store::{SCHEMA, Single, Snapshot, TABLES, change, sql};
-use crate::text::tidy;
 
 const FRAME: usize = 256 << 10;
 /// A reader that takes nothing for this long must not hold a snapshot for ever.
@@ -29,7 +30,7 @@ async fn take(
 ) -> Result<(Header, impl Stream<Item = Result<Bytes>> + use<>)> {
     let turn = app.snapshots.clone().try_acquire_owned().map_err(|_| {
         Error::conflict(
-            "busy",
+            Code::Busy,
             "two backups are being taken already, or a purge is ending; try again shortly",
         )
     })?;
@@ -57,7 +58,8 @@ async fn take(
         archive_key: StreamKey::generate_under(&store_key)?,
     };
     let (writer, start) = Writer::begin(&header, &store_key)?;
-    let (backup, begun) = (header.backup(), event(actor, Operation::CreateBackup));
+    let backup = header.backup();
+    let begun = event(actor, Operation::CreateBackup);
     change!(app.store, SUBJECT, [], |tx| {
         tx.record(
             begun.with("backup_id", backup.id.as_str()).with("root_keys", backup.root_keys.clone()),
@@ -90,7 +92,8 @@ async fn write(
         let mut source = snapshot.rows(table);
         let mut is_done = false;
         while !is_done {
-            let (mut rows, mut size) = (Vec::new(), 0);
+            let mut rows = Vec::new();
+            let mut size = 0;
             while size < FRAME && !is_done {
                 let row = source.try_next().await?;
                 is_done = row.is_none();
@@ -130,7 +133,7 @@ pub async fn confirm(
     let update = update.bind(tidy(&location)).bind(size).bind(tidy(&id));
     let kept = change!(app.store, SUBJECT, [], |tx| {
         update.optional(tx).await?.ok_or_else(|| {
-            Error::conflict("no_such_backup", "this server took no backup with that id")
+            Error::conflict(Code::NoSuchBackup, "this server took no backup with that id")
         })
     });
     perform(app, actor, Operation::CreateBackup, Scope::Everywhere, kept).await
@@ -172,11 +175,11 @@ pub(super) async fn store_as(app: &App, actor: Option<&Actor>) -> Result<Backup>
     let backup = change!(app.store, SUBJECT, [], |tx| remember(tx, &backup).await).await?;
     if let Err(error) = schedule::remove_old(app).await {
         tracing::error!(%error, "an old backup could not be removed");
-        audit::record(app, audit::NewEvent::by_server("backup.remove").refused(&error)).await?;
+        app.store.record(event::NewEvent::by_server("backup.remove").refused(&error)).await?;
     }
     Ok(backup)
 }
 
-pub(super) fn storage_failed(cause: anyhow::Error) -> Error {
-    Error::new(Kind::Unavailable, "storage_failed", cause.to_string())
+pub fn storage_failed(cause: anyhow::Error) -> Error {
+    Error::new(Kind::Unavailable, Code::StorageFailed, cause.to_string())
 }

@@ -1,45 +1,27 @@
-//! Sealed archives of the whole database: taking, rehearsing and restoring them.
+//! Sealed archives of the whole database.
 
-mod archive;
-mod create;
-mod rehearse;
-mod restore;
+pub mod archive;
+pub mod create;
 mod rollback;
-mod schedule;
+pub mod schedule;
 
 use statekeep_api::{Backup, BackupPage, Paging, Time};
+use statekeep_db::{Connection, Transaction, columns, insert, sql};
+use statekeep_error::Result;
+use statekeep_policy::{Actor, Operation, Scope};
 
 pub use self::archive::Archive;
 pub(crate) use self::create::{confirm, download, store};
-pub use self::rehearse::verify_alone;
-pub(crate) use self::rehearse::{clear_scratch, verify_stored, verify_upload};
-pub use self::restore::{Restored, restore};
 pub use self::rollback::Rollback;
-pub(crate) use self::schedule::{Duty, Schedule, rehearse_if_due, take_if_due};
+pub(crate) use self::schedule::take_if_due;
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::error::Result;
-use crate::identity::Actor;
-use crate::paging::{self, Listed};
-use crate::policy::{Operation, Scope, perform};
-use crate::store::{Connection, Transaction, columns, from_row, insert, sql};
+use crate::authorize::perform;
+use crate::event::NewEvent;
+use crate::paging;
+use crate::paging::Listed;
 
-const SUBJECT: &str = "server:backups";
+pub const SUBJECT: &str = "server:backups";
 const LONGEST_BACKUP: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
-
-from_row!(Backup {
-    id,
-    created_at,
-    made_by,
-    root_keys,
-    audit_seq,
-    location,
-    size,
-    managed,
-    verified_by,
-    verified_at,
-    failed_rehearsal
-});
 
 impl Listed for Backup {
     fn cursor(&self) -> String {
@@ -48,7 +30,7 @@ impl Listed for Backup {
 }
 
 /// With no actor, the schedule acts.
-fn event(actor: Option<&Actor>, operation: Operation) -> NewEvent {
+pub fn event(actor: Option<&Actor>, operation: Operation) -> NewEvent {
     actor.map_or_else(
         || NewEvent::by_server(operation.rule().action),
         |actor| NewEvent::new(actor, operation),
@@ -56,7 +38,7 @@ fn event(actor: Option<&Actor>, operation: Operation) -> NewEvent {
 }
 
 /// Adds the record, or what is newly known of it. A place that the server manages stays.
-async fn remember(tx: &mut Transaction, backup: &Backup) -> Result<Backup> {
+pub async fn remember(tx: &mut Transaction, backup: &Backup) -> Result<Backup> {
     let row = columns! {
         id: &backup.id,
         root_keys: serde_json::to_string(&backup.root_keys)?,

@@ -1,81 +1,41 @@
-//! The `backup` block: where backups go, how often, and how long they stay.
+//! Taking backups when they are due, and removing old ones.
 
-use std::path::Path;
 use std::time::Duration;
 
-use statekeep_api::{Backup, Time};
-use statekeep_formats::hcl::{self, Attribute, Block};
+use statekeep_api::{Backup, Code, Time};
+use statekeep_db::{Single, change, sql};
+use statekeep_error::{Error, Result};
+use statekeep_policy::Operation;
 
 use super::create::{storage_failed, store_as};
-use super::{SUBJECT, event, kept, rehearse};
+use super::{SUBJECT, event, kept};
 use crate::app::App;
-use crate::audit::{self, NewEvent};
 use crate::clock::Reading;
-use crate::error::{Error, Result};
-use crate::policy::{Operation, duration};
+use crate::config::backups::{BackupTask, Schedule};
+use crate::event::NewEvent;
 use crate::storage::Folder;
-use crate::store::{Single, change, sql};
 
-#[derive(Clone, Default)]
-pub struct Schedule {
-    /// Without it the server takes none itself, and only says when they are overdue.
-    to: Option<Folder>,
-    every: Option<Duration>,
-    rehearse_every: Option<Duration>,
-    keep: Option<u64>,
-    keep_for: Option<Duration>,
+/// Of backups that are newest first. The newest stays, and so does the newest that is proven.
+fn expired<'a>(schedule: &Schedule, clock: &Reading, backups: &'a [Backup]) -> Vec<&'a Backup> {
+    let Schedule { keep, keep_for, .. } = *schedule;
+    let proven =
+        backups.iter().position(|backup| backup.verified_at.is_some() && !backup.failed_rehearsal);
+    let stays = |index: usize, backup: &Backup| {
+        index == 0
+            || Some(index) == proven
+            || keep.is_none() && keep_for.is_none()
+            || keep.is_some_and(|keep| (index as u64) < keep)
+            || keep_for.is_some_and(|time| !clock.is_older(backup.created_at, time))
+    };
+    let numbered = backups.iter().enumerate();
+    numbered.filter(|(index, backup)| !stays(*index, backup)).map(|(_, backup)| backup).collect()
 }
 
-#[derive(Clone, Copy)]
-pub enum Duty {
-    Backup,
-    Rehearsal,
-}
-
-impl Schedule {
-    pub fn read(mut block: Block, base: &Path) -> Result<Self, hcl::Error> {
-        let folder = |to: &Attribute| {
-            Folder::parse(&to.text()?, base).map_err(|cause| to.error(cause.to_string()))
-        };
-        let schedule = Self {
-            to: block.take_with("to", folder)?,
-            every: block.take_with("every", duration)?,
-            rehearse_every: block.take_with("rehearse_every", duration)?,
-            keep: block.take_with("keep", Attribute::number)?,
-            keep_for: block.take_with("keep_for", duration)?,
-        };
-        if schedule.to.is_none() && (schedule.keep.is_some() || schedule.keep_for.is_some()) {
-            return Err(block.error("the server removes only backups that it has stored; add `to`"));
-        }
-        block.finish().map(|()| schedule)
-    }
-
-    /// Of backups that are newest first. The newest stays, and so does the newest that is proven.
-    fn expired<'a>(&self, clock: &Reading, backups: &'a [Backup]) -> Vec<&'a Backup> {
-        let proven = backups
-            .iter()
-            .position(|backup| backup.verified_at.is_some() && !backup.failed_rehearsal);
-        let stays = |index: usize, backup: &Backup| {
-            index == 0
-                || Some(index) == proven
-                || self.keep.is_none() && self.keep_for.is_none()
-                || self.keep.is_some_and(|keep| (index as u64) < keep)
-                || self.keep_for.is_some_and(|time| !clock.is_older(backup.created_at, time))
-        };
-        backups
-            .iter()
-            .enumerate()
-            .filter(|(index, backup)| !stays(*index, backup))
-            .map(|(_, backup)| backup)
-            .collect()
-    }
-}
-
-impl Duty {
+impl BackupTask {
     pub fn interval(self, app: &App) -> Option<Duration> {
         match self {
-            Self::Backup => app.duties.backups.every,
-            Self::Rehearsal => app.duties.backups.rehearse_every,
+            Self::Backup => app.background.backups.every,
+            Self::Rehearsal => app.background.backups.rehearse_every,
         }
     }
 
@@ -109,7 +69,8 @@ impl Duty {
 
     /// Whether the server should do it now. A download does not stand in for a scheduled backup.
     pub async fn is_due(self, app: &App) -> Result<bool> {
-        let Some(interval) = self.interval(app).filter(|_| app.duties.backups.to.is_some()) else {
+        let Some(interval) = self.interval(app).filter(|_| app.background.backups.to.is_some())
+        else {
             return Ok(false);
         };
         let taken = Self::latest(
@@ -130,35 +91,26 @@ impl Duty {
     }
 }
 
-pub(super) fn folder(app: &App) -> Result<&Folder> {
-    app.duties.backups.to.as_ref().ok_or_else(|| {
+pub fn folder(app: &App) -> Result<&Folder> {
+    app.background.backups.to.as_ref().ok_or_else(|| {
         Error::conflict(
-            "no_backup_place",
+            Code::NoBackupPlace,
             "the server has no place for backups. Name a file, or set `to` in its `backup` block",
         )
     })
 }
 
 /// A failure goes in the audit log, from where it raises an alert.
-async fn audited<T>(app: &App, operation: Operation, result: Result<T>) -> Result<()> {
+pub async fn audited<T>(app: &App, operation: Operation, result: Result<T>) -> Result<()> {
     if let Some(error) = result.as_ref().err().filter(|error| !error.audited) {
-        audit::record(app, event(None, operation).refused(error)).await?;
+        app.store.record(event(None, operation).refused(error)).await?;
     }
     result.map(drop)
 }
 
 pub async fn take_if_due(app: &App) -> Result<()> {
-    match Duty::Backup.is_due(app).await? {
+    match BackupTask::Backup.is_due(app).await? {
         true => audited(app, Operation::CreateBackup, store_as(app, None).await).await,
-        false => Ok(()),
-    }
-}
-
-pub async fn rehearse_if_due(app: &App) -> Result<()> {
-    match Duty::Rehearsal.is_due(app).await? {
-        true => {
-            audited(app, Operation::VerifyBackup, rehearse::stored_as(app, None, None).await).await
-        }
         false => Ok(()),
     }
 }
@@ -170,7 +122,7 @@ pub(super) async fn remove_old(app: &App) -> Result<()> {
     let mut backups = kept(&mut app.store.read().await?).await?;
     backups.retain(|backup| item(backup).is_some());
     let clock = app.clock.read(&app.store).await?;
-    for backup in app.duties.backups.expired(&clock, &backups) {
+    for backup in expired(&app.background.backups, &clock, &backups) {
         let (Some(item), id) = (item(backup), backup.id.clone()) else { continue };
         item.remove().await.map_err(storage_failed)?;
         change!(app.store, SUBJECT, [], |tx| {

@@ -4,20 +4,21 @@ use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use statekeep_api::{StatePath, Time};
+use statekeep_api::words::{MAX_SHOWN, tidy};
+use statekeep_api::{Code, StatePath, Time};
+use statekeep_error::{Error, Kind, Result};
+use statekeep_policy::Actor;
 
 use super::extract::{Caller, Params};
 use super::{reply, upload, wrong_method};
 use crate::app::App;
-use crate::error::{Error, Kind, Result};
-use crate::identity::Actor;
 use crate::locks;
-use crate::states::{head, read};
-use crate::text::{MAX_SHOWN, tidy};
+use crate::operations::head;
+use crate::operations::locks::{acquire, end};
+use crate::operations::states::read;
 
 pub const ROUTE: &str = "/state/{*path}";
 pub const OUTPUTS_ROUTE: &str = "/outputs/{*path}";
-
 /// Go's zero time, which OpenTofu sends when it has only an id to go by.
 const NEVER: &str = "0001-01-01T00:00:00Z";
 
@@ -53,7 +54,7 @@ struct LockInfo {
 /// Not percent-decoded: a path has one spelling.
 fn path_of(address: &Uri) -> Result<StatePath> {
     let path = address.path().splitn(3, '/').nth(2).unwrap_or_default();
-    path.parse().map_err(|cause| Error::invalid("bad_path", format!("{cause}")))
+    path.parse().map_err(|cause| Error::invalid(Code::BadPath, format!("{cause}")))
 }
 
 pub async fn handle(
@@ -100,7 +101,7 @@ fn bad_lock() -> Error {
     let message = format!(
         "a lock is a JSON object whose ID has 1 to {MAX_SHOWN} ASCII characters and no space"
     );
-    Error::invalid("bad_lock", message)
+    Error::invalid(Code::BadLock, message)
 }
 
 async fn lock(app: &App, actor: &Actor, path: &StatePath, body: &[u8]) -> Result<Response> {
@@ -114,7 +115,7 @@ async fn lock(app: &App, actor: &Actor, path: &StatePath, body: &[u8]) -> Result
         who: tidy(&info.who),
         client_version: tidy(&info.version),
     };
-    match locks::acquire(app, actor, path, request).await {
+    match acquire::acquire(app, actor, path, request).await {
         Ok(()) => Ok(StatusCode::OK.into_response()),
         Err(error) if matches!(error.kind, Kind::Locked | Kind::Gone) => {
             let body = shown_to_client(&error, path, &info.version);
@@ -154,14 +155,14 @@ fn prints_info(client_version: &str) -> bool {
 async fn unlock(app: &App, actor: &Actor, path: &StatePath, body: &[u8]) -> Result<()> {
     // Terraform's force-unlock.
     if body.is_empty() {
-        return locks::force_release(app, actor, path, None).await;
+        return end::force_release(app, actor, path, None).await;
     }
     let info: LockInfo = serde_json::from_slice(body).map_err(|_| bad_lock())?;
     // People paste the whole of the ID line that a conflict showed them.
     let id = tidy(info.id.split_whitespace().next().ok_or_else(bad_lock)?);
     if info.created == NEVER && info.operation.is_empty() {
-        locks::force_release(app, actor, path, Some(id)).await
+        end::force_release(app, actor, path, Some(id)).await
     } else {
-        locks::release(app, actor, path, id).await
+        end::release(app, actor, path, id).await
     }
 }

@@ -5,14 +5,16 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
-use statekeep_api::SESSION_USER_PREFIX;
+use statekeep_api::{Code, SESSION_USER_PREFIX};
+use statekeep_error::{Error, Kind, Result, unauthenticated};
+use statekeep_policy::Actor;
 
 use super::observe::Authenticated;
 use super::source::Source;
 use super::upload;
 use crate::app::App;
-use crate::error::{Error, Kind, Result};
-use crate::identity::{self, Actor, Presented};
+use crate::operations::authenticate;
+use crate::operations::authenticate::Presented;
 
 const MAX_SESSION: usize = 64;
 
@@ -26,7 +28,7 @@ impl FromRequestParts<App> for Caller {
         let Some((user, secret)) =
             parts.headers.get(header::AUTHORIZATION).and_then(user_and_secret)
         else {
-            return Err(identity::unauthenticated(
+            return Err(unauthenticated(
                 "the request has no credentials. Send a token as a Bearer token, or as the Basic \
                  password; Terraform sends the password only if the user name is set too",
             ));
@@ -45,7 +47,7 @@ impl FromRequestParts<App> for Caller {
 /// Authenticates, slows down repeated failures, and names the caller for the request's log line.
 pub async fn admit(app: &App, presented: Presented, slot: Option<&Authenticated>) -> Result<Actor> {
     let source = presented.source;
-    let actor = identity::authenticate(app, presented).await;
+    let actor = authenticate::authenticate(app, presented).await;
     if actor.as_ref().is_err_and(|error| error.kind == Kind::Unauthenticated) {
         app.throttle.slow_down(source).await;
     }
@@ -77,7 +79,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
         let query = Query::try_from_uri(&parts.uri);
         query
             .map(|Query(params)| Self(params))
-            .map_err(|error| Error::invalid("bad_query", error.body_text()))
+            .map_err(|error| Error::invalid(Code::BadQuery, error.body_text()))
     }
 }
 
@@ -90,7 +92,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Input<T> {
         serde_json::from_slice(&upload::small(request).await?).map(Self).map_err(|error| {
             let message =
                 format!("the body is not this route's JSON ({error}); see /api/v1/openapi.json");
-            Error::invalid("bad_request", message)
+            Error::invalid(Code::BadRequest, message)
         })
     }
 }

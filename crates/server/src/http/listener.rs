@@ -71,7 +71,8 @@ impl Listener {
     }
 
     pub async fn serve(self, app: &App, stop: impl Future<Output = ()>) {
-        let (connections, requests) = (GracefulShutdown::new(), TaskTracker::new());
+        let connections = GracefulShutdown::new();
+        let requests = TaskTracker::new();
         let router = super::router(app, &requests);
         let mut stop = std::pin::pin!(stop);
         loop {

@@ -16,6 +16,8 @@ mod upload;
 use axum::Router;
 use axum::http::{Extensions, HeaderMap, Uri};
 use axum::middleware::from_fn_with_state;
+use statekeep_api::Code;
+use statekeep_error::{Error, Kind};
 use strum::VariantNames;
 use tokio_util::task::TaskTracker;
 use tower_http::CompressionLevel;
@@ -25,7 +27,6 @@ use tower_http::compression::predicate::{Predicate, SizeAbove};
 pub use self::cloud::cloud_route_list;
 pub use self::listener::Listener;
 use crate::app::App;
-use crate::error::{Error, Kind};
 
 fn router(app: &App, requests: &TaskTracker) -> Router {
     Router::from(api::routes())
@@ -64,7 +65,7 @@ pub fn route_list() -> Vec<(&'static str, String)> {
 }
 
 fn wrong_method() -> Error {
-    Error::new(Kind::WrongMethod, "wrong_method", "this route does not take that method")
+    Error::new(Kind::WrongMethod, Code::WrongMethod, "this route does not take that method")
 }
 
 /// A client with a mistyped address would read 404 as "no state" and plan to create everything.
@@ -73,7 +74,7 @@ async fn unknown_route(uri: Uri) -> Error {
         Error::not_found("no such route; /api/v1/openapi.json lists them")
     } else {
         Error::invalid(
-            "unknown_route",
+            Code::UnknownRoute,
             "no such route; a state's address is /state/PATH, such as /state/prod/network",
         )
     }

@@ -7,14 +7,14 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use statekeep_error::Error;
+use statekeep_policy::Actor;
 use tokio_util::task::TaskTracker;
 
 use super::drain::drain_on_drop;
 use super::listener::Peer;
 use super::source::Source;
 use crate::app::App;
-use crate::error::Error;
-use crate::identity::Actor;
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "DELETE", "LOCK", "UNLOCK"];
 const PROBES: [&str; 3] = ["/healthz", "/readyz", "/metrics"];
@@ -45,11 +45,12 @@ pub async fn observe(
     let handled = requests.spawn(async move {
         let mut response = next.run(request).await;
         let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
-        let (status, took) = (response.status().as_u16(), started.elapsed());
+        let status = response.status().as_u16();
+        let took = started.elapsed();
         app.metrics.observe(route, method, status, took);
 
         let error = response.extensions_mut().remove::<Error>();
-        let (code, cause) = error.map(|error| (error.code, error.to_string())).unzip();
+        let (code, cause) = error.map(|error| (error.code.as_str(), error.to_string())).unzip();
         let actor = caller.0.get().map(|actor| actor.name.as_str());
         let micros = took.as_micros() as u64;
         macro_rules! log {

@@ -3,10 +3,11 @@
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use statekeep_error::Result;
 
 use crate::app::App;
-use crate::error::Result;
 use crate::keys;
+use crate::operations::metrics;
 
 /// The process is alive.
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = OK, body = String)))]
@@ -25,5 +26,5 @@ pub async fn ready(State(app): State<App>) -> Result<&'static str> {
 #[utoipa::path(get, path = "/metrics", security(()), responses((status = OK, body = String)))]
 pub async fn metrics(State(app): State<App>) -> Result<impl IntoResponse> {
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(header::CONTENT_TYPE, format)], app.metrics.render(&app).await?))
+    Ok(([(header::CONTENT_TYPE, format)], metrics::render(&app).await?))
 }

@@ -1,6 +1,7 @@
 //! Reading a request's body, within a limit and against its checksum.
 
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
 use std::mem::take;
 use std::time::Duration;
 
@@ -14,13 +15,14 @@ use futures_util::StreamExt;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use md5::{Digest, Md5};
+use statekeep_api::Code;
+use statekeep_error::{Error, Kind, Result};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::io::StreamReader;
 
 use crate::app::App;
-use crate::error::{Error, Kind, Result};
-use crate::keys::content::Upload;
+use crate::blobs::upload::Upload;
 use crate::load::{Budget, SMALL, Share, compute};
 use crate::storage;
 
@@ -60,7 +62,7 @@ pub fn as_it_arrives(body: Body) -> storage::Reader {
 pub fn too_large(limit: u64, advice: &str) -> Error {
     let message =
         format!("the body is over the limit of {}. {advice}", ByteSize(limit).display().si());
-    Error::new(Kind::TooLarge, "too_large", message)
+    Error::new(Kind::TooLarge, Code::TooLarge, message)
 }
 
 async fn read(
@@ -76,7 +78,7 @@ async fn read(
         Some(b"gzip") => true,
         Some(_) => {
             return Err(Error::invalid(
-                "bad_encoding",
+                Code::BadEncoding,
                 "send the body plain or with Content-Encoding: gzip",
             ));
         }
@@ -90,7 +92,8 @@ async fn read(
         .size_hint()
         .exact()
         .map(|length| length.saturating_mul(if gzipped { USUAL_RATIO } else { 1 }));
-    let (mut untaken, mut share) = (budget, Share::default());
+    let mut untaken = budget;
+    let mut share = Share::default();
     let mut stated = parts.headers.get("content-md5").cloned();
     let (pieces, checksum) = stated.take_if(|_| announced > SMALL as u64).map(check_md5).unzip();
     let mut content = Vec::new();
@@ -108,7 +111,7 @@ async fn read(
                     "the upload was cut or stalled after {} bytes; send it again",
                     content.len()
                 );
-                return Err(Error::invalid("cut_upload", message));
+                return Err(Error::invalid(Code::CutUpload, message));
             }
         };
         let Some(piece) = frame.data_ref() else { continue };
@@ -157,7 +160,7 @@ fn require_md5(stated: &HeaderValue, md5: Md5) -> Result<()> {
     let message =
         "the body does not match its Content-MD5 checksum, so it changed on the way; send it again";
     let matches = *stated == BASE64_STANDARD.encode(md5.finalize());
-    if matches { Ok(()) } else { Err(Error::invalid("checksum_mismatch", message)) }
+    if matches { Ok(()) } else { Err(Error::invalid(Code::ChecksumMismatch, message)) }
 }
 
 /// MD5 is the slowest step of a write, so it runs beside the others, from the first piece on.
@@ -179,5 +182,5 @@ fn gunzip(compressed: &[u8], most: u64) -> Result<Vec<u8>> {
     let read =
         flate2::bufread::MultiGzDecoder::new(compressed).take(most).read_to_end(&mut content);
     read.map(|_| content)
-        .map_err(|_| Error::invalid("bad_encoding", "the body is not whole gzip; send it again"))
+        .map_err(|_| Error::invalid(Code::BadEncoding, "the body is not whole gzip; send it again"))
 }

@@ -1,11 +1,12 @@
 //! Who can do what on a path, worked out with the rules that decide each request.
 
 use statekeep_api::{Access, AccessEntry, Grant, Role, StatePath};
+use statekeep_error::Result;
+use statekeep_policy::{Actor, Operation, Scope, granted};
 
-use super::{Actor, break_glass, tokens};
+use super::{break_glass, tokens};
 use crate::app::App;
-use crate::error::Result;
-use crate::policy::{Operation, Scope, granted, perform};
+use crate::authorize::perform;
 
 /// `None` when the grants give nothing there.
 fn entry(
@@ -32,7 +33,8 @@ fn entry(
     let can =
         abilities.iter().filter(|(_, able)| *able).map(|(name, _)| name.to_string()).collect();
     let (issuer, claims, networks, expires_at) = Default::default();
-    let (kind, name) = (kind.into(), name.into());
+    let kind = kind.into();
+    let name = name.into();
     Some(AccessEntry { kind, name, issuer, claims, roles, can, networks, expires_at })
         .filter(|entry| !entry.roles.is_empty())
 }
@@ -41,17 +43,21 @@ pub async fn list(app: &App, actor: &Actor, path: &StatePath) -> Result<Access> 
     perform(app, actor, Operation::ListAccess, Scope::Path(path), async {
         let policy = app.policy.get();
         let protected = policy.protects(path);
-        let (tokens_approve, mut entries) = (policy.rules(path).token_approvers, Vec::new());
+        let tokens_approve = policy.rules(path).token_approvers;
+        let mut entries = Vec::new();
         for grant in policy.grants.iter().cloned() {
             let found = entry("grant", &grant.name, &grant.gives(), path, protected);
-            let (issuer, claims, networks) = (Some(grant.issuer), grant.claims, grant.networks);
+            let issuer = Some(grant.issuer);
+            let claims = grant.claims;
+            let networks = grant.networks;
             entries.extend(found.map(|found| AccessEntry { issuer, claims, networks, ..found }));
         }
         let mut db = app.store.read().await?;
         for token in tokens::valid(&mut db).await? {
             let mut found = entry("token", &token.name, &token.grants, path, protected);
             found.iter_mut().for_each(|it| it.can.retain(|can| can != "approve" || tokens_approve));
-            let (networks, expires_at) = (token.networks, token.expires_at);
+            let networks = token.networks;
+            let expires_at = token.expires_at;
             entries.extend(found.map(|found| AccessEntry { networks, expires_at, ..found }));
         }
         for access in break_glass::open(&mut db, None).await? {

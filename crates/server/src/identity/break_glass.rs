@@ -1,69 +1,16 @@
-//! Emergency access: an operator's own principal may write one path for a short time.
+//! Finding the emergency access that is in force.
 
-use std::time::Duration;
+use statekeep_api::{BreakGlass, Grant, StatePath, Time};
+use statekeep_db::{Connection, sql};
+use statekeep_error::Result;
+use statekeep_policy::{Emergency, Operation, Scope, granted};
 
-use statekeep_api::{
-    BreakGlass, EndedBreakGlass, Grant, Role, StartBreakGlass, StartedBreakGlass, StatePath, Time,
-};
-use statekeep_seal::random_hex;
-
-use super::Actor;
-use super::unfinished::{LATE_WRITE, Unfinished};
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::error::{Error, Result};
-use crate::jobs;
-use crate::policy::{Operation, Scope, granted, perform};
-use crate::states::upstreams::Upstreams;
-use crate::states::{State, check_reason};
-use crate::store::{Connection, Transaction, change, columns, from_row, insert, sql};
-
-const DEFAULT_TTL: Duration = Duration::from_secs(3600);
-
-from_row!(BreakGlass { id, path, holder, principal, reason, upstreams, started_at, expires_at });
-
-pub struct Emergency {
-    pub access: BreakGlass,
-    /// Set once it has ended.
-    unfinished: Option<Unfinished>,
-}
-
-impl Emergency {
-    pub fn is_open(&self) -> bool {
-        self.unfinished.is_none()
-    }
-
-    pub fn permits(&self, operation: Operation, scope: Scope) -> bool {
-        use Operation::{ReadCurrent, ReadOutputs, ReadSensitiveOutputs};
-        let write = [Grant { role: Role::Write, paths: (&self.access.path).into() }];
-        match &self.unfinished {
-            Some(unfinished) => unfinished.permits(operation, scope),
-            None => {
-                granted(&write, operation, scope)
-                    || matches!(operation, ReadCurrent | ReadOutputs | ReadSensitiveOutputs)
-                        && granted(&self.access.upstreams, operation, scope)
-            }
-        }
-    }
-
-    pub fn lets_change(&self, scope: Scope) -> bool {
-        self.permits(Operation::Write, scope)
-    }
-
-    pub fn touches(&self, path: &StatePath) -> bool {
-        match &self.unfinished {
-            Some(unfinished) => unfinished.holds(path),
-            None => self.permits(Operation::ReadOutputs, Scope::Path(path)),
-        }
-    }
-}
+use crate::locks::recent;
+use crate::locks::recent::LATE_WRITE;
 
 /// Emergency access lasts only while its holder is an operator there.
-pub(super) async fn of_principal(
-    app: &App,
-    principal: &str,
-    grants: &[Grant],
-) -> Result<Vec<Emergency>> {
+pub async fn of_principal(app: &App, principal: &str, grants: &[Grant]) -> Result<Vec<Emergency>> {
     let operates = |scope: Scope<'_>| granted(grants, Operation::BreakGlass, scope);
     if !operates(Scope::Anywhere) {
         return Ok(Vec::new());
@@ -76,10 +23,9 @@ pub(super) async fn of_principal(
     let mut emergencies = Vec::new();
     for access in recent {
         let is_open = access.expires_at > Time::now() && !access.started_at.is_ahead();
-        let unfinished =
-            if is_open { None } else { Unfinished::of_break_glass(app, &access.id).await? };
-        if operates(Scope::Path(&access.path)) && (is_open || unfinished.is_some()) {
-            emergencies.push(Emergency { access, unfinished });
+        let held_locks = if is_open { None } else { recent::taken_under(app, &access.id).await? };
+        if operates(Scope::Path(&access.path)) && (is_open || held_locks.is_some()) {
+            emergencies.push(Emergency { access, held_locks });
         }
     }
     Ok(emergencies)
@@ -89,106 +35,4 @@ pub(super) async fn of_principal(
 pub async fn open(db: &mut Connection, path: Option<&StatePath>) -> Result<Vec<BreakGlass>> {
     let query = sql("SELECT * FROM break_glass WHERE expires_at > $1").bind(Time::now());
     query.with("AND path = ?", path).push("ORDER BY expires_at").all(db).await
-}
-
-pub async fn start(
-    app: &App,
-    actor: &Actor,
-    request: StartBreakGlass,
-) -> Result<StartedBreakGlass> {
-    let StartBreakGlass { path, reason, ttl_seconds } = request;
-    perform(app, actor, Operation::BreakGlass, Scope::Path(&path), async {
-        check_reason(&reason)?;
-        let cap = app.policy.get().max_break_glass;
-        let ttl = ttl_seconds.map_or(DEFAULT_TTL.min(cap), Duration::from_secs);
-        if ttl.is_zero() || ttl > cap {
-            let cap = humantime::format_duration(cap);
-            let message =
-                format!("emergency access lasts from 1s to {cap}; ask for a time in that range");
-            return Err(Error::invalid("bad_ttl", message));
-        }
-        let Upstreams { granted, withheld, are_known } = Upstreams::of(app, actor, &path).await?;
-        let access = BreakGlass {
-            id: random_hex::<8>()?,
-            path: path.clone(),
-            holder: actor.name.clone(),
-            principal: actor.principal.clone(),
-            reason,
-            upstreams: granted,
-            started_at: Time::now(),
-            expires_at: Time::now().plus(ttl),
-        };
-        change!(app.store, path, [actor, access], |tx| store(tx, &actor, access).await).await?;
-        Ok(StartedBreakGlass { access, withheld, upstreams_known: are_known })
-    })
-    .await
-}
-
-async fn store(tx: &mut Transaction, actor: &Actor, access: BreakGlass) -> Result<()> {
-    let row = columns! {
-        id: &access.id,
-        path: &access.path,
-        holder: &access.holder,
-        principal: &access.principal,
-        reason: &access.reason,
-        upstreams: serde_json::to_string(&access.upstreams)?,
-        started_at: access.started_at,
-        expires_at: access.expires_at,
-        closed: false,
-    };
-    insert("break_glass", row).execute(tx).await?;
-    jobs::enqueue(tx, jobs::CLOSE_BREAK_GLASS, access.path.as_str(), Duration::ZERO).await?;
-    let upstreams: Vec<String> = access.upstreams.iter().map(Grant::to_string).collect();
-    let event = about(NewEvent::new(actor, Operation::BreakGlass), &access);
-    tx.record(
-        (event.with("reason", access.reason).with("upstreams", upstreams))
-            .with("expires_at", access.expires_at.to_string()),
-    );
-    Ok(())
-}
-
-fn about(event: NewEvent, access: &BreakGlass) -> NewEvent {
-    let event = event.path(&access.path).with("holder", access.holder.as_str());
-    event.with("break_glass", access.id.as_str())
-}
-
-/// Ends everyone's emergency access to the path.
-pub async fn end(app: &App, actor: &Actor, path: StatePath) -> Result<EndedBreakGlass> {
-    perform(app, actor, Operation::EndBreakGlass, Scope::Path(&path), async {
-        change!(app.store, path, [actor, path], |tx| {
-            State::lock(tx, &path).await?;
-            let update = sql("UPDATE break_glass SET expires_at = $1, closed = TRUE
-                              WHERE path = $2 AND expires_at > $1 RETURNING *");
-            let ended: Vec<BreakGlass> = update.bind(Time::now()).bind(&path).all(tx).await?;
-            // Unlike access that runs out, it does not last for the lock that it took.
-            sql("UPDATE locks SET break_glass = NULL WHERE path = $1 AND break_glass IS NOT NULL")
-                .bind(&path)
-                .execute(tx)
-                .await?;
-            for access in &ended {
-                tx.record(about(NewEvent::new(&actor, Operation::EndBreakGlass), access));
-            }
-            Ok(EndedBreakGlass { ended })
-        })
-        .await
-    })
-    .await
-}
-
-/// Logs the end of access that has run out, and returns how long until the next does. The access
-/// itself ends on time whether or not this runs.
-pub async fn close_expired(app: &App, path: &StatePath) -> Result<Option<Duration>> {
-    change!(app.store, path, [path], |tx| {
-        let update = sql("UPDATE break_glass SET closed = TRUE
-                          WHERE path = $1 AND NOT closed AND expires_at <= $2 RETURNING *");
-        for access in update.bind(&path).bind(Time::now()).all::<BreakGlass>(tx).await? {
-            tx.record(about(NewEvent::by_server(Operation::EndBreakGlass.rule().action), &access));
-        }
-        let open = sql(
-            "SELECT * FROM break_glass WHERE path = $1 AND NOT closed ORDER BY expires_at LIMIT 1",
-        );
-        let next = open.bind(&path).optional::<BreakGlass>(tx).await?;
-        Ok(next.map(|access| access.expires_at.remaining()))
-    })
-    .await
 }

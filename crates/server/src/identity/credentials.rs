@@ -4,18 +4,19 @@
 use std::time::Duration;
 
 use statekeep_api::{
-    Credential, EndedCredential, LoginIssuer, LoginIssuers, Purpose, Revocation, TOKEN_PREFIX, Time,
+    Code, Credential, EndedCredential, LoginIssuer, LoginIssuers, Purpose, Revocation,
+    TOKEN_PREFIX, Time,
 };
+use statekeep_db::{Single, change, columns, from_row, insert, sql};
+use statekeep_error::{Error, Result, unauthenticated};
+use statekeep_policy::{Actor, Basis, Claims, Issuer, Operation, Policy, Scope};
 use statekeep_seal::{random_hex, sha256_hex};
 
-use super::caller::{Basis, Known};
-use super::unfinished::LATE_WRITE;
-use super::{Actor, oidc, tokens, unauthenticated};
+use super::{VerifiedIdentity, jwt, tokens};
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::error::{Error, Result};
-use crate::policy::{Claims, Issuer, Operation, Policy, Scope, perform};
-use crate::store::{Single, change, columns, from_row, insert, sql};
+use crate::authorize::perform;
+use crate::event::NewEvent;
+use crate::locks::recent::LATE_WRITE;
 
 /// How long a run's credential outlives its last heartbeat.
 const RUN_LEASE: Duration = Duration::from_secs(15 * 60);
@@ -67,13 +68,13 @@ pub async fn has_ended(app: &App, mut hash: Option<String>) -> Result<bool> {
     Ok(true)
 }
 
-pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<Known>> {
+pub async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<VerifiedIdentity>> {
     let Some(stored) = find(app, hash).await? else { return Ok(None) };
     let again = "log in again, or start the job anew";
     if let Some(time) = stored.revoked_at {
         return Err(unauthenticated(format!("the credential was ended at {time}; {again}")));
     }
-    let lapse = if stored.expires_at <= Time::now() {
+    let expired = if stored.expires_at <= Time::now() {
         Some(format!("the credential expired at {}; {again}", stored.expires_at))
     } else {
         let has_ended = has_ended(app, stored.parent).await?;
@@ -84,9 +85,9 @@ pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<O
     let purpose = Some(stored.purpose.parse().map_err(Error::fault)?);
     if stored.issuer.is_empty() {
         let token = tokens::of_principal(app, &stored.principal).await?;
-        return Ok(token.map(|token| Known {
+        return Ok(token.map(|token| VerifiedIdentity {
             expires_at: Some(stored.expires_at),
-            lapse: token.lapse.clone().or(lapse),
+            expired: token.expired.clone().or(expired),
             purpose,
             ..token
         }));
@@ -97,7 +98,7 @@ pub(super) async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<O
         unauthenticated(format!("the credential's issuer is no longer configured; {again}"))
     })?;
 
-    oidc::known(issuer, claims, purpose, stored.expires_at, lapse).map(Some)
+    jwt::known(issuer, claims, purpose, stored.expires_at, expired).map(Some)
 }
 
 pub fn login_issuers(app: &App) -> LoginIssuers {
@@ -146,9 +147,10 @@ pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Cred
     perform(app, actor, Operation::Exchange, Scope::Anywhere, async {
         if !may_become(actor, purpose) {
             let message = "this token cannot be exchanged for that purpose; use it as it is";
-            return Err(Error::invalid("not_exchangeable", message));
+            return Err(Error::invalid(Code::NotExchangeable, message));
         }
-        let (policy, now) = (app.policy.get(), Time::now());
+        let policy = app.policy.get();
+        let now = Time::now();
         let is_leased = matches!(purpose, Purpose::Run | Purpose::Client);
         let (session, token_id) = match &actor.basis {
             Basis::Token { .. } => (now.plus(TOKEN_RUN), None),
@@ -161,7 +163,7 @@ pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Cred
                         "issuer {} has no `client_id`, so it is not for logins",
                         issuer.name
                     );
-                    return Err(Error::invalid("not_for_login", message));
+                    return Err(Error::invalid(Code::NotForLogin, message));
                 }
                 (now.plus(issuer.session), token_id(issuer, claims, &actor.credential))
             }
@@ -205,7 +207,7 @@ pub async fn exchange(app: &App, actor: &Actor, purpose: Purpose) -> Result<Cred
 pub async fn renew(app: &App, actor: &Actor) -> Result<()> {
     let is_due = actor.expires_at.is_some_and(|time| time.remaining() < RUN_LEASE * 2 / 3);
     let is_credential = matches!(actor.purpose, Some(Purpose::Run | Purpose::Client));
-    if !is_due || !is_credential || actor.lapse.is_some() {
+    if !is_due || !is_credential || actor.expired.is_some() {
         return Ok(());
     }
     let update = sql("UPDATE credentials
@@ -225,7 +227,7 @@ pub async fn end(app: &App, actor: &Actor) -> Result<EndedCredential> {
             if update.execute(tx).await? == 0 {
                 let message =
                     "this is no login or run credential; `statekeep token revoke` ends a token";
-                return Err(Error::invalid("not_a_credential", message));
+                return Err(Error::invalid(Code::NotACredential, message));
             }
             tx.record(NewEvent::new(&actor, Operation::EndCredential));
             Ok(EndedCredential { name: actor.name.clone() })
@@ -246,7 +248,7 @@ pub async fn revoke(app: &App, actor: &Actor, principal: String) -> Result<Revoc
         {
             let message = "write the principal as events show it: a configured issuer's URL, `#` \
                            and the subject. A token is revoked by its name";
-            return Err(Error::invalid("bad_principal", message));
+            return Err(Error::invalid(Code::BadPrincipal, message));
         }
         change!(app.store, principal, [actor, principal], |tx| {
             let revoked_at = Time::now();
@@ -271,7 +273,7 @@ pub async fn require_unrevoked(app: &App, principal: &str, issued: Option<Time>)
     let query = sql("SELECT revoked_at AS value FROM revocations WHERE principal = $1");
     match query.bind(principal).optional(&mut app.store.read().await?).await? {
         Some(Single::<Time>(time))
-            if issued.is_none_or(|issued| issued <= time.plus(oidc::LEEWAY)) =>
+            if issued.is_none_or(|issued| issued <= time.plus(jwt::LEEWAY)) =>
         {
             Err(unauthenticated(format!(
                 "an admin revoked this identity's tokens at {time}; only one with a later `iat` is accepted"
@@ -286,12 +288,6 @@ pub async fn sweep(app: &App) -> Result<Duration> {
     let delete = sql("DELETE FROM credentials WHERE renewable_until < $1 AND NOT EXISTS (
         SELECT 1 FROM locks WHERE credential = hash AND (ended_at IS NULL OR ended_at > $1))");
     let delete = delete.bind(Time::now().minus(LATE_WRITE));
-    let unused = sql("DELETE FROM runs WHERE started_at IS NULL AND lock_by < $1")
-        .bind(Time::now().minus(LATE_WRITE));
-    change!(app.store, "credentials", [], |tx| delete
-        .execute(tx)
-        .await
-        .and(unused.execute(tx).await))
-    .await?;
+    change!(app.store, "credentials", [], |tx| delete.execute(tx).await).await?;
     Ok(SWEEP_INTERVAL)
 }

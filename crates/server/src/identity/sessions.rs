@@ -3,16 +3,17 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use statekeep_api::{Credential, Purpose, TOKEN_PREFIX, Time};
+use statekeep_api::{Code, Credential, Purpose, TOKEN_PREFIX, Time};
+use statekeep_db::{change, columns, insert, sql};
+use statekeep_error::{Error, Result};
+use statekeep_policy::{Actor, Operation, Scope};
 use statekeep_seal::{random_hex, sha256_hex};
 
-use super::{Actor, credentials};
+use super::credentials;
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::error::{Error, Result};
-use crate::policy::{Operation, Scope, perform};
-use crate::store::{change, columns, insert, sql};
+use crate::authorize::perform;
+use crate::event::NewEvent;
+use crate::oidc::provider::challenge_of;
 
 const TOKEN_SESSION: Duration = Duration::from_secs(12 * 3600);
 const CODE_LIFE: Duration = Duration::from_secs(300);
@@ -22,8 +23,8 @@ pub async fn begin(app: &App, actor: &Actor) -> Result<Credential> {
     if !actor.is_token() {
         return credentials::exchange(app, actor, Purpose::Browser).await;
     }
-    let (token, end) =
-        (format!("{TOKEN_PREFIX}{}", random_hex::<32>()?), Time::now().plus(TOKEN_SESSION));
+    let token = format!("{TOKEN_PREFIX}{}", random_hex::<32>()?);
+    let end = Time::now().plus(TOKEN_SESSION);
     let expires_at = actor.expires_at.map_or(end, |expiry| expiry.min(end));
     derive(app, actor, Purpose::Browser, sha256_hex(token.as_bytes()), [expires_at; 2]).await?;
     Ok(Credential { token, name: actor.name.clone(), expires_at })
@@ -40,7 +41,7 @@ async fn derive(
     perform(app, actor, Operation::Exchange, Scope::Anywhere, async {
         if matches!(actor.purpose, Some(Purpose::Run | Purpose::Client)) {
             let message = "a run's credential cannot sign in; use a token";
-            return Err(Error::invalid("not_exchangeable", message));
+            return Err(Error::invalid(Code::NotExchangeable, message));
         }
         let (issuer, claims) = actor.basis.stored()?;
         let row = columns! {
@@ -70,16 +71,12 @@ pub async fn grant_code(
     challenge: &str,
     redirect: &str,
 ) -> Result<String> {
-    let (code, soon) = (random_hex::<32>()?, Time::now().plus(CODE_LIFE));
+    let code = random_hex::<32>()?;
+    let soon = Time::now().plus(CODE_LIFE);
     let end = actor.expires_at.unwrap_or(soon);
     derive(app, actor, Purpose::Login, code_hash(&code, challenge, redirect)?, [soon.min(end), end])
         .await
         .map(|()| code)
-}
-
-/// PKCE's `S256`.
-pub fn challenge_of(verifier: &str) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(hex::decode(sha256_hex(verifier.as_bytes())).unwrap_or_default())
 }
 
 /// `None` for a code that is wrong, used or too old.

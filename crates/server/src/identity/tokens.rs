@@ -3,33 +3,24 @@
 use std::time::Duration;
 
 use statekeep_api::{
-    CreateToken, CreatedToken, Glob, Grant, Paging, Role, TOKEN_PREFIX, Time, Token, TokenPage,
+    Code, CreateToken, CreatedToken, Glob, Grant, Paging, Role, TOKEN_PREFIX, Time, Token,
+    TokenPage,
 };
+use statekeep_db::{Connection, Sql, Transaction, change, columns, insert, sql};
+use statekeep_error::{Error, Result, unauthenticated};
+use statekeep_policy::{Actor, Basis, Operation, Scope};
 use statekeep_seal::{random_hex, sha256_hex};
 
-use super::caller::{Basis, Known};
-use super::{Actor, unauthenticated};
+use super::VerifiedIdentity;
 use crate::app::App;
-use crate::audit::{NewEvent, SERVER};
-use crate::error::{Error, Result};
-use crate::paging::{self, Listed};
-use crate::policy::{Operation, Scope, perform};
-use crate::store::{Connection, Sql, Transaction, change, columns, from_row, insert, sql};
+use crate::authorize::perform;
+use crate::event::{NewEvent, SERVER};
+use crate::paging;
+use crate::paging::Listed;
 
 const MAX_NAME: usize = 64;
 const MAX_GRANTS: usize = 100;
 const LONGEST_TTL_SECONDS: u64 = 100 * 366 * 86_400;
-
-from_row!(Token {
-    name,
-    principal,
-    grants,
-    networks,
-    created_by,
-    created_at,
-    expires_at,
-    revoked_at
-});
 
 impl Listed for Token {
     fn cursor(&self) -> String {
@@ -37,30 +28,30 @@ impl Listed for Token {
     }
 }
 
-pub(super) async fn identify(app: &App, hash: &str) -> Result<Option<Known>> {
+pub async fn identify(app: &App, hash: &str) -> Result<Option<VerifiedIdentity>> {
     known(app, sql("SELECT * FROM tokens WHERE hash = $1").bind(hash)).await
 }
 
-pub(super) async fn of_principal(app: &App, principal: &str) -> Result<Option<Known>> {
+pub(super) async fn of_principal(app: &App, principal: &str) -> Result<Option<VerifiedIdentity>> {
     known(app, sql("SELECT * FROM tokens WHERE principal = $1").bind(principal)).await
 }
 
-async fn known(app: &App, query: Sql) -> Result<Option<Known>> {
+async fn known(app: &App, query: Sql) -> Result<Option<VerifiedIdentity>> {
     let Some(token) = query.optional(&mut app.store.read().await?).await? else { return Ok(None) };
     let Token { name, principal, grants, networks, expires_at, revoked_at, .. } = token;
     if let Some(time) = revoked_at {
         return Err(revoked(&name, time));
     }
-    let lapse = (expires_at.filter(|time| *time <= Time::now()))
+    let expired = (expires_at.filter(|time| *time <= Time::now()))
         .map(|time| format!("token {name} expired at {time}; ask an admin for another"));
-    Ok(Some(Known {
+    Ok(Some(VerifiedIdentity {
         name,
         principal,
         basis: Basis::Token { grants, networks },
         expires_at,
-        lapse,
+        expired,
         purpose: None,
-        mandate: None,
+        run_scope: None,
     }))
 }
 
@@ -91,7 +82,7 @@ fn check_name(name: &str) -> Result<()> {
         let message = format!(
             "a token's name is 1 to {MAX_NAME} letters, digits, `.`, `_`, `-` or `@`, and not `{SERVER}`"
         );
-        return Err(Error::invalid("bad_name", message));
+        return Err(Error::invalid(Code::BadName, message));
     }
     Ok(())
 }
@@ -101,13 +92,13 @@ pub async fn create(app: &App, actor: &Actor, request: CreateToken) -> Result<Cr
         check_name(&request.name)?;
         if !(1..=MAX_GRANTS).contains(&request.grants.len()) {
             return Err(Error::invalid(
-                "bad_grants",
+                Code::BadGrants,
                 format!("give a token 1 to {MAX_GRANTS} grants"),
             ));
         }
         if request.ttl_seconds.is_some_and(|ttl| !(1..=LONGEST_TTL_SECONDS).contains(&ttl)) {
             return Err(Error::invalid(
-                "bad_ttl",
+                Code::BadTtl,
                 "give a token a life of 1 second to 100 years, or no limit",
             ));
         }
@@ -162,7 +153,7 @@ async fn mint(tx: &mut Transaction, request: CreateToken, event: NewEvent) -> Re
     if insert("tokens", row).push("ON CONFLICT DO NOTHING").execute(tx).await? == 0 {
         let message =
             format!("a token named {} exists; revoke it or pick another name", token.name);
-        return Err(Error::conflict("name_taken", message));
+        return Err(Error::conflict(Code::NameTaken, message));
     }
     let grants: Vec<String> = token.grants.iter().map(Grant::to_string).collect();
     let expires_at = token.expires_at.map(|time| time.to_string());

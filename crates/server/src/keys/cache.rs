@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use statekeep_db::{Connection, FromRow, Row, Store, sql};
+use statekeep_error::{Error, Result};
 use statekeep_seal::StoreKey;
 use statekeep_seal::provider::{RootKeys, RootWrapped};
-
-use crate::error::{Error, Result};
-use crate::store::{Connection, FromRow, Row, Store, sql};
 
 type Answer = Result<Arc<StoreKey>, statekeep_seal::Error>;
 

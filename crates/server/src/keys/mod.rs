@@ -1,23 +1,17 @@
-//! The server's keys, and content sealed under them.
+//! The server's keys.
 //!
 //! A root key wraps a store key, which wraps each state's key, which wraps the key of each piece
 //! of content.
 
 mod cache;
-pub mod content;
-pub mod replace;
-pub mod rotation;
-pub mod status;
-pub mod verify;
 
-use statekeep_api::{StatePath, Time};
+use statekeep_api::{Code, StatePath, Time};
+use statekeep_db::{Connection, FromRow, Row, Single, Store, Transaction, columns, insert, sql};
+use statekeep_error::{Error, Result};
 use statekeep_seal::provider::{RootKeys, RootWrapped};
 use statekeep_seal::{FingerprintKey, SigningKey, StateKey, StoreKey};
 
 pub use self::cache::{StoreKeys, StoredKey};
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::{Connection, FromRow, Row, Single, Transaction, columns, insert, sql};
 
 const SIGNING: &str = "audit-signing";
 const FINGERPRINTS: &str = "fingerprints";
@@ -42,13 +36,14 @@ impl FromRow for Wrapped {
 
 impl Wrapped {
     pub async fn state_key(
-        app: &App,
+        keys: &Keys,
+        store: &Store,
         tx: &mut Transaction,
         key: &StateKey,
         path: &StatePath,
     ) -> Result<Self> {
         let store_key = active(tx).await?;
-        let wrapping = app.keys.store.get(&app.store, store_key).await?;
+        let wrapping = keys.store.get(store, store_key).await?;
         Ok(Self { store_key, bytes: key.wrap_under(&wrapping, path.as_str())? })
     }
 
@@ -63,7 +58,7 @@ pub async fn active(db: &mut Connection) -> Result<i64> {
     query.one(db).await.map(|Single(number)| number)
 }
 
-async fn add_store_key(
+pub async fn add_store_key(
     tx: &mut Transaction,
     number: i64,
     key: RootWrapped,
@@ -71,6 +66,26 @@ async fn add_store_key(
 ) -> Result<()> {
     let row = columns! { number: number, root_key: key.root_key, wrapped_key: key.bytes, activated_at: activated_at };
     insert("store_keys", row).execute(tx).await.map(drop)
+}
+
+/// From now on this store key wraps what is new, and the server's own keys.
+pub async fn activate_store_key(
+    keys: &Keys,
+    store: &Store,
+    tx: &mut Transaction,
+    number: i64,
+) -> Result<()> {
+    let update = sql("UPDATE store_keys SET activated_at = $1 WHERE number = $2");
+    update.bind(Time::now()).bind(number).execute(tx).await?;
+    rewrap_server_keys(keys, store, tx, number).await
+}
+
+pub async fn remove_store_keys_before(tx: &mut Transaction, number: i64) -> Result<()> {
+    sql("DELETE FROM store_keys WHERE number < $1").bind(number).execute(tx).await.map(drop)
+}
+
+pub async fn remove_inactive_store_keys(tx: &mut Transaction) -> Result<()> {
+    sql("DELETE FROM store_keys WHERE activated_at IS NULL").execute(tx).await.map(drop)
 }
 
 pub async fn initialise(tx: &mut Transaction, roots: &RootKeys) -> Result<()> {
@@ -94,14 +109,19 @@ pub async fn initialise(tx: &mut Transaction, roots: &RootKeys) -> Result<()> {
     Ok(())
 }
 
-async fn rewrap_server_keys(app: &App, tx: &mut Transaction, number: i64) -> Result<()> {
+async fn rewrap_server_keys(
+    keys: &Keys,
+    store: &Store,
+    tx: &mut Transaction,
+    number: i64,
+) -> Result<()> {
     type Rewrap = fn(&StoreKey, &[u8], &StoreKey) -> Result<Vec<u8>, statekeep_seal::Error>;
-    let new = app.keys.store.get(&app.store, number).await?;
+    let new = keys.store.get(store, number).await?;
     for (purpose, rewrap) in
         [(SIGNING, SigningKey::rewrap as Rewrap), (FINGERPRINTS, FingerprintKey::rewrap)]
     {
         let wrapped = Wrapped::of_server(tx, purpose).await?;
-        let old = app.keys.store.get(&app.store, wrapped.store_key).await?;
+        let old = keys.store.get(store, wrapped.store_key).await?;
         let update =
             sql("UPDATE server_keys SET store_key = $1, wrapped_key = $2 WHERE purpose = $3");
         update
@@ -155,7 +175,7 @@ pub fn explain(what: &str, root_key: &str, error: statekeep_seal::Error) -> Erro
         "Put that key back, or name it in a `key` or `previous_key` block; nothing was changed";
     match error {
         WrongKey { tried, .. } => Error::invalid(
-            "wrong_key",
+            Code::WrongKey,
             format!("wrong root key: {what} is sealed under key {root_key} ({tried}). {advice}"),
         ),
         KeyUnavailable(cause) => {

@@ -1,52 +1,20 @@
 //! Locks. A lock belongs to its id and its principal together, since ids are public.
 
-mod acquire;
-mod end;
-mod heartbeat;
-pub mod planned;
+pub mod heartbeat;
+pub mod recent;
+pub mod take;
 
-use statekeep_api::{ALIVE_FOR, GlobQuery, Lock, LockPage, Paging, StatePath, Time};
+use statekeep_api::{ALIVE_FOR, Code, GlobQuery, Lock, LockPage, Paging, StatePath, Time};
+use statekeep_db::{Connection, Transaction, sql};
+use statekeep_error::{Error, Kind, Result};
+use statekeep_policy::{Actor, Intent, Operation};
 
-pub use self::acquire::{Request, acquire};
-pub use self::end::{break_lock, force_release, release};
-pub use self::heartbeat::{heartbeat, note_write};
+pub use self::heartbeat::note_write;
+pub use self::take::Request;
 use crate::app::App;
-use crate::error::{Error, Kind, Result};
-use crate::identity::Actor;
-use crate::paging::{self, listed_by_path};
-use crate::policy::Operation;
-use crate::store::{Connection, FromRow, Row, sql};
-
-impl FromRow for Lock {
-    fn from_row(row: &Row) -> Result<Self> {
-        let acquired_at: Time = row.get("acquired_at")?;
-        let (heartbeat_at, written_at) = (row.get("heartbeat_at")?, row.get("written_at")?);
-        let is_held = row.get::<Option<Time>>("ended_at")?.is_none();
-        Ok(Self {
-            path: row.get("path")?,
-            id: row.get("id")?,
-            holder: row.get("holder")?,
-            principal: row.get("principal")?,
-            provenance: row.get("provenance")?,
-            source: row.get("source")?,
-            session: row.get("session")?,
-            who: row.get("who")?,
-            operation: row.get("operation")?,
-            client_version: row.get("client_version")?,
-            last_activity: [heartbeat_at, written_at]
-                .into_iter()
-                .flatten()
-                .fold(acquired_at, Time::max),
-            alive: is_held
-                && Option::is_some_and(heartbeat_at, |time: Time| {
-                    time.age() < ALIVE_FOR && !time.is_ahead()
-                }),
-            acquired_at,
-            heartbeat_at,
-            written_at,
-        })
-    }
-}
+use crate::paging;
+use crate::paging::listed_by_path;
+use crate::states::LockedState;
 
 listed_by_path!(Lock);
 
@@ -54,7 +22,7 @@ pub async fn held(db: &mut Connection, path: &StatePath) -> Result<Option<Lock>>
     sql("SELECT * FROM locks WHERE path = $1 AND ended_at IS NULL").bind(path).optional(db).await
 }
 
-async fn find(db: &mut Connection, path: &StatePath, id: &str) -> Result<Option<Lock>> {
+pub async fn find(db: &mut Connection, path: &StatePath, id: &str) -> Result<Option<Lock>> {
     sql("SELECT * FROM locks WHERE path = $1 AND id = $2").bind(path).bind(id).optional(db).await
 }
 
@@ -65,7 +33,7 @@ pub fn is_own(lock: &Lock, actor: &Actor, id: &str) -> bool {
         && lock.provenance.run_id == actor.provenance.run_id
 }
 
-fn in_the_way(lock: Lock) -> Error {
+pub fn in_the_way(lock: Lock) -> Error {
     let Lock { path, id, .. } = &lock;
     let advice = match lock.alive {
         true => "Its run is alive, so wait for it".into(),
@@ -75,12 +43,30 @@ fn in_the_way(lock: Lock) -> Error {
         ),
     };
     let message = format!("{path} is locked: lock {id} is {}. {advice}", lock.holding());
-    Error { lock: Some(Box::new(lock)), ..Error::new(Kind::Locked, "locked", message) }
+    Error { lock: Some(Box::new(lock)), ..Error::new(Kind::Locked, Code::Locked, message) }
 }
 
-/// For changes that no client's lock covers. The state's row must be locked.
-pub async fn require_none(db: &mut Connection, path: &StatePath) -> Result<()> {
-    held(db, path).await?.map_or(Ok(()), |lock| Err(in_the_way(lock)))
+/// For changes that no client's lock covers.
+pub async fn require_none(db: &mut Connection, state: &LockedState) -> Result<()> {
+    held(db, &state.path).await?.map_or(Ok(()), |lock| Err(in_the_way(lock)))
+}
+
+/// `broken_by` is `None` when the holder has released it.
+pub async fn mark_ended(
+    tx: &mut Transaction,
+    state: &LockedState,
+    id: &str,
+    broken_by: Option<&str>,
+) -> Result<()> {
+    let update = sql("UPDATE locks SET ended_at = $1, broken_by = $2 WHERE path = $3 AND id = $4");
+    update.bind(Time::now()).bind(broken_by).bind(&state.path).bind(id).execute(tx).await.map(drop)
+}
+
+/// The path's locks no longer extend the break-glass under which they were taken.
+pub async fn detach_from_break_glass(tx: &mut Transaction, path: &StatePath) -> Result<()> {
+    let update =
+        sql("UPDATE locks SET break_glass = NULL WHERE path = $1 AND break_glass IS NOT NULL");
+    update.bind(path).execute(tx).await.map(drop)
 }
 
 pub async fn list(app: &App, actor: &Actor, filter: GlobQuery, paging: Paging) -> Result<LockPage> {
@@ -99,9 +85,13 @@ pub async fn stuck(app: &App, actor: &Actor, paging: Paging) -> Result<LockPage>
             "SELECT * FROM locks WHERE ended_at IS NULL AND (acquired_at < $1 OR heartbeat_at < $2)",
         );
         let held = held
-            .bind(Time::now().minus(app.duties.long_lock))
+            .bind(Time::now().minus(app.background.long_lock))
             .bind(Time::now().minus(4 * ALIVE_FOR));
         Ok(held.with("AND path > ?", after).push("ORDER BY path"))
     };
     paging::page_of_paths(app, actor, Operation::ListLocks, None, paging, query).await
+}
+
+pub(super) fn is_plan(lock: &Lock) -> bool {
+    Intent::of(&lock.operation) == Intent::Read && lock.written_at.is_none()
 }

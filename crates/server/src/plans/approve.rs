@@ -2,63 +2,18 @@
 
 use std::time::Duration;
 
-use statekeep_api::{Decide, Plan, PlanStatus, Time};
+use statekeep_api::{Code, Decide, Plan, PlanStatus, Time};
+use statekeep_db::{change, columns, insert, sql};
+use statekeep_error::{Error, Result};
+use statekeep_policy::approval::require_eligible;
+use statekeep_policy::lifecycle::PlanEvent;
+use statekeep_policy::{Actor, Operation, Scope, allows};
 
 use super::{Record, discard, require, require_open};
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::error::{Error, Kind, Result};
-use crate::identity::Actor;
-use crate::policy::{Operation, Policy, Scope, allows, perform};
+use crate::authorize::perform;
+use crate::event::NewEvent;
 use crate::states::{State, check_reason};
-use crate::store::{change, columns, insert, sql};
-
-/// Fails unless the actor's approval would count, its role apart.
-fn require_eligible(policy: &Policy, actor: &Actor, plan: &Plan) -> Result<()> {
-    let (rules, name) = (policy.rules(&plan.path), &actor.name);
-    let is_delegated = actor.is_delegated(policy, &plan.path);
-    // Behind a gate, the person in a job's token started it and need not be who let it through.
-    let is_also = |principal: &str, person: &Option<String>| {
-        actor.is_same(principal, if is_delegated { &None } else { person })
-    };
-    let mut valid = plan.approvals.iter().filter(|it| it.valid && it.principal != actor.principal);
-    let (code, message) = if is_also(&plan.principal, &plan.provenance.person) {
-        (
-            "self_approval",
-            format!(
-                "{name} counts as the planner of {}, and a planner cannot approve; ask someone else",
-                plan.id
-            ),
-        )
-    } else if actor.is_token() && !rules.token_approvers {
-        (
-            "token_approver",
-            format!(
-                "a token cannot approve on {}, since an admin could mint two. Use `statekeep login`, or set `token_approvers = true` in its `protect` block",
-                plan.path
-            ),
-        )
-    } else if rules.require_person && !actor.provenance.person_linked && !is_delegated {
-        (
-            "unlinked",
-            format!(
-                "{} takes approvals only from someone known as a person; add {name} to a `person` block",
-                plan.path
-            ),
-        )
-    } else if let Some(earlier) = valid.find(|it| is_also(&it.principal, &it.provenance.person)) {
-        (
-            "same_person",
-            format!(
-                "{name} has approved already, as {}; the next approval must be another person's",
-                earlier.approver
-            ),
-        )
-    } else {
-        return Ok(());
-    };
-    Err(Error::new(Kind::Denied, code, message))
-}
 
 /// Why the actor cannot add an approval to an open plan.
 pub fn obstacle(app: &App, actor: &Actor, plan: &Plan) -> Option<String> {
@@ -86,10 +41,10 @@ pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -
                 "an approval here lasts from 1s to {}; ask for a time in that range",
                 humantime::format_duration(cap)
             );
-            return Err(Error::invalid("bad_ttl", message));
+            return Err(Error::invalid(Code::BadTtl, message));
         }
         change!(app.store, path, [app, actor, path], |tx| {
-            State::lock(tx, &path).await?;
+            let state = State::lock_existing(tx, &path).await?;
             let record = Record::load(tx, &id).await?;
             let plan = record.describe_to(&app, tx, &actor).await?;
             let mut own = plan.approvals.iter().filter(|it| it.principal == actor.principal);
@@ -103,7 +58,7 @@ pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -
                 let said =
                     comment.as_ref().map_or("gave no reason".into(), |it| format!("said \"{it}\""));
                 let note = format!("{} {said}", actor.name);
-                record.set_status(tx, PlanStatus::Rejected, Some(note)).await?;
+                record.advance(tx, &state, PlanEvent::Rejected, |_| Some(note)).await?;
                 discard(tx, &record).await?;
             } else {
                 require_eligible(&policy, &actor, &plan)?;
@@ -117,8 +72,8 @@ pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -
                 .await?;
             let expires_at =
                 if ttl_seconds.is_some() { Time::now().plus(life) } else { rules.expiry(life) };
-            let (delegated, expires_at) =
-                (actor.is_delegated(&policy, &path), expires_at.min(kept_until));
+            let delegated = actor.is_delegated(&policy, &path);
+            let expires_at = expires_at.min(kept_until);
             let row = columns! {
                 plan_id: &id,
                 approver: &actor.name,

@@ -1,29 +1,12 @@
 //! Approval by a rule.
 
 use statekeep_api::{Provenance, ReviewContent, StatePath, Time};
-use statekeep_formats::address::Resource;
-use statekeep_formats::plan::{Action, Change, Plan};
+use statekeep_db::{Transaction, columns, insert};
+use statekeep_error::Result;
+use statekeep_policy::{ChangeKind, Rules};
 
 use super::record::Facts;
-use crate::audit::NewEvent;
-use crate::error::Result;
-use crate::policy::{Deed, Rules};
-use crate::store::{Transaction, columns, insert};
-
-pub fn deeds(plan: &Plan) -> Vec<Deed> {
-    let of = |kind: &str, change: &Change| {
-        let actions = [
-            (change.action != Action::Nothing).then(|| change.action.to_string()),
-            change.is_import.then(|| "import".into()),
-            change.moved_from.as_ref().map(|_| "move".into()),
-        ];
-        actions.into_iter().flatten().map(|action| (kind.to_owned(), action)).collect::<Vec<_>>()
-    };
-    let resources = plan.changes().filter(|change| !Resource::of(&change.key.address).data);
-    let resources =
-        resources.flat_map(|change| of(Resource::of(&change.key.address).resource_type, &change));
-    resources.chain(plan.output_changes().flat_map(|change| of("output", &change))).collect()
-}
+use crate::event::NewEvent;
 
 /// Whether nothing about the plan asks for a person, whatever the rules say. What the planner
 /// leaves out counts against it: a tree, a commit, or where an upstream's values came from.
@@ -37,15 +20,15 @@ pub fn is_plain(review: &ReviewContent, facts: &Facts) -> bool {
         && facts.checkout.as_ref().is_some_and(|it| !it.dirty && it.commit.is_some())
 }
 
-/// Approves the plan if the rules cover its deeds.
+/// Approves the plan if the rules cover all its changes.
 pub async fn approve(
     tx: &mut Transaction,
     rules: &Rules,
     (path, id): (&StatePath, &str),
-    deeds: &[Deed],
+    change_kinds: &[ChangeKind],
     expires_at: Time,
 ) -> Result<()> {
-    let Some(names) = rules.automatic_for(deeds) else { return Ok(()) };
+    let Some(names) = rules.automatic_for(change_kinds) else { return Ok(()) };
     let row = columns! {
         plan_id: id,
         approver: format!("rule {names}"),

@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use statekeep_api::{PlanStatus, StatePath, Time};
-use statekeep_seal::Shelf;
+use statekeep_api::{Code, PlanStatus, StatePath, Time};
+use statekeep_db::{Connection, Transaction, change, sql};
+use statekeep_error::{Error, Result};
+use statekeep_policy::lifecycle::PlanEvent;
+use statekeep_policy::{Actor, Operation, Scope};
+use statekeep_seal::OwnerKind;
 
-use super::{Record, apply_operation, require, require_ready};
+use super::{Record, apply_operation, reads, require, require_ready};
 use crate::app::App;
-use crate::audit::{self, NewEvent};
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::keys::content::Place;
-use crate::policy::{Operation, Scope, perform};
-use crate::states::State;
-use crate::store::{Connection, Transaction, change, sql};
+use crate::authorize::perform;
+use crate::blobs::{BlobOwner, BlobRef, destroy};
+use crate::event::NewEvent;
+use crate::states::{LockedState, State};
 
 /// How soon to look again at a plan that is past its time, but being applied.
 const WHILE_APPLYING: Duration = Duration::from_secs(600);
@@ -27,13 +28,16 @@ pub async fn stored(db: &mut Connection, path: &StatePath) -> Result<Vec<Record>
 pub async fn open(app: &App, record: &Record) -> Result<Bytes> {
     let mut db = app.store.read().await?;
     let state = State::require(&mut db, &record.path).await?;
-    let place = Place { state: &state, shelf: Shelf::Plan, number: record.number };
-    let filed = place.find(&mut db).await?;
+    let owner = BlobOwner { state: &state, kind: OwnerKind::Plan, number: record.number };
+    let blob = owner.find(&mut db).await?;
     drop(db);
     let gone = || {
-        Error::conflict("stale", format!("plan {} is no longer stored; make a new one", record.id))
+        Error::conflict(
+            Code::Stale,
+            format!("plan {} is no longer stored; make a new one", record.id),
+        )
     };
-    place.open(app, &filed.ok_or_else(gone)?).await
+    owner.open(app, &blob.ok_or_else(gone)?).await
 }
 
 pub async fn download(app: &App, actor: &Actor, id: &str) -> Result<Bytes> {
@@ -48,15 +52,27 @@ pub async fn download(app: &App, actor: &Actor, id: &str) -> Result<Bytes> {
         let version = Some(record.base_version).filter(|version| *version > 0);
         let event =
             NewEvent::new(actor, Operation::DownloadPlan).path(&record.path).version(version);
-        audit::record(app, event.with("plan_id", id)).await?;
+        app.store.record(event.with("plan_id", id)).await?;
         Ok(content)
     })
     .await
 }
 
+pub async fn set_blob(
+    tx: &mut Transaction,
+    path: &StatePath,
+    number: i64,
+    blob: BlobRef,
+) -> Result<()> {
+    let update = blob.set_in(sql("UPDATE plans"), path);
+    update.with("AND number = ?", Some(number)).execute(tx).await.map(drop)
+}
+
 /// Destroys the file, its key, and the values in its review.
 pub async fn discard(tx: &mut Transaction, record: &Record) -> Result<()> {
-    sql("DELETE FROM chunks WHERE content_id = $1").bind(&record.content_id).execute(tx).await?;
+    if let Some(id) = &record.content_id {
+        destroy(tx, id).await?;
+    }
     let update =
         sql("UPDATE plans SET content_id = NULL, wrapped_key = NULL, details = NULL WHERE id = $1");
     update.bind(&record.id).execute(tx).await.map(drop)
@@ -64,26 +80,27 @@ pub async fn discard(tx: &mut Transaction, record: &Record) -> Result<()> {
 
 pub(super) async fn close(
     tx: &mut Transaction,
+    state: &LockedState,
     record: &Record,
-    status: PlanStatus,
+    event: PlanEvent,
     note: Option<&str>,
 ) -> Result<()> {
-    if record.status == PlanStatus::Pending {
-        record.set_status(tx, status, note.map(String::from)).await?;
+    if let Some(status) = record.advance(tx, state, event, |_| note.map(String::from)).await? {
         let event =
             NewEvent::by_server("plan.void").path(&record.path).with("plan_id", record.id.as_str());
         // Whoever may read this path's events need have no role on its upstream.
-        let reason = note.map(super::reads::without_upstream);
+        let reason = note.map(reads::without_upstream);
         tx.record(event.with("status", status.to_string()).with("reason", reason));
     }
     discard(tx, record).await
 }
 
-/// Makes every open plan of the path stale. `cause` completes "plan … is stale:". The state's row
-/// must be locked.
-pub async fn void(tx: &mut Transaction, path: &StatePath, cause: &str) -> Result<()> {
-    for record in stored(tx, path).await?.iter().filter(|it| it.status != PlanStatus::Applying) {
-        close(tx, record, PlanStatus::Stale, Some(cause)).await?;
+/// Makes every open plan of the path stale. `cause` completes "plan … is stale:".
+pub async fn void(tx: &mut Transaction, state: &LockedState, cause: &str) -> Result<()> {
+    for record in
+        stored(tx, &state.path).await?.iter().filter(|it| it.status != PlanStatus::Applying)
+    {
+        close(tx, state, record, PlanEvent::Voided, Some(cause)).await?;
     }
     Ok(())
 }
@@ -91,7 +108,7 @@ pub async fn void(tx: &mut Transaction, path: &StatePath, cause: &str) -> Result
 /// Deletes the files that are past their time, and returns how long until the next is.
 pub async fn expire(app: &App, path: &StatePath) -> Result<Option<Duration>> {
     change!(app.store, path, [path], |tx| {
-        State::lock(tx, &path).await?;
+        let state = State::lock_existing(tx, &path).await?;
         let mut waits = Vec::new();
         for record in stored(tx, &path).await? {
             if record.expires_at > Time::now() {
@@ -99,7 +116,7 @@ pub async fn expire(app: &App, path: &StatePath) -> Result<Option<Duration>> {
             } else if record.status == PlanStatus::Applying {
                 waits.push(WHILE_APPLYING);
             } else {
-                close(tx, &record, PlanStatus::Expired, None).await?;
+                close(tx, &state, &record, PlanEvent::Expired, None).await?;
             }
         }
         Ok(waits.into_iter().min())

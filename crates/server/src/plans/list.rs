@@ -1,14 +1,15 @@
 //! Finding plans.
 
 use statekeep_api::{Paging, Plan, PlanFilter, PlanPage, PlanStatus, StatePath};
+use statekeep_error::Result;
+use statekeep_policy::{Actor, Operation, Scope, allows};
 
 use super::approve::obstacle;
-use super::{Record, apply_operation, require};
+use super::{Record, apply_operation, reads, require};
 use crate::app::App;
-use crate::error::Result;
-use crate::identity::Actor;
-use crate::paging::{self, Listed, OnPath, Rows};
-use crate::policy::{Operation, Scope, allows, perform};
+use crate::authorize::perform;
+use crate::paging;
+use crate::paging::{Listed, OnPath, Rows};
 
 impl OnPath for Record {
     fn path(&self) -> &StatePath {
@@ -27,8 +28,8 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Plan> {
     perform(app, actor, Operation::ListPlans, Scope::Path(&record.path), async {
         let mut db = app.store.read().await?;
         let mut plan = record.describe_to(app, &mut db, actor).await?;
-        plan.upstream_running = plan.status.is_open()
-            && super::reads::running_upstream(app, &mut db, id).await?.is_some();
+        plan.upstream_running =
+            plan.status.is_open() && reads::running_upstream(app, &mut db, id).await?.is_some();
         Ok(plan)
     })
     .await
@@ -75,7 +76,7 @@ pub async fn open_or_all(
     let mut plans = Vec::new();
     for record in records {
         let record = match record.status {
-            PlanStatus::Pending => super::reads::refresh(app, record).await?,
+            PlanStatus::Pending => reads::refresh(app, record).await?,
             _ => record,
         };
         plans.push(record.describe_to(app, &mut app.store.read().await?, actor).await?);

@@ -1,33 +1,35 @@
 //! Saved plans, from their upload until they are used, void or too old. `runs` applies them.
 
+pub mod approvals;
 pub mod approve;
-mod automatic;
+pub mod automatic;
 mod content;
-pub mod edit;
 pub mod list;
+pub mod new;
 pub mod reads;
-mod record;
+pub mod record;
 pub mod review;
-pub mod submit;
+pub mod served;
 
-pub use self::content::{discard, download, expire, open, stored, void};
+use statekeep_api::{Code, Plan, PlanStatus, Product, StatePath, Time};
+use statekeep_db::Connection;
+use statekeep_error::{Error, Result};
+use statekeep_policy::{Actor, Intent, Operation, Pass, Rules, Scope, granted};
+
+pub use self::content::{discard, download, expire, open, set_blob, stored, void};
 pub use self::record::{Record, require};
-
-use statekeep_api::{Plan, PlanStatus, Product, StatePath, Time};
-
 use crate::app::App;
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::policy::{Operation, Rules, Scope, granted};
-use crate::states::holds::{self, Intent, Pass};
-use crate::store::Connection;
+use crate::states::holds;
 
 /// On a path that is not protected, a writer may apply too.
 pub fn apply_operation(app: &App, path: &StatePath) -> Operation {
     if app.policy.get().protects(path) { Operation::Apply } else { Operation::ApplyUnprotected }
 }
 
-fn require_allowed_providers(rules: &Rules, providers: &[statekeep_api::Provider]) -> Result<()> {
+pub fn require_allowed_providers(
+    rules: &Rules,
+    providers: &[statekeep_api::Provider],
+) -> Result<()> {
     let Some(provider) = providers.iter().find(|provider| !rules.allows(provider)) else {
         return Ok(());
     };
@@ -39,18 +41,18 @@ fn require_allowed_providers(rules: &Rules, providers: &[statekeep_api::Provider
         "the provider {} {} {what}. Change the lock file, or `providers` in the server's `protect` block",
         provider.source, provider.version
     );
-    Err(Error::conflict("provider_not_allowed", message))
+    Err(Error::conflict(Code::ProviderNotAllowed, message))
 }
 
 /// Fails, with the reason, unless the plan can still be approved or applied.
 fn require_open(plan: &Plan) -> Result<()> {
     let (code, is) = match plan.status {
         PlanStatus::Pending | PlanStatus::Approved => return Ok(()),
-        PlanStatus::Rejected => ("rejected", "was rejected"),
-        PlanStatus::Stale => ("stale", "is stale"),
-        PlanStatus::Expired => ("expired", "has expired"),
-        PlanStatus::Applying => ("used", "is being applied"),
-        PlanStatus::Applied => ("used", "was applied already"),
+        PlanStatus::Rejected => (Code::Rejected, "was rejected"),
+        PlanStatus::Stale => (Code::Stale, "is stale"),
+        PlanStatus::Expired => (Code::Expired, "has expired"),
+        PlanStatus::Applying => (Code::Used, "is being applied"),
+        PlanStatus::Applied => (Code::Used, "was applied already"),
     };
     let note = plan.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
     let next = match plan.status {
@@ -69,7 +71,8 @@ pub async fn require_ready(
     actor: &Actor,
     plan: &Plan,
 ) -> Result<()> {
-    let (policy, Plan { id, path, .. }) = (app.policy.get(), plan);
+    let policy = app.policy.get();
+    let Plan { id, path, .. } = plan;
     require_open(plan)?;
     holds::check(app, db, path, Intent::Apply, Pass::Approved).await??;
     let rules = policy.rules(path);
@@ -83,7 +86,7 @@ pub async fn require_ready(
         let message = format!(
             "{path} needs an applier who has neither planned nor approved; have someone else apply {id}"
         );
-        return Err(Error::conflict("not_distinct", message));
+        return Err(Error::conflict(Code::NotDistinct, message));
     }
     let needs_none =
         !policy.protects(path) && granted(&actor.grants, Operation::Write, Scope::Path(path));
@@ -94,7 +97,7 @@ pub async fn require_ready(
             valid().count(),
             plan.required_approvals
         );
-        return Err(Error::conflict("not_approved", message));
+        return Err(Error::conflict(Code::NotApproved, message));
     }
     if let Some(window) = rules.next_window().filter(|window| window.start > Time::now()) {
         let message = match window.is_empty() {
@@ -107,7 +110,7 @@ pub async fn require_ready(
             ),
         };
         return Err(Error::conflict(
-            if window.is_empty() { "no_window" } else { "window_closed" },
+            if window.is_empty() { Code::NoWindow } else { Code::WindowClosed },
             message,
         ));
     }

@@ -5,24 +5,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use statekeep_api::{Downstream, PlanStatus, StatePath, Upstream};
+use statekeep_api::{Code, Downstream, PlanStatus, StatePath, Upstream};
+use statekeep_db::{Connection, Single, Transaction, change, columns, from_row, insert, sql};
+use statekeep_error::{Error, Kind, Result};
 use statekeep_formats::plan::reads::{Names, RemoteRead, changed_outputs};
 use statekeep_formats::state::Snapshot;
+use statekeep_policy::lifecycle::PlanEvent;
+use statekeep_policy::{Actor, Intent, Operation, Scope, allows};
 use tokio::task::spawn_blocking;
 
-use super::{Record, content};
+use super::{Record, content, served};
 use crate::app::App;
-use crate::error::{Error, Kind, Result};
-use crate::identity::Actor;
+use crate::history::versions;
 use crate::locks;
-use crate::policy::{Operation, Scope, allows};
 use crate::secrets::handed_on::{Copies, Readable};
 use crate::secrets::scan_pending;
-use crate::states::holds::Intent;
-use crate::states::upstreams::upstream;
-use crate::states::{State, read, versions};
-use crate::store::Single;
-use crate::store::{Connection, Transaction, change, columns, from_row, insert, sql};
+use crate::states::State;
+use crate::states::links::upstream;
 
 pub(super) const UNNAMED: &str = "another stack";
 const CHANGED: &str = "an output that it read from ";
@@ -47,7 +46,7 @@ pub struct Read {
 from_row!(Read { upstream, whole, version });
 
 /// What a plan says that it has read.
-pub struct Claims {
+pub struct ClaimedReads {
     pub server: Option<String>,
     pub remote: Vec<RemoteRead>,
     pub inputs_from: BTreeMap<String, i64>,
@@ -55,7 +54,7 @@ pub struct Claims {
     pub are_all_fresh: bool,
 }
 
-impl Claims {
+impl ClaimedReads {
     /// The hidden values that the plan has from its upstreams.
     pub async fn handed_on(&self, app: &App, actor: &Actor, copies: Copies) -> Result<Vec<String>> {
         let mut named = copies.upstreams();
@@ -99,7 +98,7 @@ fn unreadable(actor: &Actor, path: &StatePath) -> Error {
         "the plan reads the outputs of {path}, which {} may not; grant it the role outputs there",
         actor.name
     );
-    Error::new(Kind::Denied, "denied", message).kept_from_logs()
+    Error::new(Kind::Denied, Code::Denied, message).kept_from_logs()
 }
 
 impl Reads {
@@ -112,12 +111,17 @@ impl Reads {
     }
 
     /// Fails unless the planner may read each upstream, and has read what it now gives.
-    pub async fn admit(app: &App, actor: &Actor, own: &StatePath, claims: Claims) -> Result<Self> {
+    pub async fn admit(
+        app: &App,
+        actor: &Actor,
+        own: &StatePath,
+        claims: ClaimedReads,
+    ) -> Result<Self> {
         let mut reads = Self::default();
         let may = |operation, path: &StatePath| allows(actor, operation, Scope::Path(path));
         for (path, version) in claims.inputs_from {
             let upstream: StatePath = path.parse().map_err(|cause| {
-                Error::invalid("not_a_plan", format!("the plan's notes are damaged: {cause}"))
+                Error::invalid(Code::NotAPlan, format!("the plan's notes are damaged: {cause}"))
             })?;
             may(Operation::ReadCurrent, &upstream)
                 .then_some(())
@@ -143,10 +147,10 @@ impl Reads {
             }
         }
         for ((path, whole, is_ours), remotes) in by_source {
-            let (is_allowed, with_sensitive) =
-                (may(Operation::ReadOutputs, &path), may(Operation::ReadSensitiveOutputs, &path));
+            let is_allowed = may(Operation::ReadOutputs, &path);
+            let with_sensitive = may(Operation::ReadSensitiveOutputs, &path);
             let version = match is_allowed {
-                true => read::served_version(&mut app.store.read().await?, &path, whole).await?,
+                true => served::served_version(&mut app.store.read().await?, &path, whole).await?,
                 false if is_ours => return Err(unreadable(actor, &path)),
                 false => 0,
             };
@@ -166,7 +170,7 @@ impl Reads {
                     let message = format!(
                         "the plan is stale: the outputs that it read from {path} are not the current ones. Plan again"
                     );
-                    return Err(Error::conflict("stale", message).kept_from_logs());
+                    return Err(Error::conflict(Code::Stale, message).kept_from_logs());
                 } else {
                     reads.untracked += 1;
                 }
@@ -198,7 +202,7 @@ async fn behind(db: &mut Connection, plan_id: &str) -> Result<Vec<(Read, i64)>> 
     for read in
         sql("SELECT * FROM plan_reads WHERE plan_id = $1").bind(plan_id).all::<Read>(db).await?
     {
-        let now = read::served_version(db, &read.upstream, read.whole).await?;
+        let now = served::served_version(db, &read.upstream, read.whole).await?;
         found.extend((now != read.version).then_some((read, now)));
     }
     Ok(found)
@@ -209,7 +213,7 @@ pub async fn require_compared(db: &mut Connection, plan_id: &str) -> Result<()> 
     match behind(db, plan_id).await?.pop() {
         Some(_) => Err(Error::new(
             Kind::Unavailable,
-            "unavailable",
+            Code::Unavailable,
             "a stack that the plan has read was written just now; try again",
         )),
         None => Ok(()),
@@ -228,7 +232,7 @@ pub async fn require_upstreams_at_rest(
         "an apply of {upstream} is under way, and may change an output that plan {plan_id} has read. \
          `statekeep apply {plan_id} --wait` waits for that"
     );
-    Err(Error::conflict("upstream_running", message).kept_from_logs())
+    Err(Error::conflict(Code::UpstreamRunning, message).kept_from_logs())
 }
 
 /// An upstream whose apply is under way and will, or may, change an output that the plan has read.
@@ -292,7 +296,7 @@ pub async fn refresh(app: &App, mut record: Record) -> Result<Record> {
         };
         let Record { id, path, .. } = record;
         record = change!(app.store, path, [path], |tx| {
-            State::lock(tx, &path).await?;
+            let state = State::lock_existing(tx, &path).await?;
             let record = Record::load(tx, &id).await?;
             if is_same {
                 let update =
@@ -303,7 +307,7 @@ pub async fn refresh(app: &App, mut record: Record) -> Result<Record> {
             sql("UPDATE plans SET outdated = TRUE WHERE id = $1").bind(&id).execute(tx).await?;
             if record.status == PlanStatus::Pending {
                 let cause = changed(upstream.as_str());
-                content::close(tx, &record, PlanStatus::Stale, Some(&cause)).await?;
+                content::close(tx, &state, &record, PlanEvent::Voided, Some(&cause)).await?;
             }
             Record::load(tx, &id).await
         })

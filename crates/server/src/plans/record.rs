@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use statekeep_api::words::tidy;
 use statekeep_api::{
     Approval, Attachment, Checkout, Counts, Plan, PlanStatus, Product, Provenance, Provider,
     StatePath, Time, Upstream,
 };
+use statekeep_db::{Connection, Sql, Transaction, from_row, sql};
+use statekeep_error::{Error, Result};
+use statekeep_policy::lifecycle::{PlanEvent, next_status};
+use statekeep_policy::{Actor, Operation, Scope, approval};
 
+use super::{approvals, reads};
 use crate::app::App;
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::policy::{Operation, Scope, perform};
-use crate::store::{Connection, Sql, Transaction, from_row, sql};
-use crate::text::tidy;
+use crate::authorize::perform;
+use crate::states::LockedState;
 
 /// `status` is never `Approved`, and `Expired` only some time after it is so.
 #[derive(Clone)]
@@ -35,7 +38,7 @@ pub struct Record {
     pub created_at: Time,
     pub expires_at: Time,
     /// The keyed fingerprint of what it would do.
-    pub essence: String,
+    pub change_fingerprint: String,
     pub content_id: Option<String>,
     facts: Vec<u8>,
 }
@@ -55,23 +58,9 @@ from_row!(Record {
     provenance,
     created_at,
     expires_at,
-    essence,
+    change_fingerprint,
     content_id,
     facts
-});
-
-from_row!(Approval {
-    approver,
-    principal,
-    provenance,
-    rejected,
-    comment,
-    delegated,
-    automatic,
-    created_at,
-    expires_at,
-    used_by,
-    valid
 });
 
 /// What is kept of the file for good, sealed.
@@ -132,7 +121,7 @@ pub async fn require(app: &App, actor: &Actor, operation: Operation, id: &str) -
         )))
     };
     match found {
-        Some(record) => super::reads::refresh(app, record).await,
+        Some(record) => reads::refresh(app, record).await,
         None => perform(app, actor, operation, Scope::Anywhere, absent).await,
     }
 }
@@ -141,7 +130,7 @@ impl Record {
     /// All but the reviews, which can be large.
     pub fn select() -> Sql {
         sql("SELECT id, path, number, status, note, base_version, has_base, is_edit, outdated, planner, principal, provenance,
-                    created_at, expires_at, essence, content_id, facts
+                    created_at, expires_at, essence AS change_fingerprint, content_id, facts
              FROM plans WHERE TRUE")
     }
 
@@ -149,15 +138,18 @@ impl Record {
         Self::select().with("AND id = ?", Some(id)).one(db).await
     }
 
-    /// The state's row must be locked.
-    pub async fn set_status(
+    /// The only change of a plan's status. Returns the new one, or `None` if the event left it as it was.
+    pub async fn advance(
         &self,
         tx: &mut Transaction,
-        status: PlanStatus,
-        note: Option<String>,
-    ) -> Result<()> {
+        _: &LockedState,
+        event: PlanEvent,
+        note: impl FnOnce(PlanStatus) -> Option<String>,
+    ) -> Result<Option<PlanStatus>> {
+        let Some(status) = next_status(self.status, event) else { return Ok(None) };
         let update = sql("UPDATE plans SET status = $1, note = $2 WHERE id = $3");
-        update.bind(status.to_string()).bind(&note).bind(&self.id).execute(tx).await.map(drop)
+        update.bind(status.to_string()).bind(&note(status)).bind(&self.id).execute(tx).await?;
+        Ok(Some(status))
     }
 
     pub fn facts(&self, app: &App) -> Result<Facts> {
@@ -174,43 +166,19 @@ impl Record {
         let mut plan = self.describe(app, db).await?;
         for hidden in plan.upstreams.extract_if(.., |it| !viewer.has_role_on(&it.path)) {
             plan.other_upstreams += 1;
-            if plan.note == Some(super::reads::changed(hidden.path.as_str())) {
-                plan.note = Some(super::reads::changed(super::reads::UNNAMED));
+            if plan.note == Some(reads::changed(hidden.path.as_str())) {
+                plan.note = Some(reads::changed(reads::UNNAMED));
             }
         }
         Ok(plan)
     }
 
-    /// With the approvals held against the policy, the time and revocations as they are now.
+    /// With the approvals judged by the policy, the time and revocations as they are now.
     pub async fn describe(&self, app: &App, db: &mut Connection) -> Result<Plan> {
         let rules = app.policy.get().rules(&self.path);
-        let query = sql("SELECT *, NOT rejected AND used_by IS NULL AND expires_at > $2
-                AND NOT EXISTS (SELECT 1 FROM tokens t WHERE t.principal = a.principal AND (t.revoked_at IS NOT NULL OR NOT $3))
-                AND NOT EXISTS (SELECT 1 FROM revocations r WHERE r.principal = a.principal AND r.revoked_at >= a.created_at)
-                AS valid
-            FROM approvals a WHERE plan_id = $1 ORDER BY created_at");
-        let query = query.bind(&self.id).bind(Time::now()).bind(rules.token_approvers);
-        let mut approvals: Vec<Approval> = query.all(db).await?;
+        let approvals = approvals::of_plan(db, &self.id, self.status, &rules).await?;
+        let status = approval::status(self.status, self.expires_at, &approvals, &rules);
         let is_linked = |it: &Approval| it.provenance.person_linked && !it.delegated;
-        for approval in &mut approvals {
-            approval.valid &= self.status == PlanStatus::Pending
-                && !approval.created_at.is_ahead()
-                && match approval.automatic {
-                    true => approval.principal == rules.automatic_principal()?,
-                    false => !rules.require_person || is_linked(approval) || approval.delegated,
-                };
-        }
-        let weight = |it: &Approval| if it.automatic { rules.approvals } else { 1 };
-        let given: u64 = approvals
-            .iter()
-            .filter(|approval| approval.valid)
-            .map(weight)
-            .fold(0, u64::saturating_add);
-        let status = match self.status {
-            PlanStatus::Pending if self.expires_at <= Time::now() => PlanStatus::Expired,
-            PlanStatus::Pending if given >= rules.approvals => PlanStatus::Approved,
-            other => other,
-        };
         let Facts {
             sha256,
             client,

@@ -1,19 +1,22 @@
-//! Holding each write of a run against its plan.
+//! Checking each write of a run against its plan.
 
 use bytes::Bytes;
-use statekeep_api::{Counts, Run, StatePath, Verdict};
+use statekeep_api::{Code, Counts, HoldKind, Run, StatePath, Verdict};
+use statekeep_db::{Transaction, sql};
+use statekeep_error::{Error, Result};
 use statekeep_formats::conformance::{Expectation, Judgement, Remark};
 use statekeep_formats::plan::Plan;
 use statekeep_formats::state::Snapshot;
+use statekeep_policy::Actor;
+use statekeep_policy::lifecycle::{RunEvent, next_verdict};
 
 use super::{find, note_write, report, set_report};
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::plans::{self, Record};
-use crate::states::{State, holds, versions};
-use crate::store::{Transaction, sql};
+use crate::event::NewEvent;
+use crate::history::versions;
+use crate::plans;
+use crate::plans::Record;
+use crate::states::{LockedState, State, holds};
 
 const MOST_VIOLATIONS: usize = 1000;
 
@@ -38,7 +41,8 @@ fn judge([plan, stored, earlier, write]: &[Bytes; 4]) -> anyhow::Result<Judgemen
     // The writer is waiting, so the plan is unpacked while the states are parsed.
     let (plan, write, stored) = std::thread::scope(|threads| {
         let plan = threads.spawn(|| Plan::read_admitted(plan));
-        let (write, stored) = (Snapshot::read(write), optional(stored));
+        let write = Snapshot::read(write);
+        let stored = optional(stored);
         (plan.join(), write, stored)
     });
     let plan = plan.map_err(|_| anyhow::anyhow!("its plan could not be read"))??;
@@ -49,8 +53,8 @@ fn judge([plan, stored, earlier, write]: &[Bytes; 4]) -> anyhow::Result<Judgemen
 
 async fn sources(app: &App, run: &Run, write: Bytes) -> Result<[Bytes; 4]> {
     let mut db = app.store.read().await?;
-    let (state, record) =
-        (State::require(&mut db, &run.path).await?, Record::load(&mut db, &run.plan_id).await?);
+    let state = State::require(&mut db, &run.path).await?;
+    let record = Record::load(&mut db, &run.plan_id).await?;
     drop(db);
     let version = async |number: Option<i64>| match number {
         Some(number) => versions::open(app, &state, number).await,
@@ -67,15 +71,15 @@ async fn sources(app: &App, run: &Run, write: Bytes) -> Result<[Bytes; 4]> {
 
 /// The slow part, done before the write's transaction. `None` unless the actor's run is under way.
 pub async fn check(app: &App, actor: &Actor, write: Bytes) -> Result<Option<Checked>> {
-    let Some(mandate) = &actor.mandate else { return Ok(None) };
-    let run = find(&mut app.store.read().await?, &mandate.run_id).await?;
+    let Some(run_scope) = &actor.run_scope else { return Ok(None) };
+    let run = find(&mut app.store.read().await?, &run_scope.run_id).await?;
     let Some(run) = run.filter(|run| run.ended_at.is_none()) else { return Ok(None) };
     let judgement = match sources(app, &run, write).await {
         Ok(sources) => tokio::task::spawn_blocking(move || judge(&sources))
             .await?
             .map_err(|cause| cause.to_string()),
         // The write must be stored all the same, and what was not checked has not passed.
-        Err(error) if error.is_damage() || error.code == "stale" => Err(error.message),
+        Err(error) if error.is_damage() || error.code == Code::Stale => Err(error.message),
         Err(error) => return Err(error),
     };
     let judgement =
@@ -88,19 +92,20 @@ impl Checked {
         Ok(find(tx, &self.run_id).await?.filter(|run| run.ended_at.is_none()))
     }
 
-    /// The write has become `version`. The state's row must be locked.
+    /// The write has become `version`.
     pub async fn stored(
         self,
         app: &App,
         tx: &mut Transaction,
         actor: &Actor,
+        state: &LockedState,
         version: i64,
     ) -> Result<()> {
         let run = self.run(tx).await?.filter(|run| run.last_version == self.after);
         let run = run.ok_or_else(|| Error::unavailable("two writes of one run overlapped"))?;
         note_write(tx, &run.id, version).await?;
         let earlier = report(app, tx, &run.id).await?.violations;
-        note(app, tx, actor, &run, self.judgement, earlier).await
+        note(app, tx, actor, state, &run, self.judgement, earlier).await
     }
 
     /// The write has gone to quarantine, which no honest apply's does while it holds its lock.
@@ -109,6 +114,7 @@ impl Checked {
         app: &App,
         tx: &mut Transaction,
         actor: &Actor,
+        state: &LockedState,
         refusal: &Error,
     ) -> Result<()> {
         let Some(run) = self.run(tx).await? else { return Ok(()) };
@@ -116,8 +122,16 @@ impl Checked {
             report(app, tx, &run.id).await?;
         let violations =
             violation(format!("a write was quarantined as {}", refusal.code)).violations;
-        note(app, tx, actor, &run, Judgement { violations, warnings, pending, unmoved }, earlier)
-            .await
+        note(
+            app,
+            tx,
+            actor,
+            state,
+            &run,
+            Judgement { violations, warnings, pending, unmoved },
+            earlier,
+        )
+        .await
     }
 }
 
@@ -125,6 +139,7 @@ async fn note(
     app: &App,
     tx: &mut Transaction,
     actor: &Actor,
+    state: &LockedState,
     run: &Run,
     mut judgement: Judgement,
     mut violations: Vec<Remark>,
@@ -143,9 +158,14 @@ async fn note(
     }
     let freezes = app.policy.get().rules(&run.path).freezes;
     let update = sql("UPDATE runs SET verdict = $1, froze = $2 WHERE id = $3");
-    update.bind(Verdict::Violation.to_string()).bind(freezes).bind(&run.id).execute(tx).await?;
+    update
+        .bind(next_verdict(run.verdict, RunEvent::WriteViolated).to_string())
+        .bind(freezes)
+        .bind(&run.id)
+        .execute(tx)
+        .await?;
     if freezes {
-        holds::place(tx, actor, &run.path, holds::FROZEN, freeze_message(&run.path, &run.id))
+        holds::place(tx, actor, state, HoldKind::Frozen, freeze_message(&run.path, &run.id))
             .await?;
     }
     let event =

@@ -2,42 +2,27 @@
 
 use std::time::Duration;
 
-use statekeep_api::{Redeem, RunCredential, StatePath, TOKEN_PREFIX, Time};
+use statekeep_api::{Code, Redeem, RunCredential, StatePath, TOKEN_PREFIX, Time};
+use statekeep_db::{Transaction, change, columns, from_row, insert, sql};
+use statekeep_error::{Error, Result, unauthenticated};
+use statekeep_policy::{Actor, Basis, Operation, Policy, RunScope, Scope};
 use statekeep_seal::{random_hex, sha256_hex};
 
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::error::{Error, Result};
-use crate::identity::{Actor, Basis, Known, credentials, tokens, unauthenticated};
+use crate::authorize::perform;
+use crate::event::NewEvent;
+use crate::identity::{VerifiedIdentity, credentials, tokens};
+use crate::locks::recent;
 use crate::plans;
-use crate::policy::{Operation, Policy, Scope, granted, perform};
-use crate::store::{Transaction, change, columns, from_row, insert, sql};
 
 /// How long it may wait to take its lock.
 const TIME_TO_LOCK: Duration = Duration::from_secs(15 * 60);
 
-/// What a run's credential is for.
-pub struct Mandate {
-    pub run_id: String,
-    pub plan_id: String,
-    pub path: StatePath,
-}
-
-impl Mandate {
-    /// Of all that the redeemer may do, reading is left, and its one apply.
-    pub fn permits(&self, actor: &Actor, operation: Operation, scope: Scope) -> bool {
-        use Operation::*;
-        match operation {
-            ReadCurrent | FindNoState | ReadOutputs | ReadSensitiveOutputs | Status
-            | Introspect | FollowRun | DeliverLate | FinishRun => {
-                granted(&actor.grants, operation, scope)
-            }
-            LockForChange | Write | Unlock => {
-                scope.path() == Some(&self.path) && granted(&actor.grants, ApplyUnprotected, scope)
-            }
-            _ => false,
-        }
-    }
+/// Forgets the credentials that never took their lock.
+pub async fn sweep(app: &App) -> Result<()> {
+    let unused = sql("DELETE FROM runs WHERE started_at IS NULL AND lock_by < $1");
+    let unused = unused.bind(Time::now().minus(recent::LATE_WRITE));
+    change!(app.store, "credentials", [], |tx| unused.execute(tx).await.map(drop)).await
 }
 
 struct Stored {
@@ -74,7 +59,7 @@ from_row!(Stored {
 
 /// The redeemer's revocation, grants and networks count. Once its token or session has ended, the
 /// run can only finish under the lock that it has.
-pub async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<Known>> {
+pub async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<VerifiedIdentity>> {
     let query = sql("SELECT id, plan_id, path, applier, principal, issuer, claims, created_at, lock_by, started_at, ended_at,
                             parent, session_ends_at
                      FROM runs WHERE credential = $1");
@@ -92,7 +77,7 @@ pub async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<K
         }
     };
     let is_over = run.ended_at.is_some() || run.started_at.is_none() && run.lock_by <= Time::now();
-    let lapse = if is_over {
+    let expired = if is_over {
         Some(format!(
             "run {} is over, and its credential was for that one apply; plan again",
             run.id
@@ -107,21 +92,22 @@ pub async fn identify(app: &App, policy: &Policy, hash: &str) -> Result<Option<K
     } else {
         None
     };
-    Ok(Some(Known {
+    Ok(Some(VerifiedIdentity {
         name: run.applier,
         principal: run.principal,
         basis,
         expires_at: None,
         purpose: None,
-        lapse,
-        mandate: Some(Mandate { run_id: run.id, plan_id: run.plan_id, path: run.path }),
+        expired,
+        run_scope: Some(RunScope { run_id: run.id, plan_id: run.plan_id, path: run.path }),
     }))
 }
 
 /// It uses nothing up. Of several credentials for one plan, the first to lock has the approval.
 pub async fn redeem(app: &App, actor: &Actor, request: Redeem) -> Result<RunCredential> {
     let record = plans::require(app, actor, Operation::ApplyUnprotected, &request.id).await?;
-    let (path, operation) = (&record.path, plans::apply_operation(app, &record.path));
+    let path = &record.path;
+    let operation = plans::apply_operation(app, &record.path);
     perform(app, actor, operation, Scope::Path(path), async {
         let mut db = app.store.read().await?;
         let plan = record.describe_to(app, &mut db, actor).await?;
@@ -144,9 +130,9 @@ pub async fn redeem(app: &App, actor: &Actor, request: Redeem) -> Result<RunCred
             });
             return issued
                 .await
-                .map(|(Mandate { run_id, .. }, token)| RunCredential { run_id, token });
+                .map(|(RunScope { run_id, .. }, token)| RunCredential { run_id, token });
         };
-        Err(Error::conflict("other_plan", format!("plan {} {problem}", plan.id)))
+        Err(Error::conflict(Code::OtherPlan, format!("plan {} {problem}", plan.id)))
     })
     .await
 }
@@ -157,8 +143,9 @@ pub async fn register(
     actor: &Actor,
     plan: &plans::Record,
     operation: Operation,
-) -> Result<(Mandate, String)> {
-    let (run_id, token) = (random_hex::<8>()?, format!("{TOKEN_PREFIX}{}", random_hex::<32>()?));
+) -> Result<(RunScope, String)> {
+    let run_id = random_hex::<8>()?;
+    let token = format!("{TOKEN_PREFIX}{}", random_hex::<32>()?);
     let (issuer, claims) = match &actor.basis {
         Basis::Claims { issuer, claims } => {
             (Some(issuer.clone()), Some(serde_json::to_string(claims)?))
@@ -186,5 +173,5 @@ pub async fn register(
     let event = NewEvent::new(actor, operation).path(&plan.path).with("plan_id", plan.id.as_str());
     insert("runs", row).execute(tx).await?;
     tx.record(event.with("run_id", run_id.as_str()));
-    Ok((Mandate { run_id, plan_id: plan.id.clone(), path: plan.path.clone() }, token))
+    Ok((RunScope { run_id, plan_id: plan.id.clone(), path: plan.path.clone() }, token))
 }

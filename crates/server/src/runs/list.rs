@@ -1,18 +1,20 @@
 //! Showing runs.
 
+use statekeep_api::words::tidy;
 use statekeep_api::{GlobQuery, Paging, Remark, Run, RunPage, RunRecord, StatePath};
-use statekeep_formats::conformance::{self, Judgement};
+use statekeep_db::{Single, sql};
+use statekeep_error::{Error, Result};
+use statekeep_formats::conformance;
+use statekeep_formats::conformance::Judgement;
+use statekeep_policy::{Actor, Operation, Scope};
 
 use super::{find, report, select};
 use crate::app::App;
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::paging::{self, Listed, OnPath};
+use crate::authorize::perform;
+use crate::paging;
+use crate::paging::{Listed, OnPath};
 use crate::plans::Record;
-use crate::policy::{Operation, Scope, perform};
 use crate::secrets::Masking;
-use crate::store::{Single, sql};
-use crate::text::tidy;
 
 impl OnPath for Run {
     fn path(&self) -> &StatePath {

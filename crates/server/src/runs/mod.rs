@@ -3,37 +3,20 @@
 
 pub mod check;
 pub mod credential;
-pub mod life;
+pub mod lifecycle;
 pub mod list;
 
 use std::collections::BTreeSet;
 
 use statekeep_api::{Run, StatePath, Verdict};
+use statekeep_db::{Connection, Single, Sql, Transaction, sql};
+use statekeep_error::Result;
 use statekeep_formats::conformance::Judgement;
 
 use crate::app::App;
-use crate::error::Result;
-use crate::store::{Connection, Single, Sql, Transaction, from_row, sql};
 
 /// How many unfinished runs in a row a review remembers.
 const UNFINISHED_RUNS: i64 = 20;
-
-from_row!(Run {
-    id,
-    path,
-    plan_id,
-    verdict,
-    applier,
-    principal,
-    provenance,
-    lock_id,
-    started_at,
-    ended_at,
-    base_version,
-    last_version,
-    exit_code,
-    froze
-});
 
 /// A credential that never took its lock is no run.
 fn select() -> Sql {
@@ -80,8 +63,8 @@ pub async fn note_write(tx: &mut Transaction, id: &str, version: i64) -> Result<
 
 /// What the runs since the last complete one were to create, and did not record.
 pub async fn uncreated(app: &App, db: &mut Connection, path: &StatePath) -> Result<Vec<String>> {
-    let (runs, mut addresses) =
-        (latest(db, path, "AND lock_id <> ''", UNFINISHED_RUNS).await?, BTreeSet::new());
+    let runs = latest(db, path, "AND lock_id <> ''", UNFINISHED_RUNS).await?;
+    let mut addresses = BTreeSet::new();
     for run in runs.iter().take_while(|run| run.verdict != Verdict::Complete) {
         let Judgement { pending, unmoved, .. } = report(app, db, &run.id).await?;
         let creations = pending

@@ -6,21 +6,19 @@ use std::collections::{BTreeMap, HashMap};
 use statekeep_api::{
     Event, ExposureFilter, Paging, Reader, SecretsPage, StatePath, StateSecrets, Time,
 };
-use statekeep_seal::Shelf;
+use statekeep_db::{Single, sql};
+use statekeep_error::Result;
+use statekeep_policy::{Actor, Operation, Scope};
+use statekeep_seal::OwnerKind;
 
 use super::inventory::Inventory;
 use super::report::Reach;
 use crate::app::App;
-use crate::error::Result;
-use crate::identity::Actor;
-use crate::paging::{self, Rows};
-use crate::policy::{Operation, Scope, perform};
-use crate::states::State;
-use crate::store::{Single, from_row, sql};
+use crate::authorize::perform;
+use crate::paging::Rows;
+use crate::states::{State, list};
 
-from_row!(Reader { actor, principal, reads, writes, first, last });
-
-type Readers = HashMap<(Shelf, i64), Vec<(Reach, Reader)>>;
+type Readers = HashMap<(OwnerKind, i64), Vec<(Reach, Reader)>>;
 
 /// Who had each version and quarantined write, up to `until`.
 async fn readers(
@@ -53,7 +51,7 @@ async fn readers(
         .push(actions)
         .push("GROUP BY version, actor, principal");
         for (reader, Single(version)) in of_versions.all(&mut db).await? {
-            readers.entry((Shelf::Version, version)).or_default().push((reach, reader));
+            readers.entry((OwnerKind::Version, version)).or_default().push((reach, reader));
         }
     }
     let of_quarantine = events("SELECT seq, body").push(
@@ -63,7 +61,7 @@ async fn readers(
         let Some(id) = details.get("quarantine_id").and_then(|id| id.as_i64()) else { continue };
         let reads = i64::from(action == "quarantine.read");
         let reader = Reader { actor, principal, reads, writes: 1 - reads, first: time, last: time };
-        readers.entry((Shelf::Quarantined, id)).or_default().push((Reach::State, reader));
+        readers.entry((OwnerKind::Quarantined, id)).or_default().push((Reach::State, reader));
     }
     Ok(readers)
 }
@@ -84,11 +82,12 @@ fn merged<'r>(readers: impl Iterator<Item = &'r Reader>) -> Vec<Reader> {
 
 async fn of_state(app: &App, path: StatePath, filter: &ExposureFilter) -> Result<StateSecrets> {
     let mut inventory = Inventory::take(app, &path).await?;
-    let (ever, mut before_purges) = (readers(app, &path, filter, None).await?, BTreeMap::new());
+    let ever = readers(app, &path, filter, None).await?;
+    let mut before_purges = BTreeMap::new();
     for gathered in inventory.secrets.values_mut() {
         let mut had = Vec::new();
-        for &(shelf, number, reach, purged_at) in &gathered.seen {
-            let mut all = ever.get(&(shelf, number));
+        for &(kind, number, reach, purged_at) in &gathered.seen {
+            let mut all = ever.get(&(kind, number));
             // Reading a version after the secret was cut out of it exposes nothing.
             if let Some(time) = purged_at
                 .filter(|time| all.into_iter().flatten().any(|(_, reader)| reader.last >= *time))
@@ -99,7 +98,7 @@ async fn of_state(app: &App, path: StatePath, filter: &ExposureFilter) -> Result
                         slot.insert(readers(app, &path, filter, purged_at).await?)
                     }
                 }
-                .get(&(shelf, number));
+                .get(&(kind, number));
             }
             let reached = all.into_iter().flatten().filter(|(read, _)| *read <= reach);
             had.extend(reached.map(|(_, reader)| reader.clone()));
@@ -133,8 +132,7 @@ pub async fn report(
     paging: Paging,
 ) -> Result<SecretsPage> {
     let Rows(rows, next) =
-        paging::page_of_states(app, actor, Operation::Exposure, filter.path.as_ref(), paging)
-            .await?;
+        list::page_of_states(app, actor, Operation::Exposure, filter.path.as_ref(), paging).await?;
     let mut states = Vec::new();
     for State { path, .. } in rows {
         let mut state = of_state(app, path, &filter).await?;

@@ -3,25 +3,23 @@
 
 use std::collections::BTreeSet;
 
-use statekeep_api::{FoundSecrets, StatePath};
+use statekeep_api::{Code, FoundSecrets, StatePath};
+use statekeep_db::{Single, Sql, jobs, sql};
+use statekeep_error::{Error, Result};
+use statekeep_policy::{Actor, Operation, Scope, allows};
 use statekeep_scan::Scanner;
 
-use super::guesses;
 use super::inventory::Inventory;
-use super::scan_pending;
+use super::{guesses, scan_pending};
 use crate::app::App;
-use crate::audit::{self, NewEvent};
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::jobs;
-use crate::policy::{Operation, Scope, allows, perform};
-use crate::store::{Single, Sql, sql};
+use crate::authorize::perform;
+use crate::event::NewEvent;
 
 /// Bounds the guesses that one audited request can make.
 const MAX_SECRETS_IN_A_VALUE: usize = 16;
 
 /// The paths that a query gives and on which the actor may do `operation`, with repeats.
-pub(super) async fn permitted(
+pub async fn permitted(
     app: &App,
     actor: &Actor,
     operation: Operation,
@@ -31,7 +29,7 @@ pub(super) async fn permitted(
     Ok(paths.filter(|path| allows(actor, operation, Scope::Path(path))).collect())
 }
 
-pub(super) fn paths_holding(fingerprint: &str) -> Sql {
+pub fn paths_holding(fingerprint: &str) -> Sql {
     sql("SELECT path AS value FROM secrets WHERE fingerprint = $1").bind(fingerprint)
 }
 
@@ -44,7 +42,7 @@ pub async fn find(app: &App, actor: &Actor, value: String) -> Result<FoundSecret
             values.map(|value| app.keys.fingerprints.fingerprint(value.as_bytes())).collect();
         if value.trim().is_empty() || wanted.len() > MAX_SECRETS_IN_A_VALUE + 1 {
             return Err(Error::invalid(
-                "bad_value",
+                Code::BadValue,
                 format!(
                     "give one value, or a text with at most {MAX_SECRETS_IN_A_VALUE} secrets in it"
                 ),
@@ -55,7 +53,9 @@ pub async fn find(app: &App, actor: &Actor, value: String) -> Result<FoundSecret
         for path in permitted(app, actor, operation, pending).await? {
             scan_pending(app, &path).await?;
         }
-        let (mut paths, mut secrets, mut right) = (BTreeSet::new(), Vec::new(), 0);
+        let mut paths = BTreeSet::new();
+        let mut secrets = Vec::new();
+        let mut right = 0;
         for fingerprint in &wanted {
             let holders = permitted(app, actor, operation, paths_holding(fingerprint)).await?;
             right += usize::from(!holders.is_empty());
@@ -73,11 +73,9 @@ pub async fn find(app: &App, actor: &Actor, value: String) -> Result<FoundSecret
         let unscanned = permitted(app, actor, operation, incomplete).await?.len() as i64;
         let found: Vec<String> =
             secrets.iter().map(|secret| format!("{}:{}", secret.path, secret.id)).collect();
-        audit::record(
-            app,
-            NewEvent::new(actor, operation).with("found", found).with("misses", misses),
-        )
-        .await?;
+        app.store
+            .record(NewEvent::new(actor, operation).with("found", found).with("misses", misses))
+            .await?;
         Ok(FoundSecrets { secrets, unscanned })
     })
     .await

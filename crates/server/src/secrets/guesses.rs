@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use statekeep_api::Time;
+use statekeep_api::{Code, Time};
+use statekeep_db::{Connection, Single, change, columns, insert, sql};
+use statekeep_error::{Error, Kind, Result};
+use statekeep_policy::Actor;
 
 use crate::app::App;
-use crate::error::{Error, Kind, Result};
-use crate::identity::Actor;
-use crate::store::{Connection, Single, change, columns, insert, sql};
 
 const MOST_IN_AN_HOUR: i64 = 100;
 const HOUR: Duration = Duration::from_secs(3600);
@@ -31,7 +31,7 @@ pub async fn charge(app: &App, actor: &Actor, count: usize) -> Result<Charge> {
                 "{} has tried {MOST_IN_AN_HOUR} values within an hour that are no secrets; try again later",
                 actor.name
             );
-            return Err(Error::new(Kind::TooMany, "too_many_guesses", message));
+            return Err(Error::new(Kind::TooMany, Code::TooManyGuesses, message));
         }
         let old = sql("DELETE FROM guesses WHERE principal = $1 AND made_at < $2");
         old.bind(&actor.principal).bind(Time::now().minus(DAY)).execute(tx).await?;

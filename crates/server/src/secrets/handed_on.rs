@@ -7,20 +7,20 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use statekeep_api::StatePath;
+use statekeep_db::{Single, Transaction, columns, from_row, insert, sql};
+use statekeep_error::Result;
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_formats::remote::RemoteState;
 use statekeep_formats::tree::Node;
+use statekeep_policy::Operation;
 use statekeep_scan::mask::{Masker, worth_following};
-use statekeep_seal::Shelf;
+use statekeep_seal::OwnerKind;
 
 use super::{Masking, read};
 use crate::app::App;
-use crate::error::Result;
-use crate::keys::content::Place;
-use crate::policy::Operation;
-use crate::states::State;
-use crate::states::upstreams::upstream;
-use crate::store::{Single, Transaction, columns, from_row, insert, sql};
+use crate::blobs::BlobOwner;
+use crate::states::links::upstream;
+use crate::states::{LockedState, State};
 
 /// How far back in its author's events a write's reads are looked for.
 const RECENT_EVENTS: i64 = 2000;
@@ -88,14 +88,13 @@ pub(super) fn hidden_outputs_in(app: &App, masker: &Masker, entries: &[Entry]) -
     hidden.map(|entry| name_print(app, &entry.name)).collect()
 }
 
-/// The state's row must be locked.
 pub(super) async fn add_hidden_outputs(
     tx: &mut Transaction,
-    path: &StatePath,
+    state: &LockedState,
     names: Vec<String>,
 ) -> Result<()> {
     for name in names {
-        let row = columns! { path: path, fingerprint: name };
+        let row = columns! { path: &state.path, fingerprint: name };
         insert("hidden_outputs", row).push("ON CONFLICT DO NOTHING").execute(tx).await?;
     }
     Ok(())
@@ -133,19 +132,19 @@ impl Readable {
     /// the same `statekeep run`, since Terragrunt passes outputs on as variables.
     pub(super) async fn by_author(
         app: &App,
-        place: Place<'_>,
+        owner: BlobOwner<'_>,
         named: &BTreeSet<StatePath>,
     ) -> Result<Vec<Self>> {
-        let path = &place.state.path;
-        let write = match place.shelf {
-            Shelf::Version => sql("SELECT seq, actor, principal, session FROM audit_events
+        let path = &owner.state.path;
+        let write = match owner.kind {
+            OwnerKind::Version => sql("SELECT seq, actor, principal, session FROM audit_events
                 WHERE path = $1 AND version = $2 AND digest IS NOT NULL ORDER BY seq LIMIT 1"),
             _ => sql("SELECT e.seq, e.actor, e.principal, e.session FROM quarantine q JOIN audit_events e
                 ON e.time >= q.received_at AND e.path = q.path AND e.principal = q.principal
                 WHERE q.path = $1 AND q.id = $2 ORDER BY e.time LIMIT 1"),
         };
         let mut db = app.store.read().await?;
-        let write = write.bind(path).bind(place.number).optional::<Write>(&mut db).await?;
+        let write = write.bind(path).bind(owner.number).optional::<Write>(&mut db).await?;
         let Some(write) = write.filter(|it| it.session.is_some() || !named.is_empty()) else {
             return Ok(Vec::new());
         };
@@ -176,7 +175,8 @@ impl Readable {
             return Ok(Vec::new());
         };
         let masking = Masking::as_scanned(app, &self.path).await?;
-        let (shared, with_sensitive) = (app.clone(), self.with_sensitive);
+        let shared = app.clone();
+        let with_sensitive = self.with_sensitive;
         let look = move |_: &str, entries: &[Entry]| {
             let is_wanted = |entry: &&Entry| {
                 entry.kind == Kind::Value
@@ -186,7 +186,7 @@ impl Readable {
             let masker = masking.masker(&[]);
             entries.iter().filter(is_wanted).flat_map(|entry| hidden_in(&masker, entry)).collect()
         };
-        Ok(read(app, Place { state, shelf: Shelf::Version, number }, look)
+        Ok(read(app, BlobOwner { state, kind: OwnerKind::Version, number }, look)
             .await?
             .unwrap_or_default())
     }

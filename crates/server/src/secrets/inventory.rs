@@ -3,26 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use statekeep_api::{
-    GlobQuery, Paging, Secret, SecretPlace, SecretsPage, Selection, StatePath, StateSecrets, Time,
-    Unscanned,
+    Code, GlobQuery, Paging, Secret, SecretPlace, SecretsPage, Selection, StatePath, StateSecrets,
+    Time, Unscanned,
 };
+use statekeep_error::{Error, Result};
 use statekeep_formats::entry::Entry;
-use statekeep_scan::Finding;
+use statekeep_policy::{Actor, Operation};
 use statekeep_scan::mask::Masker;
-use statekeep_scan::search_json;
-use statekeep_seal::Shelf;
+use statekeep_scan::{Finding, search_json};
+use statekeep_seal::OwnerKind;
 
-use super::Masking;
-use super::known::Known;
-use super::read;
+use super::known::KnownSecrets;
 use super::report::{Reach, Report, Sighting, unscanned};
+use super::{Masking, read};
 use crate::app::App;
-use crate::error::{Error, Result};
-use crate::identity::Actor;
-use crate::keys::content::Place;
-use crate::paging::{self, Rows};
-use crate::policy::Operation;
-use crate::states::State;
+use crate::blobs::BlobOwner;
+use crate::paging::Rows;
+use crate::states::{State, list};
 
 pub const LIVE: &str = "live";
 pub const PURGED: &str = "purged";
@@ -39,12 +36,12 @@ pub struct Inventory {
 }
 
 /// A finding, and the versions and writes in which it was made.
-type Sighted = (Finding, Vec<(Shelf, i64)>);
+type Sighted = (Finding, Vec<(OwnerKind, i64)>);
 
 pub struct Gathered {
     pub secret: Secret,
     /// Where it was seen, and until when it was there.
-    pub seen: Vec<(Shelf, i64, Reach, Option<Time>)>,
+    pub seen: Vec<(OwnerKind, i64, Reach, Option<Time>)>,
     /// By address and attribute, as each scan masked them.
     places: BTreeMap<(String, String), Sighted>,
 }
@@ -56,39 +53,41 @@ impl Inventory {
         let state = State::require(&mut app.store.read().await?, path).await?;
         let masking = Masking::of(app, path).await?;
         super::look_back(app, path).await?;
-        let places = Place::all(&mut app.store.read().await?, &state).await?;
-        let stored: HashSet<(Shelf, i64)> =
-            places.iter().map(|place| (place.shelf, place.number)).collect();
-        let (mut secrets, mut gaps, mut head_is_read) = (BTreeMap::new(), Vec::new(), true);
+        let places = BlobOwner::all(&mut app.store.read().await?, &state).await?;
+        let stored: HashSet<(OwnerKind, i64)> =
+            places.iter().map(|owner| (owner.kind, owner.number)).collect();
+        let mut secrets = BTreeMap::new();
+        let mut gaps = Vec::new();
+        let mut head_is_read = true;
         let reports = Report::all(app, path).await?;
         // After the reports, so that it has each of their secrets.
-        let known = Known::on(app, path).await?;
+        let known = KnownSecrets::on(app, path).await?;
         let masker = masking.masker(&[]);
         for report in reports {
-            let (shelf, number, report) = report?;
-            let is_head = (shelf, Some(number)) == (Shelf::Version, state.head);
+            let (kind, number, report) = report?;
+            let is_head = (kind, Some(number)) == (OwnerKind::Version, state.head);
             head_is_read &= !is_head || report.unread.is_empty() || !report.sightings.is_empty();
-            let is_stored = stored.contains(&(shelf, number));
-            let place = Place { state: &state, shelf, number };
+            let is_stored = stored.contains(&(kind, number));
+            let owner = BlobOwner { state: &state, kind, number };
             gaps.extend(
                 report
                     .unread
                     .into_iter()
                     .filter(|_| is_stored)
-                    .map(|cause| unscanned(place, masker.name(&cause).to_string())),
+                    .map(|cause| unscanned(owner, masker.name(&cause).to_string())),
             );
             for (fingerprint, sighting) in report.sightings {
                 let new = |fingerprint: &String| Gathered::new(known.id(fingerprint), path);
                 let gathered: &mut Gathered = secrets.entry(fingerprint).or_insert_with_key(new);
                 if is_stored && sighting.purged_at.is_none() && gathered.secret.status != LIVE {
-                    gathered.secret.status = match shelf {
+                    gathered.secret.status = match kind {
                         _ if is_head => LIVE,
-                        Shelf::Quarantined => QUARANTINED,
+                        OwnerKind::Quarantined => QUARANTINED,
                         _ => RETIRED,
                     }
                     .into();
                 }
-                gathered.add(shelf, number, sighting);
+                gathered.add(kind, number, sighting);
             }
         }
         secrets.values_mut().for_each(|gathered| gathered.show_places(&masker));
@@ -105,15 +104,15 @@ impl Inventory {
     async fn search(
         &self,
         app: &App,
-        place: Place<'_>,
+        owner: BlobOwner<'_>,
     ) -> Result<Result<BTreeSet<String>, String>> {
-        let known = Known::on(app, &self.state.path).await?;
+        let known = KnownSecrets::on(app, &self.state.path).await?;
         let search = move |text: &str, _: &[Entry]| {
             let mut found = BTreeSet::new();
             search_json(text, &known, &mut |secret| found.extend(known.recognise(secret)));
             found
         };
-        read(app, place, search).await
+        read(app, owner, search).await
     }
 
     fn with_status(&self, status: &str) -> impl Iterator<Item = String> {
@@ -124,9 +123,9 @@ impl Inventory {
     /// The fingerprints in pending quarantined writes. A purge alters none that it cannot read.
     pub async fn quarantined(&self, app: &App) -> Result<BTreeSet<String>> {
         let mut found: BTreeSet<String> = self.with_status(QUARANTINED).collect();
-        let writes = Place::quarantined(&mut app.store.read().await?, &self.state).await?;
-        for place in writes {
-            found.extend(self.search(app, place).await?.unwrap_or_default());
+        let writes = BlobOwner::quarantined(&mut app.store.read().await?, &self.state).await?;
+        for owner in writes {
+            found.extend(self.search(app, owner).await?.unwrap_or_default());
         }
         Ok(found)
     }
@@ -134,10 +133,10 @@ impl Inventory {
     /// The fingerprints in the current version.
     pub async fn live(&self, app: &App) -> Result<BTreeSet<String>> {
         let Some(number) = self.state.versions().next_back() else { return Ok(BTreeSet::new()) };
-        let place = Place { state: &self.state, shelf: Shelf::Version, number };
-        let mut live = self.search(app, place).await?.map_err(|cause| {
+        let owner = BlobOwner { state: &self.state, kind: OwnerKind::Version, number };
+        let mut live = self.search(app, owner).await?.map_err(|cause| {
             let message = format!("the current version of {} cannot be read, so no secret is known to have left it: {cause}", self.state.path);
-            Error::conflict("unreadable", message)
+            Error::conflict(Code::Unreadable, message)
         })?;
         live.extend(self.with_status(LIVE));
         Ok(live)
@@ -151,7 +150,7 @@ impl Inventory {
     ) -> Result<BTreeSet<String>> {
         if !selection.retired && selection.secrets.is_empty() {
             return Err(Error::invalid(
-                "bad_selection",
+                Code::BadSelection,
                 "choose the retired secrets, or some by id",
             ));
         }
@@ -191,7 +190,7 @@ impl Inventory {
         let kept = self.secrets.iter().filter(|(fingerprint, it)| keep(fingerprint, &it.secret));
         let mut secrets: Vec<Secret> = kept.map(|(_, it)| it.secret.clone()).collect();
         secrets.sort_by_cached_key(|secret| {
-            secret.places.first().map(|place| (place.address.clone(), place.attribute.clone()))
+            secret.places.first().map(|owner| (owner.address.clone(), owner.attribute.clone()))
         });
         secrets
     }
@@ -212,28 +211,28 @@ impl Gathered {
         Self { secret, seen: Vec::new(), places: BTreeMap::new() }
     }
 
-    fn add(&mut self, shelf: Shelf, number: i64, sighting: Sighting) {
+    fn add(&mut self, kind: OwnerKind, number: i64, sighting: Sighting) {
         let Secret { versions, quarantined, .. } = &mut self.secret;
-        if shelf == Shelf::Version { versions } else { quarantined }.push(number);
-        self.seen.push((shelf, number, sighting.reach, sighting.purged_at));
+        if kind == OwnerKind::Version { versions } else { quarantined }.push(number);
+        self.seen.push((kind, number, sighting.reach, sighting.purged_at));
         for found in sighting.places {
             let key = (found.address.clone(), found.attribute.clone());
-            self.places.entry(key).or_insert((found, Vec::new())).1.push((shelf, number));
+            self.places.entry(key).or_insert((found, Vec::new())).1.push((kind, number));
         }
     }
 
     /// A key in an address may have turned out to be a secret since its scan.
     fn show_places(&mut self, masker: &Masker) {
         let show = |(found, seen): Sighted| {
-            let on = |shelf| seen.iter().filter(|it| it.0 == shelf).map(|it| it.1).collect();
+            let on = |kind| seen.iter().filter(|it| it.0 == kind).map(|it| it.1).collect();
             SecretPlace {
                 address: masker.name(&found.address),
                 attribute: masker.path(&found.attribute),
                 rule: found.rule.to_string(),
                 confidence: found.confidence.to_string(),
                 remedy: found.remedy.to_string(),
-                versions: on(Shelf::Version),
-                quarantined: on(Shelf::Quarantined),
+                versions: on(OwnerKind::Version),
+                quarantined: on(OwnerKind::Quarantined),
             }
         };
         self.secret.places = std::mem::take(&mut self.places).into_values().map(show).collect();
@@ -247,7 +246,7 @@ pub async fn list(
     paging: Paging,
 ) -> Result<SecretsPage> {
     let Rows(rows, next) =
-        paging::page_of_states(app, actor, Operation::ListSecrets, filter.path.as_ref(), paging)
+        list::page_of_states(app, actor, Operation::ListSecrets, filter.path.as_ref(), paging)
             .await?;
     let mut states = Vec::new();
     for State { path, .. } in rows {

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use statekeep_api::{StatePath, Time};
+use statekeep_db::{Sql, columns, from_row, insert, sql};
+use statekeep_error::{Error, Result};
 use statekeep_scan::redact::Doomed;
 use statekeep_scan::{Needles, is_distinctive};
 
 use crate::app::App;
-use crate::error::{Error, Result};
-use crate::store::{Sql, columns, from_row, insert, sql};
 
 const ID_LENGTH: usize = 12;
 
@@ -42,7 +42,7 @@ struct Row {
 
 from_row!(Row { fingerprint, needle });
 
-pub struct Known {
+pub struct KnownSecrets {
     app: App,
     path: StatePath,
     /// Each with whether its value may be guessed.
@@ -69,20 +69,16 @@ pub(super) fn remember(
         .push("ON CONFLICT DO NOTHING"))
 }
 
-impl Known {
+impl KnownSecrets {
     pub async fn on(app: &App, path: &StatePath) -> Result<Self> {
         Self::load(app, path, None, |_| true).await
     }
 
-    pub(super) async fn among(
-        app: &App,
-        path: &StatePath,
-        wanted: &BTreeSet<String>,
-    ) -> Result<Self> {
+    pub async fn among(app: &App, path: &StatePath, wanted: &BTreeSet<String>) -> Result<Self> {
         Self::load(app, path, None, |fingerprint| wanted.contains(fingerprint)).await
     }
 
-    pub(super) async fn being_purged(app: &App, path: &StatePath, since: Time) -> Result<Self> {
+    pub async fn being_purged(app: &App, path: &StatePath, since: Time) -> Result<Self> {
         Self::load(app, path, Some(since), |_| true).await
     }
 
@@ -165,7 +161,7 @@ impl Known {
     }
 }
 
-impl Needles for Known {
+impl Needles for KnownSecrets {
     fn find(&self, text: &str) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         for (at, start) in text.as_bytes().array_windows().enumerate() {
@@ -187,8 +183,19 @@ impl Needles for Known {
     }
 }
 
-impl Doomed for Known {
+impl Doomed for KnownSecrets {
     fn label(&self, secret: &str) -> Option<String> {
         self.recognise(secret).map(|fingerprint| self.id(&fingerprint))
     }
+}
+
+/// A purge then cuts this secret out of the path's history.
+pub async fn mark_for_purge(
+    tx: &mut statekeep_db::Transaction,
+    path: &StatePath,
+    fingerprint: &str,
+    time: Option<Time>,
+) -> Result<()> {
+    let update = sql("UPDATE secrets SET purged_at = $1 WHERE path = $2 AND fingerprint = $3");
+    update.bind(time).bind(path).bind(fingerprint).execute(tx).await.map(drop)
 }

@@ -6,19 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use statekeep_api::{StatePath, Time};
+use statekeep_db::{Single, Transaction, change, jobs, sql};
+use statekeep_error::Result;
 use statekeep_formats::entry::Entry;
 use statekeep_scan::{Scanner, Series};
-use statekeep_seal::Shelf;
+use statekeep_seal::OwnerKind;
 
-use super::known::Known;
+use super::known::KnownSecrets;
 use super::report::Report;
 use super::{read, tally};
 use crate::app::App;
-use crate::error::Result;
-use crate::jobs;
-use crate::keys::content::Place;
+use crate::blobs::BlobOwner;
 use crate::states::State;
-use crate::store::{Single, Transaction, change, sql};
 
 /// One pass over the history then serves all the secrets of a busy spell.
 const QUIET_TIME: Duration = Duration::from_secs(3600);
@@ -38,18 +37,19 @@ pub async fn look_back(app: &App, path: &StatePath) -> Result<()> {
     }
     let state = State::require(&mut db, path).await?;
     drop(db);
-    let known = Arc::new(Known::among(app, path, &new).await?);
-    let (mut series, mut unseen) = (Series::default(), new.clone());
+    let known = Arc::new(KnownSecrets::among(app, path, &new).await?);
+    let mut series = Series::default();
+    let mut unseen = new.clone();
     for report in Report::all(app, path).await? {
-        let (shelf, number, Report { sightings, unread }) = report?;
+        let (kind, number, Report { sightings, unread }) = report?;
         // A version's scan knew the secrets of those before it.
-        if shelf == Shelf::Version {
+        if kind == OwnerKind::Version {
             unseen.retain(|it| !sightings.contains_key(it));
         }
-        let wanted = if shelf == Shelf::Version { &unseen } else { &new };
+        let wanted = if kind == OwnerKind::Version { &unseen } else { &new };
         let was_passed_over = sightings.is_empty() && !unread.is_empty();
         if !was_passed_over && wanted.iter().any(|it| !sightings.contains_key(it)) {
-            series = search(app, Place { state: &state, shelf, number }, &known, series).await?;
+            series = search(app, BlobOwner { state: &state, kind, number }, &known, series).await?;
         }
     }
     change!(app.store, path, [path], |tx| {
@@ -65,12 +65,13 @@ pub async fn look_back(app: &App, path: &StatePath) -> Result<()> {
 
 async fn search(
     app: &App,
-    place: Place<'_>,
-    known: &Arc<Known>,
+    owner: BlobOwner<'_>,
+    known: &Arc<KnownSecrets>,
     mut series: Series,
 ) -> Result<Series> {
-    let Some(seen) = place.find(&mut app.store.read().await?).await? else { return Ok(series) };
-    let (shared, known) = (app.clone(), known.clone());
+    let Some(seen) = owner.find(&mut app.store.read().await?).await? else { return Ok(series) };
+    let shared = app.clone();
+    let known = known.clone();
     let look = move |_: &str, all: &[Entry]| {
         let scanner = Scanner { known: Some(&*known), ..Scanner::new(&shared.catalog) };
         let (entries, scan) = series.scan(&scanner, all);
@@ -82,26 +83,28 @@ async fn search(
         }
         (found, series)
     };
-    let (found, series) = read(app, place, look).await?.unwrap_or_default();
+    let (found, series) = read(app, owner, look).await?.unwrap_or_default();
     if found.sightings.is_empty() {
         return Ok(series);
     }
-    let (path, shelf, number) = (&place.state.path, place.shelf, place.number);
+    let path = &owner.state.path;
+    let kind = owner.kind;
+    let number = owner.number;
     change!(app.store, path, [app, path], |tx| {
-        let state = State::lock(tx, &path).await?.ok_or_else(|| State::absent(&path))?;
-        let place = Place { state: &state, shelf, number };
+        let state = State::lock_existing(tx, &path).await?;
+        let owner = BlobOwner { state: &state, kind, number };
         // A purge may have cut the secret out meanwhile.
-        let is_same = place.find(tx).await?.is_some_and(|it| it.content_id == seen.content_id);
-        let Some(mut report) = Report::of(&app, tx, place).await?.filter(|_| is_same) else {
+        let is_same = owner.find(tx).await?.is_some_and(|it| it.content_id == seen.content_id);
+        let Some(mut report) = Report::of(&app, tx, owner).await?.filter(|_| is_same) else {
             return Ok(());
         };
         for (fingerprint, sighting) in found.sightings {
             report.sightings.entry(fingerprint).or_insert(sighting);
         }
-        if (shelf, Some(number)) == (Shelf::Version, state.head) {
-            tally::set_live(tx, &path, report.sightings.len() as i64, Time::now()).await?;
+        if (kind, Some(number)) == (OwnerKind::Version, state.head) {
+            tally::set_live(tx, &state, report.sightings.len() as i64, Time::now()).await?;
         }
-        report.replace(&app, tx, place).await
+        report.replace(&app, tx, owner).await
     })
     .await?;
     Ok(series)

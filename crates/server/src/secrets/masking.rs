@@ -5,21 +5,21 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use statekeep_api::StatePath;
+use statekeep_db::{Transaction, columns, insert_all, sql};
+use statekeep_error::Result;
 use statekeep_formats::entry::Entry;
 use statekeep_scan::mask::{Masker, Memory};
-use statekeep_scan::{Needles, Scan, Scanner};
+use statekeep_scan::{Needles, Scan};
 
-use super::known::{Known, Needle};
+use super::known::{KnownSecrets, Needle};
 use super::scan_pending;
 use crate::app::App;
-use crate::error::Result;
-use crate::states::links;
-use crate::store::{Transaction, columns, insert_all, sql};
+use crate::states::{LockedState, links};
 
 pub struct Masking {
     app: App,
-    pub(super) secrets: Known,
-    marked: Known,
+    pub(super) secrets: KnownSecrets,
+    marked: KnownSecrets,
 }
 
 /// A value that is to stay hidden on a path, without the value.
@@ -57,9 +57,9 @@ impl Masking {
 
     /// For what can hold no value but those of versions that are scanned, or of an applied plan.
     pub async fn as_scanned(app: &App, path: &StatePath) -> Result<Self> {
-        let mut marked = Known::empty(app, path);
+        let mut marked = KnownSecrets::empty(app, path);
         marked.add(sql("SELECT * FROM marked_values WHERE path = $1").bind(path), |_| true).await?;
-        Ok(Self { app: app.clone(), secrets: Known::on(app, path).await?, marked })
+        Ok(Self { app: app.clone(), secrets: KnownSecrets::on(app, path).await?, marked })
     }
 
     /// It scans `states`, so call it off the async threads unless there are none.
@@ -69,10 +69,6 @@ impl Masking {
 
     pub(super) fn masker_after<'s>(&'s self, entries: &[Entry], scan: &Scan) -> Masker<'s> {
         Masker::after_scans(&self.app.catalog, self, &[(entries, scan)])
-    }
-
-    pub fn scanner(&self) -> Scanner<'_> {
-        Scanner { known: Some(&self.secrets), ..Scanner::new(&self.app.catalog) }
     }
 
     fn remembers(&self, fingerprint: &str) -> bool {
@@ -90,17 +86,16 @@ impl Masking {
     }
 }
 
-/// The state's row must be locked.
 pub async fn remember(
     app: &App,
     tx: &mut Transaction,
-    path: &StatePath,
+    state: &LockedState,
     values: Vec<MarkedValue>,
 ) -> Result<()> {
     let mut rows = Vec::new();
     for MarkedValue { fingerprint, needle } in values {
         let needle = Needle::seal(app, needle, &fingerprint)?;
-        rows.push(columns! { path: path, fingerprint: fingerprint, needle: needle });
+        rows.push(columns! { path: &state.path, fingerprint: fingerprint, needle: needle });
     }
     // A few sizes only, so that each statement is prepared once.
     while !rows.is_empty() {

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use statekeep_api::{StatePath, Time, Unscanned};
+use statekeep_db::{Connection, Sql, Transaction, columns, from_row, insert, sql};
+use statekeep_error::{Error, Result};
 use statekeep_formats::entry::{Entry, Kind};
 use statekeep_scan::{Finding, Hit, Scan};
-use statekeep_seal::Shelf;
+use statekeep_seal::OwnerKind;
 
 use crate::app::App;
-use crate::error::{Error, Result};
-use crate::keys::content::Place;
-use crate::store::{Connection, Sql, Transaction, columns, from_row, insert, sql};
+use crate::blobs::BlobOwner;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
@@ -46,22 +46,25 @@ struct Row {
 
 from_row!(Row { shelf, number, report });
 
-fn context(path: &StatePath, shelf: Shelf, number: i64) -> String {
-    format!("scan/{}/{number}/{path}", shelf.name())
+fn context(path: &StatePath, kind: OwnerKind, number: i64) -> String {
+    format!("scan/{}/{number}/{path}", kind.name())
 }
 
-pub fn unscanned(place: Place, cause: String) -> Unscanned {
-    let (version, quarantine_id) = place.numbers();
-    Unscanned { path: place.state.path.clone(), version, quarantine_id, cause }
+pub fn unscanned(owner: BlobOwner, cause: String) -> Unscanned {
+    let (version, quarantine_id) = owner.numbers();
+    Unscanned { path: owner.state.path.clone(), version, quarantine_id, cause }
 }
 
 impl Row {
-    fn open(self, app: &App, path: &StatePath) -> Result<(Shelf, i64, Report)> {
-        let shelf =
-            if self.shelf == Shelf::Version.name() { Shelf::Version } else { Shelf::Quarantined };
-        let json = app.keys.fingerprints.unseal(&self.report, &context(path, shelf, self.number));
+    fn open(self, app: &App, path: &StatePath) -> Result<(OwnerKind, i64, Report)> {
+        let kind = if self.shelf == OwnerKind::Version.name() {
+            OwnerKind::Version
+        } else {
+            OwnerKind::Quarantined
+        };
+        let json = app.keys.fingerprints.unseal(&self.report, &context(path, kind, self.number));
         let json = json.map_err(|cause| Error::damaged(format!("a scan of {path}"), cause))?;
-        Ok((shelf, self.number, serde_json::from_slice(&json)?))
+        Ok((kind, self.number, serde_json::from_slice(&json)?))
     }
 }
 
@@ -70,7 +73,7 @@ impl Report {
     pub async fn all(
         app: &App,
         path: &StatePath,
-    ) -> Result<impl Iterator<Item = Result<(Shelf, i64, Self)>>> {
+    ) -> Result<impl Iterator<Item = Result<(OwnerKind, i64, Self)>>> {
         let query =
             sql("SELECT * FROM scans WHERE path = $1 ORDER BY shelf DESC, number").bind(path);
         let rows: Vec<Row> = query.all(&mut app.store.read().await?).await?;
@@ -80,11 +83,11 @@ impl Report {
     pub async fn of(
         app: &App,
         db: &mut Connection,
-        Place { state, shelf, number }: Place<'_>,
+        BlobOwner { state, kind, number }: BlobOwner<'_>,
     ) -> Result<Option<Self>> {
         let query = sql("SELECT * FROM scans WHERE path = $1 AND shelf = $2 AND number = $3");
         let row: Option<Row> =
-            query.bind(&state.path).bind(shelf.name()).bind(number).optional(db).await?;
+            query.bind(&state.path).bind(kind.name()).bind(number).optional(db).await?;
         row.map(|row| Ok(row.open(app, &state.path)?.2)).transpose()
     }
 
@@ -99,21 +102,26 @@ impl Report {
         });
     }
 
-    pub async fn replace(&self, app: &App, tx: &mut Transaction, place: Place<'_>) -> Result<()> {
+    pub async fn replace(
+        &self,
+        app: &App,
+        tx: &mut Transaction,
+        owner: BlobOwner<'_>,
+    ) -> Result<()> {
         let replace = "ON CONFLICT (path, shelf, number) DO UPDATE SET report = excluded.report";
-        self.insert(app, place)?.push(replace).execute(tx).await.map(drop)
+        self.insert(app, owner)?.push(replace).execute(tx).await.map(drop)
     }
 
     /// An `INSERT`, for the caller to say what happens on a conflict.
-    pub fn insert(&self, app: &App, Place { state, shelf, number }: Place) -> Result<Sql> {
+    pub fn insert(&self, app: &App, BlobOwner { state, kind, number }: BlobOwner) -> Result<Sql> {
         let sealed = app
             .keys
             .fingerprints
-            .seal(&serde_json::to_vec(self)?, &context(&state.path, shelf, number))?;
+            .seal(&serde_json::to_vec(self)?, &context(&state.path, kind, number))?;
         let complete = self.unread.is_empty();
         Ok(insert(
             "scans",
-            columns! { path: &state.path, shelf: shelf.name(), number: number, complete: complete, report: sealed },
+            columns! { path: &state.path, shelf: kind.name(), number: number, complete: complete, report: sealed },
         ))
     }
 }

@@ -3,56 +3,51 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use statekeep_api::StatePath;
+use statekeep_db::{Connection, Single, Sql, change, sql};
+use statekeep_error::Result;
 use statekeep_formats::entry::Entry;
 use statekeep_formats::state;
 use statekeep_scan::mask::is_lasting;
 use statekeep_scan::{Scanner, Series, search_json};
-use statekeep_seal::Shelf;
+use statekeep_seal::OwnerKind;
 
-use super::handed_on::{self, Copies, Readable};
-use super::known::{Known, remember};
-use super::masking::{self, MarkedValue, Masking};
+use super::handed_on::{Copies, Readable};
+use super::known::{KnownSecrets, remember};
+use super::masking::MarkedValue;
 use super::report::Report;
-use super::{look_back, tally};
+use super::{Masking, handed_on, look_back, masking, tally};
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::error::Result;
-use crate::jobs;
-use crate::keys::content::Place;
-use crate::states::links::{self, SeenIn};
-use crate::states::upstreams::upstream;
-use crate::states::{State, versions};
-use crate::store::{Connection, Single, Sql, Transaction, change, sql};
-
-/// Lets a run finish its writes first, so that scanning does not compete with it.
-const QUIET_TIME: Duration = Duration::from_secs(5);
+use crate::blobs::BlobOwner;
+use crate::event::NewEvent;
+use crate::history::{scan_soon, versions};
+use crate::states::links::{SeenIn, upstream};
+use crate::states::{State, links};
 
 /// How long a chain of upstreams is scanned first. The rest reach their readers by a later scan.
 const MOST_DEPTH: usize = 8;
 
-pub async fn scan_soon(tx: &mut Transaction, path: &StatePath) -> Result<()> {
-    jobs::enqueue(tx, jobs::SCAN, path.as_str(), QUIET_TIME).await
-}
-
 /// Versions are scanned in order, so those after the last that has a report are the ones left.
-async fn pending<'s>(db: &mut Connection, state: &'s State) -> Result<Vec<Place<'s>>> {
+async fn pending<'s>(db: &mut Connection, state: &'s State) -> Result<Vec<BlobOwner<'s>>> {
     let last =
         sql("SELECT coalesce(max(number), 0) AS value FROM scans WHERE path = $1 AND shelf = $2");
-    let Single::<i64>(last) = last.bind(&state.path).bind(Shelf::Version.name()).one(db).await?;
+    let Single::<i64>(last) =
+        last.bind(&state.path).bind(OwnerKind::Version.name()).one(db).await?;
     let head = state.head.unwrap_or(0);
     let next = state.rescan_from.unwrap_or(i64::MAX).min(last + 1);
     let versions = next.max(state.first_version)..=head;
     let writes = sql("SELECT id AS value FROM quarantine q WHERE path = $1 AND status = 'pending'
         AND NOT EXISTS (SELECT 1 FROM scans WHERE path = $1 AND shelf = $2 AND number = q.id) ORDER BY id");
-    let writes = writes.bind(&state.path).bind(Shelf::Quarantined.name()).all(db).await?;
-    let writes =
-        writes.into_iter().map(|Single(number)| Place { state, shelf: Shelf::Quarantined, number });
+    let writes = writes.bind(&state.path).bind(OwnerKind::Quarantined.name()).all(db).await?;
+    let writes = writes.into_iter().map(|Single(number)| BlobOwner {
+        state,
+        kind: OwnerKind::Quarantined,
+        number,
+    });
     Ok(versions
-        .map(|number| Place { state, shelf: Shelf::Version, number })
+        .map(|number| BlobOwner { state, kind: OwnerKind::Version, number })
         .chain(writes)
         .collect())
 }
@@ -93,11 +88,9 @@ fn scan_upstream<'a>(
 async fn rescan_readers(app: &App, upstream: &StatePath) -> Result<()> {
     let readers = links::readers_of(&mut app.store.read().await?, upstream).await?;
     for path in &readers {
-        change!(app.store, path, [path], |tx| {
-            let mark =
-                sql("UPDATE states SET rescan_from = coalesce(rescan_from, head) WHERE path = $1");
-            mark.bind(&path).execute(tx).await?;
-            scan_soon(tx, &path).await
+        change!(app.store, path, [app, path], |tx| {
+            State::lock_existing(tx, &path).await?.request_rescan(tx).await?;
+            scan_soon(&app, tx, &path).await
         })
         .await?;
     }
@@ -118,21 +111,24 @@ async fn scan_path(
     if places.is_empty() {
         return Ok(());
     }
-    let (mut series, mut expected) = (Series::default(), 0);
+    let mut series = Series::default();
+    let mut expected = 0;
     let masking = Arc::new(Masking::as_scanned(app, path).await?);
-    let (mut opened, mut hidden_outputs) =
-        (BTreeSet::new(), handed_on::hidden_outputs(app, path).await?);
-    for place in places {
-        let known = Known::on(app, path).await?;
+    let mut opened = BTreeSet::new();
+    let mut hidden_outputs = handed_on::hidden_outputs(app, path).await?;
+    for owner in places {
+        let known = KnownSecrets::on(app, path).await?;
         // Another scan has found a secret, of which the series has seen no copies.
         let mut carried =
             Some(take(&mut series)).filter(|_| known.count() == expected).unwrap_or_default();
         expected = known.count();
-        let (shared, owned_path, hidden) = (app.clone(), path.clone(), masking.clone());
+        let shared = app.clone();
+        let owned_path = path.clone();
+        let hidden = masking.clone();
         let look = move |text: &str, entries: &[Entry]| {
             (scan(&shared, &owned_path, (&known, &hidden), &mut carried, text, entries), carried)
         };
-        let mut scanned = match read(app, place, look).await? {
+        let mut scanned = match read(app, owner, look).await? {
             Ok((scanned, carried)) => {
                 series = carried;
                 scanned?
@@ -141,17 +137,17 @@ async fn scan_path(
         };
         expected += scanned.statements.len();
         let named = scanned.copies.upstreams();
-        let mut readable = Readable::by_author(app, place, &named).await?;
+        let mut readable = Readable::by_author(app, owner, &named).await?;
         readable.retain(|upstream| opened.insert(upstream.clone()));
         for upstream in named.iter().chain(readable.iter().map(|it| &it.path)) {
             scan_upstream(app, upstream, visited, depth).await?;
         }
-        take_in_upstreams(app, place, &masking, &readable, &mut scanned).await?;
+        take_in_upstreams(app, owner, &masking, &readable, &mut scanned).await?;
         scanned.hidden_outputs.retain(|name| hidden_outputs.insert(name.clone()));
         if !scanned.hidden_outputs.is_empty() {
             rescan_readers(app, path).await?;
         }
-        store(app, place, scanned).await?;
+        store(app, owner, scanned).await?;
     }
     Ok(())
 }
@@ -159,17 +155,18 @@ async fn scan_path(
 /// Adds what the upstreams' outputs have handed on, if any of that is new.
 async fn take_in_upstreams(
     app: &App,
-    place: Place<'_>,
+    owner: BlobOwner<'_>,
     masking: &Arc<Masking>,
     readable: &[Readable],
     scanned: &mut Scanned,
 ) -> Result<()> {
-    let (mut values, mut secrets) = (take(&mut scanned.copies).hidden(app).await?, Vec::new());
+    let mut values = take(&mut scanned.copies).hidden(app).await?;
+    let mut secrets = Vec::new();
     for upstream in readable {
         let hidden = upstream.hidden(app).await?;
         if !hidden.is_empty() {
             let prints = hidden.iter().map(|it| app.keys.fingerprints.fingerprint(it.as_bytes()));
-            secrets.push(Known::among(app, &upstream.path, &prints.collect()).await?);
+            secrets.push(KnownSecrets::among(app, &upstream.path, &prints.collect()).await?);
         }
         values.extend(hidden);
     }
@@ -178,7 +175,8 @@ async fn take_in_upstreams(
     if handed.is_empty() && secrets.iter().all(|known| known.is_among(&masking.secrets)) {
         return Ok(());
     }
-    let (shared, hidden) = (app.clone(), masking.clone());
+    let shared = app.clone();
+    let hidden = masking.clone();
     let look = move |text: &str, entries: &[Entry]| {
         let mut copied = BTreeSet::new();
         for known in &secrets {
@@ -188,11 +186,11 @@ async fn take_in_upstreams(
         let masker = hidden.masker(&[]).also_hiding(values);
         (copied, handed_on::hidden_outputs_in(&shared, &masker, entries))
     };
-    let (copied, outputs) = read(app, place, look).await?.unwrap_or_default();
+    let (copied, outputs) = read(app, owner, look).await?.unwrap_or_default();
     // Looking back then finds their places, in this version too.
     for secret in copied {
         let fingerprint = app.keys.fingerprints.fingerprint(secret.as_bytes());
-        scanned.statements.push(remember(app, &place.state.path, &fingerprint, &secret)?);
+        scanned.statements.push(remember(app, &owner.state.path, &fingerprint, &secret)?);
     }
     scanned.hidden_outputs.extend(outputs);
     scanned.marked.extend(handed);
@@ -203,8 +201,8 @@ async fn take_in_upstreams(
 pub async fn skip_next_scan(app: &App, path: &StatePath) -> Result<()> {
     let Some(state) = State::find(&mut app.store.read().await?, path).await? else { return Ok(()) };
     let places = pending(&mut app.store.read().await?, &state).await?;
-    let Some(place) = places.into_iter().next() else { return Ok(()) };
-    store(app, place, Scanned::unread("the server died each time that it was scanned".into())).await
+    let Some(owner) = places.into_iter().next() else { return Ok(()) };
+    store(app, owner, Scanned::unread("the server died each time that it was scanned".into())).await
 }
 
 impl Scanned {
@@ -215,21 +213,19 @@ impl Scanned {
 
 async fn store(
     app: &App,
-    place: Place<'_>,
+    owner: BlobOwner<'_>,
     Scanned { report, statements, marked, upstreams, hidden_outputs, .. }: Scanned,
 ) -> Result<()> {
-    let (path, record) =
-        (&place.state.path, report.insert(app, place)?.push("ON CONFLICT DO NOTHING"));
-    let (version, quarantine_id) = place.numbers();
-    let rescanned = version.filter(|_| place.state.rescan_from.is_some());
+    let path = &owner.state.path;
+    let record = report.insert(app, owner)?.push("ON CONFLICT DO NOTHING");
+    let (version, quarantine_id) = owner.numbers();
+    let rescanned = version.filter(|_| owner.state.rescan_from.is_some());
     change!(app.store, path, [app, path], |tx| {
-        State::lock(tx, &path).await?;
-        masking::remember(&app, tx, &path, marked).await?;
-        handed_on::add_hidden_outputs(tx, &path, hidden_outputs).await?;
+        let state = State::lock_existing(tx, &path).await?;
+        masking::remember(&app, tx, &state, marked).await?;
+        handed_on::add_hidden_outputs(tx, &state, hidden_outputs).await?;
         if let Some(number) = rescanned {
-            let next = sql("UPDATE states SET rescan_from = CASE WHEN head > $1 THEN $1 + 1 END
-                WHERE path = $2 AND rescan_from <= $1");
-            next.bind(number).bind(&path).execute(tx).await?;
+            state.note_rescan(tx, number).await?;
         }
         let mut new = 0;
         for statement in statements {
@@ -244,7 +240,7 @@ async fn store(
             return Ok(());
         }
         if !report.sightings.is_empty() || !report.unread.is_empty() {
-            tally::note_findings(tx, &path, report.unread.is_empty()).await?;
+            state.note_findings(tx, !report.unread.is_empty()).await?;
         }
         if let Some((number, upstreams)) = version.zip(upstreams)
             && let Some((version, _)) = versions::find(tx, &path, number).await?
@@ -253,12 +249,12 @@ async fn store(
             let least = if report.unread.is_empty() { 0 } else { tally::live(tx, &path).await? };
             tally::set_live(
                 tx,
-                &path,
+                &state,
                 least.max(report.sightings.len() as i64),
                 version.authored_at,
             )
             .await?;
-            links::replace(tx, &path, SeenIn::State, upstreams).await?;
+            links::replace(tx, &state, SeenIn::State, upstreams).await?;
         }
         Ok(())
     })
@@ -275,13 +271,13 @@ fn upstreams_in(text: &str, entries: &[Entry]) -> BTreeSet<StatePath> {
 /// says why it cannot be read.
 pub async fn read<T: Send + 'static>(
     app: &App,
-    place: Place<'_>,
+    owner: BlobOwner<'_>,
     work: impl FnOnce(&str, &[Entry]) -> T + Send + 'static,
 ) -> Result<Result<T, String>> {
-    let Some(filed) = place.find(&mut app.store.read().await?).await? else {
+    let Some(blob) = owner.find(&mut app.store.read().await?).await? else {
         return Ok(Err("it is no longer stored".into()));
     };
-    let content = match place.open(app, &filed).await {
+    let content = match owner.open(app, &blob).await {
         Err(error) if error.is_damage() => return Ok(Err(error.message)),
         other => other?,
     };
@@ -295,14 +291,15 @@ pub async fn read<T: Send + 'static>(
 fn scan(
     app: &App,
     path: &StatePath,
-    (known, masking): (&Known, &Masking),
+    (known, masking): (&KnownSecrets, &Masking),
     series: &mut Series,
     text: &str,
     all: &[Entry],
 ) -> Result<Scanned> {
     let (entries, scan) =
         series.scan(&Scanner { known: Some(known), ..Scanner::new(&app.catalog) }, all);
-    let (mut report, mut statements) = (Report::default(), Vec::new());
+    let mut report = Report::default();
+    let mut statements = Vec::new();
     for hit in &scan.hits {
         let fingerprint = app.keys.fingerprints.fingerprint(hit.secret.as_bytes());
         if !known.contains(&fingerprint) && !report.sightings.contains_key(&fingerprint) {

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use statekeep_api::{Glob, Paging, StatePath, Time};
+use statekeep_db::{Single, Transaction, columns, from_row, insert, sql};
+use statekeep_error::Result;
+use statekeep_policy::{Actor, Operation, Scope, allows};
 use statekeep_seal::random_hex;
 
 use crate::app::App;
-use crate::error::Result;
-use crate::identity::Actor;
-use crate::paging::{self, Rows, listed_by_path};
-use crate::policy::{Operation, Scope, allows, perform};
-use crate::store::{Single, Transaction, columns, from_row, insert, sql};
+use crate::authorize::perform;
+use crate::paging;
+use crate::paging::{Rows, listed_by_path};
+use crate::states::LockedState;
 
 pub const DAY_MICROS: i64 = 86_400_000_000;
 
@@ -23,19 +25,8 @@ pub struct Tally {
 }
 
 from_row!(Tally { path, live, ever, has_unscanned });
-listed_by_path!(Tally);
 
-/// The state's row must be locked, here and in [`set_live`].
-pub(super) async fn note_findings(
-    tx: &mut Transaction,
-    path: &StatePath,
-    is_complete: bool,
-) -> Result<()> {
-    let update = sql(
-        "UPDATE states SET has_findings = TRUE, has_unscanned = has_unscanned OR $1 WHERE path = $2",
-    );
-    update.bind(!is_complete).bind(path).execute(tx).await.map(drop)
-}
+listed_by_path!(Tally);
 
 pub(super) async fn live(tx: &mut Transaction, path: &StatePath) -> Result<i64> {
     let query = sql("SELECT live_secrets AS value FROM states WHERE path = $1").bind(path);
@@ -44,17 +35,14 @@ pub(super) async fn live(tx: &mut Transaction, path: &StatePath) -> Result<i64> 
 
 pub async fn set_live(
     tx: &mut Transaction,
-    path: &StatePath,
+    state: &LockedState,
     live: i64,
     since: Time,
 ) -> Result<()> {
+    let path = &state.path;
     let before = self::live(tx, path).await?;
     if live != before {
-        sql("UPDATE states SET live_secrets = $1 WHERE path = $2")
-            .bind(live)
-            .bind(path)
-            .execute(tx)
-            .await?;
+        state.set_live_secrets(tx, live).await?;
         let day = since.min(Time::now()).micros().div_euclid(DAY_MICROS);
         insert("secret_changes", columns! { path: path, day: day, change: live - before })
             .push("ON CONFLICT (path, day) DO UPDATE SET change = secret_changes.change + excluded.change")
@@ -114,7 +102,8 @@ from_row!(DayChange { path, day, change });
 
 /// The number of live secrets from each day on which it changed, by days since 1970.
 pub async fn over_time(app: &App, actor: &Actor, glob: Option<&Glob>) -> Result<Vec<(i64, i64)>> {
-    let (operation, named) = (Operation::ListSecrets, glob.and_then(Glob::exact));
+    let operation = Operation::ListSecrets;
+    let named = glob.and_then(Glob::exact);
     perform(app, actor, operation, Scope::of_list(named.as_ref()), async {
         let reach = paging::reach(actor, operation);
         let query = match glob.is_none() && allows(actor, operation, Scope::Everywhere) {

@@ -1,16 +1,15 @@
 //! The last drift check of each path.
 
 use statekeep_api::{DriftCheck, Paging, ReportDrift, StatePath, Time};
+use statekeep_db::{Connection, change, columns, insert, sql};
+use statekeep_error::Result;
+use statekeep_policy::{Actor, Operation, Scope};
 
 use crate::app::App;
-use crate::audit::NewEvent;
-use crate::error::Result;
-use crate::identity::Actor;
-use crate::paging::{self, At, Rows, listed_by_path};
-use crate::policy::{Operation, Scope, perform};
-use crate::store::{Connection, change, columns, from_row, insert, sql};
-
-from_row!(DriftCheck { result, outside, unapplied, checked_by, checked_at });
+use crate::authorize::perform;
+use crate::event::NewEvent;
+use crate::paging;
+use crate::paging::{At, Rows, listed_by_path};
 
 pub async fn last(db: &mut Connection, path: &StatePath) -> Result<Option<DriftCheck>> {
     sql("SELECT * FROM drift WHERE path = $1").bind(path).optional(db).await

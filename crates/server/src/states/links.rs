@@ -4,14 +4,15 @@
 use std::collections::BTreeSet;
 
 use statekeep_api::{Glob, Paging, StatePath};
+use statekeep_db::{Connection, Single, Transaction, columns, from_row, insert, sql};
+use statekeep_error::Result;
+use statekeep_policy::{Actor, Operation, Scope, allows};
 
+use super::LockedState;
 use crate::app::App;
-use crate::error::Result;
-use crate::identity::Actor;
-use crate::paging::{self, Listed, Rows};
-use crate::policy::{Operation, Scope, allows, perform};
-use crate::store::{Connection, Single};
-use crate::store::{Transaction, columns, from_row, insert, sql};
+use crate::authorize::perform;
+use crate::paging;
+use crate::paging::{Listed, Rows};
 
 const MOST_SHOWN: usize = 30;
 const MOST_PER_STACK: usize = 200;
@@ -36,13 +37,13 @@ impl Listed for Link {
     }
 }
 
-/// The state's row must be locked.
 pub async fn replace(
     tx: &mut Transaction,
-    path: &StatePath,
+    state: &LockedState,
     seen_in: SeenIn,
     upstreams: BTreeSet<StatePath>,
 ) -> Result<()> {
+    let path = &state.path;
     let seen_in: &str = seen_in.into();
     sql("DELETE FROM links WHERE path = $1 AND seen_in = $2")
         .bind(path)
@@ -86,4 +87,14 @@ pub async fn list(app: &App, actor: &Actor, glob: Option<Glob>) -> Result<Rows<L
     let page =
         paging::page(&app.store, Paging { after: None, limit: Some(MOST_SHOWN) }, query, keep);
     perform(app, actor, Operation::ListStates, Scope::Anywhere, page).await
+}
+
+/// The path in an address, and whether the whole state is read there.
+pub fn upstream(address: &str) -> Option<(StatePath, bool)> {
+    let url = reqwest::Url::parse(address).ok()?;
+    let routes = [("/state/", true), ("/outputs/", false)];
+    let found =
+        routes.iter().filter_map(|(route, whole)| Some((url.path().split_once(route)?, *whole)));
+    let ((_, path), whole) = found.min_by_key(|((before, _), _)| before.len())?;
+    Some((path.parse().ok()?, whole))
 }

@@ -1,28 +1,15 @@
-//! States and their versions. Only `head` changes which version is current.
+//! A state's row, its holds, its links to other states and its last drift check.
 
-pub mod contents;
 pub mod drift;
-pub mod freeze;
-pub mod head;
 pub mod holds;
 pub mod links;
-pub mod masked;
-pub mod names;
-pub mod overview;
-pub mod preview;
-pub mod quarantine;
-pub mod read;
-pub mod retention;
-mod separation;
+pub mod list;
 mod state;
-pub mod tree;
-pub mod upstreams;
-pub mod versions;
-pub mod workspaces;
 
-pub use state::State;
+use statekeep_api::Code;
+use statekeep_error::{Error, Result};
 
-use crate::error::{Error, Result};
+pub use self::state::{LockedState, State};
 
 const MAX_REASON: usize = 1000;
 
@@ -30,7 +17,7 @@ pub fn check_reason(reason: &str) -> Result<()> {
     if reason.trim().is_empty() || reason.chars().count() > MAX_REASON || reason.contains('\0') {
         let message =
             format!("give a reason of 1 to {MAX_REASON} characters; it goes into the audit log");
-        return Err(Error::invalid("bad_reason", message));
+        return Err(Error::invalid(Code::BadReason, message));
     }
     Ok(())
 }

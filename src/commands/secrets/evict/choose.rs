@@ -61,8 +61,8 @@ pub fn choose<'e, 'a>(
     }
     let folder_of = |entry: &'e Entry| folders.get(&module_calls(&entry.module))?.as_ref();
     let in_module = |entry: &Entry| format!("{}.{}", entry.resource_type, entry.name);
-    let (mut by_folder, mut remote) =
-        (BTreeMap::<&PathBuf, BTreeSet<String>>::new(), BTreeSet::new());
+    let mut by_folder = BTreeMap::<&PathBuf, BTreeSet<String>>::new();
+    let mut remote = BTreeSet::new();
     for entry in wanted {
         match folder_of(entry) {
             Some(folder) => by_folder.entry(folder).or_default().insert(in_module(entry)),
@@ -76,7 +76,8 @@ pub fn choose<'e, 'a>(
         ));
     }
 
-    let (mut edits, mut broken) = (Vec::new(), String::new());
+    let mut edits = Vec::new();
+    let mut broken = String::new();
     for (folder, resources) in &by_folder {
         let module = Module::read(folder, client.is_opentofu)?;
         edits.extend(module.without(resources, client.has_removed_blocks));

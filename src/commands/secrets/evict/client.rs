@@ -4,22 +4,25 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
 use statekeep_api::Product;
+use statekeep_check::project::Target;
 use statekeep_formats::plan::{Action, Plan};
+use statekeep_runner::Runner;
+use statekeep_runner::session::{Invocation, Streams};
+use statekeep_runner::terraform::{Terraform, scratch_folder};
 use statekeep_scan::mask::Masker;
 use tempfile::TempDir;
 
-use crate::locate::Which;
-use crate::terraform::{Terraform, scratch_folder};
+use crate::host;
 
 pub struct Client<'a> {
+    runner: Runner,
     program: String,
     pub is_opentofu: bool,
     pub has_removed_blocks: bool,
-    which: &'a Which,
+    target: &'a Target,
     plan_arguments: &'a [OsString],
     masker: &'a Masker<'a>,
     /// Private, since a saved plan holds the state.
@@ -28,11 +31,12 @@ pub struct Client<'a> {
 
 impl<'a> Client<'a> {
     pub fn find(
-        which: &'a Which,
+        target: &'a Target,
         plan_arguments: &'a [OsString],
         masker: &'a Masker<'a>,
     ) -> anyhow::Result<Self> {
-        let terraform = Terraform::find(None)?;
+        let runner = host::runner()?;
+        let terraform = Terraform::find(&runner.variables, &target.folder, None)?;
         anyhow::ensure!(
             !terraform.is_terragrunt,
             "a Terragrunt unit's code cannot be edited here; remove the resources from its module, and use `statekeep state edit`"
@@ -40,15 +44,15 @@ impl<'a> Client<'a> {
         let is_opentofu = terraform.release()?.product == Product::OpenTofu;
         // OpenTofu's `removed` block takes a `lifecycle` from 1.10.
         let has_removed_blocks = terraform.is_at_least([1, if is_opentofu { 10 } else { 7 }]);
-        let (program, scratch) = (terraform.program, scratch_folder()?);
         Ok(Self {
-            program,
+            runner,
+            program: terraform.program,
             is_opentofu,
             has_removed_blocks,
-            which,
+            target,
             plan_arguments,
             masker,
-            scratch,
+            scratch: scratch_folder()?,
         })
     }
 
@@ -56,28 +60,21 @@ impl<'a> Client<'a> {
         self.scratch.path().join("tfplan")
     }
 
-    fn run(
+    async fn run(
         &self,
         subcommand: &[&str],
         arguments: impl IntoIterator<Item = OsString>,
     ) -> anyhow::Result<()> {
         let log = self.scratch.path().join("errors");
-        #[expect(clippy::disallowed_methods, reason = "it is this program, and needs the token")]
-        let mut command = Command::new(std::env::current_exe()?);
-        command
-            .arg("run")
-            .args(self.which.arguments())
-            .arg("--")
-            .arg(&self.program)
-            .args(subcommand);
-        if command
-            .args(arguments)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(File::create(&log)?)
-            .status()?
-            .success()
-        {
+        let words =
+            [&*self.program].into_iter().chain(subcommand.iter().copied()).map(OsString::from);
+        let mut invocation = Invocation::new(
+            &self.runner.variables,
+            &self.target.folder,
+            words.chain(arguments).collect(),
+        )?;
+        invocation.streams = Streams::ErrorsTo(File::create(&log)?);
+        if statekeep_runner::run::run(&self.runner, &invocation, Some(self.target)).await? == 0 {
             return Ok(());
         }
         let shown = |line: &str| {
@@ -93,10 +90,10 @@ impl<'a> Client<'a> {
     }
 
     /// Plans, and returns what the plan would do apart from reading.
-    pub fn plan(&self) -> anyhow::Result<Vec<(String, Action)>> {
+    pub async fn plan(&self) -> anyhow::Result<Vec<(String, Action)>> {
         let out =
             ["-no-color".into(), "-input=false".into(), "-out".into(), self.plan_file().into()];
-        self.run(&["plan"], self.plan_arguments.iter().cloned().chain(out))?;
+        self.run(&["plan"], self.plan_arguments.iter().cloned().chain(out)).await?;
         let plan =
             Plan::read(&std::fs::read(self.plan_file())?).context("the plan cannot be checked")?;
         let changes =
@@ -104,11 +101,15 @@ impl<'a> Client<'a> {
         Ok(changes.map(|change| (change.key.address, change.action)).collect())
     }
 
-    pub fn apply_last_plan(&self) -> anyhow::Result<()> {
+    pub async fn apply_last_plan(&self) -> anyhow::Result<()> {
         self.run(&["apply"], ["-no-color".into(), "-input=false".into(), self.plan_file().into()])
+            .await
     }
 
-    pub fn remove_from_state(&self, addresses: impl Iterator<Item = String>) -> anyhow::Result<()> {
-        self.run(&["state", "rm"], addresses.map(OsString::from))
+    pub async fn remove_from_state(
+        &self,
+        addresses: impl Iterator<Item = String>,
+    ) -> anyhow::Result<()> {
+        self.run(&["state", "rm"], addresses.map(OsString::from)).await
     }
 }

@@ -78,18 +78,18 @@ impl Server {
 
 impl Evict {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let server = Server {
-            path: self.which.clone().for_root(Path::new("."))?.path,
-            api: connect::client().await?,
-        };
-        let (path, catalog, text) = (&server.path, self.schemas.catalog()?, server.state().await?);
+        let target = self.which.clone().for_root(Path::new("."))?;
+        let server = Server { path: target.path.clone(), api: connect::client().await? };
+        let path = &server.path;
+        let catalog = self.schemas.catalog()?;
+        let text = server.state().await?;
         let scanner = Scanner::new(&catalog);
         let entries = state::entries(&text).with_context(|| format!("cannot read {path}"))?;
         #[expect(clippy::disallowed_methods, reason = "its caller has downloaded the whole state")]
         let masker = Masker::offline(&catalog, &[&entries]);
-        let client = Client::find(&self.which, &self.plan_arguments, &masker)?;
+        let client = Client::find(&target, &self.plan_arguments, &masker)?;
         if self.finish {
-            require_only(&client.plan()?, &BTreeSet::new(), &masker)?;
+            require_only(&client.plan().await?, &BTreeSet::new(), &masker)?;
             return output.result(&server.hold(false).await?, || {
                 format!("The plan changes nothing, so {path} takes applies again.")
             });
@@ -118,7 +118,7 @@ impl Evict {
                 count(evicted.len(), "instance")
             ))?;
             let procedure = procedure.as_deref();
-            submitted = self.carry_out(&server, &client, &eviction, &masker, procedure).await?;
+            submitted = self.evict(&server, &client, &eviction, &masker, procedure).await?;
         }
 
         let after = server.state().await?;
@@ -137,7 +137,7 @@ impl Evict {
     }
 
     /// On a protected path, returns the id of the state edit that waits for approval.
-    async fn carry_out(
+    async fn evict(
         &self,
         server: &Server,
         client: &Client<'_>,
@@ -145,7 +145,7 @@ impl Evict {
         masker: &Masker<'_>,
         procedure: Option<&str>,
     ) -> anyhow::Result<Option<String>> {
-        // The client gets an interrupt too, and fails; this must then still tidy up.
+        // An interrupt stops the client, and the edit must then still be undone.
         let _interrupts = signal(SignalKind::interrupt())?;
         let originals = eviction
             .edits
@@ -153,13 +153,13 @@ impl Evict {
             .map(|edit| fs::read(&edit.file))
             .collect::<Result<Vec<_>, _>>()?;
         // Before the edit: without its block and with no `removed` one, an apply destroys a resource.
-        let status = crate::commands::state::status(&server.api, &server.path).await?;
-        let was_held = status.holds.iter().any(|hold| hold.kind == "evicting");
+        let status = server.api.status(&server.path).await?;
+        let was_held = status.has_hold(statekeep_api::HoldKind::Evicting);
         let holds = !client.has_removed_blocks && !was_held && !status.protected;
         if holds {
             server.hold(true).await?;
         }
-        if let Err(error) = self.edit_and_check(client, eviction, masker, procedure) {
+        if let Err(error) = self.edit_and_check(client, eviction, masker, procedure).await {
             for (edit, original) in eviction.edits.iter().zip(originals) {
                 fs::write(&edit.file, original)
                     .with_context(|| format!("cannot put {} back", shown(&edit.file)))?;
@@ -177,20 +177,20 @@ impl Evict {
                 edit::submit(&server.api, &request).await.map(|review| Some(review.plan.id))
             }
             // Only afterwards, since the hold would refuse this apply too.
-            true => match client.apply_last_plan() {
+            true => match client.apply_last_plan().await {
                 Ok(()) => server.hold(true).await.map(|_| None),
                 Err(error) => Err(error),
             },
-            false => client.remove_from_state(addresses).map(|()| None),
+            false => client.remove_from_state(addresses).await.map(|()| None),
         };
         forgotten.context("the code is edited, but the state may still hold the resources; run this command again")
     }
 
-    fn edit_and_check(
+    async fn edit_and_check(
         &self,
-        client: &Client,
-        eviction: &Eviction,
-        masker: &Masker,
+        client: &Client<'_>,
+        eviction: &Eviction<'_, '_>,
+        masker: &Masker<'_>,
         procedure: Option<&str>,
     ) -> anyhow::Result<()> {
         for Edit { file, text, .. } in &eviction.edits {
@@ -204,7 +204,7 @@ impl Evict {
             .iter()
             .map(|entry| (entry.instance_address().into(), action))
             .collect();
-        require_only(&client.plan()?, &expected, masker)?;
+        require_only(&client.plan().await?, &expected, masker)?;
         let Some(procedure) = procedure else { return Ok(()) };
         let file = fs::File::options().create(true).append(true).open(&self.procedure);
         file.and_then(|mut file| file.write_all(procedure.as_bytes()))

@@ -6,20 +6,20 @@ use super::{applied, assert_clean_here, assert_clean_there, run};
 use crate::backends::azure::Azurite;
 use crate::support::*;
 
+with_tools!(states_move_in_from_azurite_and_back_out);
+
 fn backend(key: &str) -> String {
     format!(
         "terraform {{\nbackend \"azurerm\" {{\nstorage_account_name = \"acme\"\ncontainer_name = \"states\"\nkey = \"{key}\"\nsnapshot = true\n}}\n}}\n"
     )
 }
 
-#[test]
 fn states_move_in_from_azurite_and_back_out() {
-    let (azurite, server) = (Azurite::start(), Server::start(Db::Sqlite));
-    let (azure, admin, proxy) = (
-        &azurite.variables,
-        server.admin(),
-        TlsFront::as_proxy_for("acme.blob.core.windows.net", &azurite.url),
-    );
+    let azurite = Azurite::start();
+    let server = Server::start(Db::Sqlite);
+    let azure = &azurite.variables;
+    let admin = server.admin();
+    let proxy = TlsFront::as_proxy_for("acme.blob.core.windows.net", &azurite.url);
     let through = format!("http://{}", proxy.host);
     let stock = vec![
         ("HTTPS_PROXY", through.clone()),

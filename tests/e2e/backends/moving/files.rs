@@ -6,10 +6,16 @@ use serde_json::json;
 use super::{applied, assert_clean_here, retire, version};
 use crate::support::*;
 
-#[test]
+with_tools!(
+    local_states_move_in_with_their_workspaces_and_out_with_their_history,
+    every_backup_and_workspace_beside_a_file_comes_in_order_and_none_is_overwritten,
+    a_root_switches_in_place_and_its_local_files_never_replace_what_was_imported
+);
+
 fn local_states_move_in_with_their_workspaces_and_out_with_their_history() {
     let server = Server::with_config(Db::Sqlite, "protect \"prod/**\" {}");
-    let (admin, root) = (server.admin(), applied(Client::OpenTofu, &Vec::new(), ""));
+    let admin = server.admin();
+    let root = applied(Client::OpenTofu, &Vec::new(), "");
     root.write("gated.tf", Root::GATED);
     let apply = Running::start(&mut root.command(Root::APPLY));
     root.wait_at_gate();
@@ -48,8 +54,9 @@ fn local_states_move_in_with_their_workspaces_and_out_with_their_history() {
 
 #[test]
 fn a_file_as_a_shell_or_an_editor_saves_it_moves_as_a_clean_one() {
-    let server = Server::start(Db::Sqlite);
-    let (admin, content) = (server.admin(), state(1));
+    let server = Server::in_process(Db::Sqlite, "");
+    let admin = server.admin();
+    let content = state(1);
     let utf16: Vec<u8> =
         format!("\u{feff}{content}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (name, bytes) in [("marked", format!("\u{feff}{content}").into_bytes()), ("wide", utf16)] {
@@ -64,11 +71,10 @@ fn a_file_as_a_shell_or_an_editor_saves_it_moves_as_a_clean_one() {
     admin.cli("export absent out").fails("no state matches");
 }
 
-#[test]
 fn every_backup_and_workspace_beside_a_file_comes_in_order_and_none_is_overwritten() {
     let server = Server::start(Db::Sqlite);
-    let (admin, root) =
-        (server.admin(), Root::bare(Client::OpenTofu, Via::Own, &server.admin(), ""));
+    let admin = server.admin();
+    let root = Root::bare(Client::OpenTofu, Via::Own, &server.admin(), "");
     for (serial, name) in (1..).zip([
         ".before-upgrade.backup",
         ".backup",
@@ -101,10 +107,10 @@ fn every_backup_and_workspace_beside_a_file_comes_in_order_and_none_is_overwritt
     );
 }
 
-#[test]
 fn a_root_switches_in_place_and_its_local_files_never_replace_what_was_imported() {
     let server = Server::start(Db::Sqlite);
-    let (admin, mut root) = (server.admin(), applied(Client::OpenTofu, &Vec::new(), ""));
+    let admin = server.admin();
+    let mut root = applied(Client::OpenTofu, &Vec::new(), "");
     root.tf("workspace select default").ok();
     (root.caller, root.via, root.path) = (admin.clone(), Via::Run, "app".into());
     root.cli("import terraform.tfstate app").ok().says("Move the state files out");
@@ -136,8 +142,9 @@ fn a_root_switches_in_place_and_its_local_files_never_replace_what_was_imported(
 
 #[test]
 fn the_backup_of_an_emptied_state_is_taken_under_its_lock() {
-    let server = Server::start(Db::Sqlite);
-    let (admin, file) = (server.admin(), server.file("terraform.tfstate"));
+    let server = Server::in_process(Db::Sqlite, "");
+    let admin = server.admin();
+    let file = server.file("terraform.tfstate");
     let import = || admin.cli(&format!("import {} app", file.display()));
     std::fs::write(&file, state(1)).unwrap();
     import().ok();

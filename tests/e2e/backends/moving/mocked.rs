@@ -74,11 +74,10 @@ fn states_move_through_cloud_storage() {
     let objects =
         Arc::new(Mutex::new(Vec::from(stored.map(|(name, content)| Some((name.into(), content))))));
     let shared = objects.clone();
-    let (stub, server) = (
-        Stub::start(move |request| cloud_storage(&mut shared.lock().unwrap(), request)),
-        Server::start(Db::Sqlite),
-    );
-    let (admin, google) = (server.admin(), vec![("STORAGE_EMULATOR_HOST", stub.url.clone())]);
+    let stub = Stub::start(move |request| cloud_storage(&mut shared.lock().unwrap(), request));
+    let server = Server::start(Db::Sqlite);
+    let admin = server.admin();
+    let google = vec![("STORAGE_EMULATOR_HOST", stub.url.clone())];
     run(&admin, &google, "import gs://states/app prod")
         .exits(2)
         .says("held.tfstate: it is locked by user@runner");
@@ -118,9 +117,9 @@ fn gitlab_gives_each_serial_that_it_has() {
             _ => (404, vec![], String::new()),
         }
     });
-    let server = Server::start(Db::Sqlite);
-    let (admin, account) =
-        (server.admin(), vec![("TF_HTTP_USERNAME", "ci".into()), ("TF_HTTP_PASSWORD", password())]);
+    let server = Server::in_process(Db::Sqlite, "");
+    let admin = server.admin();
+    let account = vec![("TF_HTTP_USERNAME", "ci".into()), ("TF_HTTP_PASSWORD", password())];
     let import = format!("import {}/api/v4/projects/7/terraform/state/app app", stub.url);
     run(&admin, &Vec::new(), &import).fails("401");
     run(&admin, &account, &import).ok();
@@ -133,7 +132,9 @@ fn gitlab_gives_each_serial_that_it_has() {
 #[test]
 fn any_http_backend_gives_its_current_state_under_its_lock() {
     let [old, new] = [(); 2].map(|()| Server::start(Db::Sqlite));
-    let (there, admin, address) = (old.admin(), new.admin(), format!("{}/state/app", old.url));
+    let there = old.admin();
+    let admin = new.admin();
+    let address = format!("{}/state/app", old.url);
     let account = vec![
         ("TF_HTTP_USERNAME", "any".into()),
         ("TF_HTTP_PASSWORD", there.token.clone()),
@@ -171,7 +172,8 @@ fn hcp_terraform_gives_every_workspace_with_its_versions_and_tags() {
         false => (400, vec![], String::new()),
     });
     let archive_front = TlsFront::before(&archive.url);
-    let (archive_host, actions) = (archive_front.host.clone(), Arc::new(Mutex::new(Vec::new())));
+    let archive_host = archive_front.host.clone();
+    let actions = Arc::new(Mutex::new(Vec::new()));
     let seen = actions.clone();
     let api = Stub::start(move |Request { target, authorization, .. }| {
         let workspace = |name: &str| json!({"id": format!("ws-{name}"), "attributes": {"name": name, "tag-names": ["app"]}});
@@ -197,17 +199,16 @@ fn hcp_terraform_gives_every_workspace_with_its_versions_and_tags() {
             _ => (404, vec![], String::new()),
         }
     });
-    let (front, server) = (TlsFront::before(&api.url), Server::start(Db::Sqlite));
+    let front = TlsFront::before(&api.url);
+    let server = Server::start(Db::Sqlite);
     let trusted =
         [&front, &archive_front].map(|front| std::fs::read_to_string(front.file()).unwrap());
     std::fs::write(server.file("ca.pem"), trusted.concat()).unwrap();
-    let (admin, mut hcp) = (
-        server.admin(),
-        vec![
-            ("TF_CLOUD_HOSTNAME", front.host.clone()),
-            ("STATEKEEP_CA_FILE", server.file("ca.pem").display().to_string()),
-        ],
-    );
+    let admin = server.admin();
+    let mut hcp = vec![
+        ("TF_CLOUD_HOSTNAME", front.host.clone()),
+        ("STATEKEEP_CA_FILE", server.file("ca.pem").display().to_string()),
+    ];
     run(&admin, &hcp, "import hcp://acme acme").fails("there is no token");
     hcp.push(("TFE_TOKEN", "hcp-token".into()));
 

@@ -65,7 +65,8 @@ fn version(admin: &Caller, path: &str, number: usize) -> String {
 
 /// Runs the commands that an import has ended with.
 fn retire(report: &Value, variables: &Variables) {
-    let (folder, lines) = (tempfile::tempdir().unwrap(), report["retire"].as_array().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let lines = report["retire"].as_array().unwrap();
     let script = lines.iter().map(text).collect::<Vec<_>>().join("\n");
     let tools =
         [tool("aws-cli/bin"), tool("postgresql/bin")].map(|folder| folder.display().to_string());

@@ -1,11 +1,15 @@
 use super::{applied, assert_clean_here, assert_clean_there, retire, run};
 use crate::support::*;
 
-#[test]
+with_tools!(workspaces_move_in_from_the_pg_backend);
+
 fn workspaces_move_in_from_the_pg_backend() {
-    let (cluster, server) = (Cluster::start(), Server::start(Db::Sqlite));
+    let cluster = Cluster::start();
+    let server = Server::start(Db::Sqlite);
     let Database::Postgres { url, .. } = cluster.database() else { unreachable!() };
-    let (admin, url, none) = (server.admin(), format!("{url}?sslmode=disable"), Vec::new());
+    let admin = server.admin();
+    let url = format!("{url}?sslmode=disable");
+    let none = Vec::new();
     let root = applied(
         Client::Terraform1_15,
         &none,

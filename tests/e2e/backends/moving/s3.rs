@@ -6,6 +6,16 @@ use crate::backends::s3::{BUCKET, boto, put};
 use crate::backends::{Variables, leaky, lock_record};
 use crate::support::*;
 
+with_tools!(
+    a_hundred_and_fifty_states_move_in_and_back_out,
+    each_trouble_is_named_and_the_other_states_go_on,
+    an_import_that_is_killed_leaves_no_old_head_and_resumes,
+    the_closing_commands_take_the_secrets_away_and_stop_a_forgotten_pipeline,
+    an_export_overwrites_nothing_that_it_should_not_and_keeps_a_lock_table_right,
+    a_later_run_knows_what_an_earlier_one_left,
+    an_export_that_is_killed_in_an_old_lineage_is_finished_by_the_next
+);
+
 const LOCAL: &str = "use_path_style = true\nskip_credentials_validation = true\nskip_requesting_account_id = true\n";
 
 fn backend(key: &str) -> String {
@@ -21,10 +31,11 @@ fn listing(aws: &Variables) -> String {
     boto(aws, all).stdout
 }
 
-#[test]
 fn a_hundred_and_fifty_states_move_in_and_back_out() {
-    let (folder, server) = (tempfile::tempdir().unwrap(), Server::start(Db::Sqlite));
-    let ((_minio, aws), admin) = (minio(folder.path()), server.admin());
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(Db::Sqlite);
+    let (_minio, aws) = minio(folder.path());
+    let admin = server.admin();
     boto(&aws, BUCKET);
     applied(Client::OpenTofu, &aws, &backend("estate/app/terraform.tfstate"));
     // 148 more with the same real history, 24 of them in a workspace, under lineages of their own.
@@ -119,10 +130,11 @@ fn outcome<'a>(report: &'a Value, key: &str) -> &'a Value {
         .unwrap()
 }
 
-#[test]
 fn each_trouble_is_named_and_the_other_states_go_on() {
-    let (folder, server) = (tempfile::tempdir().unwrap(), Server::start(Db::Postgres));
-    let ((_minio, aws), admin) = (minio(folder.path()), server.admin());
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(Db::Postgres);
+    let (_minio, aws) = minio(folder.path());
+    let admin = server.admin();
     let history = |key: &str, versions: &[&str]| -> String {
         let step = |content: &&str| {
             if *content == "-" {
@@ -133,7 +145,9 @@ fn each_trouble_is_named_and_the_other_states_go_on() {
         };
         versions.iter().map(step).collect()
     };
-    let (one, two, other) = (&*state(1), &*state(2), &*state_of("other", 1, &["b"]));
+    let one = &*state(1);
+    let two = &*state(2);
+    let other = &*state_of("other", 1, &["b"]);
     let objects = [
         history("sound.tfstate", &[one, two]),
         history("locked.tfstate", &[one, two]) + &put("locked.tfstate.tflock", &lock_record()),
@@ -210,10 +224,11 @@ fn each_trouble_is_named_and_the_other_states_go_on() {
         .fails("takes the role operate");
 }
 
-#[test]
 fn an_import_that_is_killed_leaves_no_old_head_and_resumes() {
-    let (folder, server) = (tempfile::tempdir().unwrap(), Server::start(Db::Sqlite));
-    let ((_minio, aws), admin) = (minio(folder.path()), server.admin());
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(Db::Sqlite);
+    let (_minio, aws) = minio(folder.path());
+    let admin = server.admin();
     let many = format!(
         "for n in range(1, 401): s3.put_object(Bucket='states', Key='app', Body={}.replace('777', str(n)))",
         json!(state(777))
@@ -225,10 +240,8 @@ fn an_import_that_is_killed_leaves_no_old_head_and_resumes() {
             .unwrap_or(0)
     };
     for signal in [Signal::SIGKILL, Signal::SIGINT] {
-        let (before, import) = (
-            stored(),
-            Running::start(admin.command("import s3://states/app app").envs(aws.clone())),
-        );
+        let before = stored();
+        let import = Running::start(admin.command("import s3://states/app app").envs(aws.clone()));
         wait_for("some versions", || stored() > before + 3);
         import.signal(signal);
         assert_ne!(import.finish().code, 0);
@@ -241,11 +254,12 @@ fn an_import_that_is_killed_leaves_no_old_head_and_resumes() {
     );
 }
 
-#[test]
 fn the_closing_commands_take_the_secrets_away_and_stop_a_forgotten_pipeline() {
-    let (folder, server, secret) =
-        (tempfile::tempdir().unwrap(), Server::start(Db::Sqlite), password());
-    let ((_minio, aws), admin) = (minio(folder.path()), server.admin());
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(Db::Sqlite);
+    let secret = password();
+    let (_minio, aws) = minio(folder.path());
+    let admin = server.admin();
     boto(
         &aws,
         &[
@@ -280,10 +294,11 @@ fn the_closing_commands_take_the_secrets_away_and_stop_a_forgotten_pipeline() {
     run(&admin, &aws, "export app s3://states/app.tfstate").ok().says("Exported 1 version");
 }
 
-#[test]
 fn an_export_overwrites_nothing_that_it_should_not_and_keeps_a_lock_table_right() {
-    let (moto, server) = (Moto::start(), Server::start(Db::Sqlite));
-    let (aws, admin) = (moto.variables(), server.admin());
+    let moto = Moto::start();
+    let server = Server::start(Db::Sqlite);
+    let aws = moto.variables();
+    let admin = server.admin();
     let table = "s3.create_bucket(Bucket='flat', CreateBucketConfiguration={'LocationConstraint': 'eu-west-3'})
 dynamodb.create_table(TableName='locks', BillingMode='PAY_PER_REQUEST', KeySchema=[{'AttributeName': 'LockID', 'KeyType': 'HASH'}], AttributeDefinitions=[{'AttributeName': 'LockID', 'AttributeType': 'S'}])\n";
     let held = format!(
@@ -345,14 +360,13 @@ dynamodb.create_table(TableName='locks', BillingMode='PAY_PER_REQUEST', KeySchem
     export("states/new").fails("app is locked by admin");
 }
 
-#[test]
 fn a_later_run_knows_what_an_earlier_one_left() {
-    let (folder, server) = (tempfile::tempdir().unwrap(), Server::start(Db::Sqlite));
-    let ((_minio, aws), admin) = (minio(folder.path()), server.admin());
-    let (delete, lock) = (
-        |key: &str| format!("s3.delete_object(Bucket='states', Key='{key}')\n"),
-        |key: &str| put(&format!("{key}.tflock"), &lock_record()),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(Db::Sqlite);
+    let (_minio, aws) = minio(folder.path());
+    let admin = server.admin();
+    let delete = |key: &str| format!("s3.delete_object(Bucket='states', Key='{key}')\n");
+    let lock = |key: &str| put(&format!("{key}.tflock"), &lock_record());
     let import = |key: &str| {
         run(
             &admin,
@@ -405,10 +419,11 @@ fn a_later_run_knows_what_an_earlier_one_left() {
     assert_eq!(admin.read("back").is(200).body, state(2));
 }
 
-#[test]
 fn an_export_that_is_killed_in_an_old_lineage_is_finished_by_the_next() {
-    let (folder, server) = (tempfile::tempdir().unwrap(), Server::start(Db::Sqlite));
-    let ((_minio, aws), admin) = (minio(folder.path()), server.admin());
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::start(Db::Sqlite);
+    let (_minio, aws) = minio(folder.path());
+    let admin = server.admin();
     boto(&aws, BUCKET);
     (1..=300).for_each(|serial| drop(admin.write("app", &state(serial)).is(200)));
     admin.cli("state delete app --reuse --yes").ok();

@@ -13,6 +13,8 @@ use self::planted::Planted;
 use crate::console::crawl;
 use crate::support::*;
 
+with_tools!(no_route_page_or_command_shows_a_secret_outside_a_download);
+
 const DOWNLOADS: [&str; 5] =
     ["state.read", "outputs.read", "outputs.sensitive", "quarantine.read", "plan.download"];
 
@@ -112,7 +114,6 @@ impl Sweep {
     }
 }
 
-#[test]
 fn no_route_page_or_command_shows_a_secret_outside_a_download() {
     let mut sweep = Sweep::new();
     sweep.pages();

@@ -3,12 +3,12 @@
 use axum::Json;
 use axum::extract::State;
 use statekeep_api::{AckAlert, Alert, AlertFilter, AlertPage, AlertTests, Paging, TestAlert};
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::alerts;
 use crate::app::App;
-use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
 
 pub fn routes() -> OpenApiRouter<App> {

@@ -6,15 +6,17 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
-use statekeep_api::ColumnPage;
-use statekeep_api::{AuditKey, CheckPage, EventFilter, EventPage, Paging, SessionQuery};
+use statekeep_api::{
+    AuditKey, CheckPage, ColumnPage, EventFilter, EventPage, Paging, SessionQuery,
+};
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
-use crate::error::Result;
+use crate::audit;
 use crate::http::extract::{Caller, Params};
-use crate::{audit, keys};
+use crate::operations::keys::verify;
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -90,5 +92,5 @@ async fn verify(
     Caller(actor): Caller,
     Params(paging): Params<Paging>,
 ) -> Result<Json<CheckPage>> {
-    keys::verify::verify(&app, &actor, paging).await.map(Json)
+    verify::verify(&app, &actor, paging).await.map(Json)
 }

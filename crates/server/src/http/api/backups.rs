@@ -10,15 +10,16 @@ use statekeep_api::{
     ArchiveQuery, Backup, BackupKept, BackupPage, GlobQuery, Paging, Rehearsal, RemovalPage,
     WhichBackup,
 };
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
 use crate::backups;
-use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
 use crate::http::upload;
-use crate::states::retention;
+use crate::operations::backups::rehearse;
+use crate::operations::states::retention;
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -72,7 +73,7 @@ async fn verify_backup(
     Caller(actor): Caller,
     Input(which): Input<WhichBackup>,
 ) -> Result<Json<Rehearsal>> {
-    backups::verify_stored(&app, &actor, which).await.map(Json)
+    rehearse::verify_stored(&app, &actor, which).await.map(Json)
 }
 
 /// Rehearse the restore of the archive in the body.
@@ -87,7 +88,7 @@ async fn verify_archive(
     Params(query): Params<ArchiveQuery>,
     body: Body,
 ) -> Result<Json<Rehearsal>> {
-    backups::verify_upload(&app, &actor, query, upload::as_it_arrives(body)).await.map(Json)
+    rehearse::verify_upload(&app, &actor, query, upload::as_it_arrives(body)).await.map(Json)
 }
 
 /// Versions of protected paths that retention will remove once their delay is over.

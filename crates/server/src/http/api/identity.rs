@@ -6,13 +6,14 @@ use statekeep_api::{
     Access, CreateToken, CreatedToken, Credential, EndedCredential, Exchange, Identity,
     LoginIssuers, Paging, PathQuery, Revocation, RevokePrincipal, RevokeToken, Token, TokenPage,
 };
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
-use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
-use crate::identity::{self, access, credentials, tokens};
+use crate::identity::{access, credentials, tokens};
+use crate::operations::authenticate;
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -30,7 +31,7 @@ pub fn routes() -> OpenApiRouter<App> {
 /// The caller and its grants.
 #[utoipa::path(get, path = "/whoami", responses((status = OK, body = Identity)))]
 async fn whoami(State(app): State<App>, Caller(actor): Caller) -> Result<Json<Identity>> {
-    identity::whoami(&app, &actor).await.map(Json)
+    authenticate::whoami(&app, &actor).await.map(Json)
 }
 
 /// Every token, by name.

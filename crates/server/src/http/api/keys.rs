@@ -3,13 +3,13 @@
 use axum::Json;
 use axum::extract::State;
 use statekeep_api::{KeyStatus, Rotate, Rotation};
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
-use crate::error::Result;
 use crate::http::extract::{Caller, Input};
-use crate::keys;
+use crate::operations::keys::{rotation, status};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(key_status)).routes(routes!(latest_rotation, rotate))
@@ -18,7 +18,7 @@ pub fn routes() -> OpenApiRouter<App> {
 /// What depends on which root key.
 #[utoipa::path(get, path = "/keys", responses((status = OK, body = KeyStatus)))]
 async fn key_status(State(app): State<App>, Caller(actor): Caller) -> Result<Json<KeyStatus>> {
-    keys::status::status(&app, &actor).await.map(Json)
+    status::status(&app, &actor).await.map(Json)
 }
 
 /// The latest rotation, or null.
@@ -27,7 +27,7 @@ async fn latest_rotation(
     State(app): State<App>,
     Caller(actor): Caller,
 ) -> Result<Json<Option<Rotation>>> {
-    keys::status::rotation(&app, &actor).await.map(Json)
+    status::rotation(&app, &actor).await.map(Json)
 }
 
 /// Start a rotation, or take up the one under way. The server then works on it by itself.
@@ -37,5 +37,5 @@ async fn rotate(
     Caller(actor): Caller,
     Input(request): Input<Rotate>,
 ) -> Result<Json<Rotation>> {
-    keys::rotation::rotate(&app, &actor, request).await.map(Json)
+    rotation::rotate(&app, &actor, request).await.map(Json)
 }

@@ -3,18 +3,18 @@
 use axum::Json;
 use axum::extract::State;
 use statekeep_api::{
-    BreakLock, BrokenLock, EndBreakGlass, EndedBreakGlass, GlobQuery, Heartbeat, HeartbeatReply,
-    LockPage, Paging, StartBreakGlass, StartedBreakGlass,
+    BreakLock, BrokenLock, ConfirmPlan, ConfirmedPlan, EndBreakGlass, EndedBreakGlass, GlobQuery,
+    Heartbeat, HeartbeatReply, LockPage, Paging, ReportPlan, StartBreakGlass, StartedBreakGlass,
 };
-use statekeep_api::{ConfirmPlan, ConfirmedPlan, ReportPlan};
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
-use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
-use crate::identity::break_glass;
 use crate::locks;
+use crate::operations::break_glass;
+use crate::operations::locks::{end, heartbeat, needs_plan};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -53,7 +53,7 @@ async fn break_lock(
     Caller(actor): Caller,
     Input(request): Input<BreakLock>,
 ) -> Result<Json<BrokenLock>> {
-    locks::break_lock(&app, &actor, request).await.map(Json)
+    end::break_lock(&app, &actor, request).await.map(Json)
 }
 
 /// Lift `needs-plan`, on a person's word that a plan has succeeded and been read.
@@ -67,7 +67,7 @@ async fn confirm_plan(
     Caller(actor): Caller,
     Input(request): Input<ConfirmPlan>,
 ) -> Result<Json<ConfirmedPlan>> {
-    locks::planned::confirm(&app, &actor, request).await.map(Json)
+    needs_plan::confirm(&app, &actor, request).await.map(Json)
 }
 
 /// Lift `needs-plan` wherever a session has planned, since its plans have succeeded.
@@ -81,7 +81,7 @@ async fn report_plan(
     Caller(actor): Caller,
     Input(request): Input<ReportPlan>,
 ) -> Result<Json<ConfirmedPlan>> {
-    locks::planned::report(&app, &actor, request).await.map(Json)
+    needs_plan::report(&app, &actor, request).await.map(Json)
 }
 
 /// Say that a run is alive, which also extends its credential.
@@ -95,7 +95,7 @@ async fn heartbeat(
     Caller(actor): Caller,
     Input(request): Input<Heartbeat>,
 ) -> Result<Json<HeartbeatReply>> {
-    locks::heartbeat(&app, &actor, request).await.map(Json)
+    heartbeat::heartbeat(&app, &actor, request).await.map(Json)
 }
 
 /// Give the caller write access to one path, for a short time.

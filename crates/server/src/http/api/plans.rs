@@ -8,15 +8,18 @@ use statekeep_api::{
     Decide, EditState, FinishRun, FinishedRun, GlobQuery, IdQuery, Paging, Plan, PlanFilter,
     PlanPage, Redeem, Review, RunCredential, RunPage, RunRecord, SubmitQuery,
 };
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
-use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
 use crate::http::upload;
-use crate::states::head;
-use crate::{plans, runs};
+use crate::operations::plans::{edit, submit};
+use crate::operations::{finish_run, head};
+use crate::plans;
+use crate::plans::{approve, list, review};
+use crate::runs::credential;
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -49,7 +52,7 @@ async fn submit_plan(
     request: Request,
 ) -> Result<Json<Plan>> {
     let upload = upload::state(&app, request);
-    plans::submit::submit(&app, &actor, query, upload).await.map(Json)
+    submit::submit(&app, &actor, query, upload).await.map(Json)
 }
 
 /// Submit a state edit for approval.
@@ -63,7 +66,7 @@ async fn submit_edit(
     Caller(actor): Caller,
     Input(request): Input<EditState>,
 ) -> Result<Json<Plan>> {
-    plans::edit::submit(&app, &actor, request).await.map(Json)
+    edit::submit(&app, &actor, request).await.map(Json)
 }
 
 /// Carry an approved state edit out.
@@ -107,7 +110,7 @@ async fn list_plans(
     Params(query): Params<PlanFilter>,
     Params(paging): Params<Paging>,
 ) -> Result<Json<PlanPage>> {
-    plans::list::list(&app, &actor, query, paging).await.map(Json)
+    list::list(&app, &actor, query, paging).await.map(Json)
 }
 
 /// A plan and its approvals.
@@ -121,7 +124,7 @@ async fn plan_status(
     Caller(actor): Caller,
     Params(query): Params<IdQuery>,
 ) -> Result<Json<Plan>> {
-    plans::list::show(&app, &actor, &query.id).await.map(Json)
+    list::show(&app, &actor, &query.id).await.map(Json)
 }
 
 /// What a plan would do, with secrets masked.
@@ -135,7 +138,7 @@ async fn review(
     Caller(actor): Caller,
     Params(query): Params<IdQuery>,
 ) -> Result<Json<Review>> {
-    plans::review::show(&app, &actor, &query.id).await.map(Json)
+    review::show(&app, &actor, &query.id).await.map(Json)
 }
 
 /// Approve a plan.
@@ -149,7 +152,7 @@ async fn approve(
     Caller(actor): Caller,
     Input(request): Input<Decide>,
 ) -> Result<Json<Plan>> {
-    plans::approve::decide(&app, &actor, request, false).await.map(Json)
+    approve::decide(&app, &actor, request, false).await.map(Json)
 }
 
 /// Reject a plan, for good.
@@ -163,7 +166,7 @@ async fn reject(
     Caller(actor): Caller,
     Input(request): Input<Decide>,
 ) -> Result<Json<Plan>> {
-    plans::approve::decide(&app, &actor, request, true).await.map(Json)
+    approve::decide(&app, &actor, request, true).await.map(Json)
 }
 
 /// Get the credential with which an approved plan is applied.
@@ -177,7 +180,7 @@ async fn redeem(
     Caller(actor): Caller,
     Input(request): Input<Redeem>,
 ) -> Result<Json<RunCredential>> {
-    runs::credential::redeem(&app, &actor, request).await.map(Json)
+    credential::redeem(&app, &actor, request).await.map(Json)
 }
 
 /// With a run's credential: say how its client exited, and get the verdict.
@@ -191,7 +194,7 @@ async fn finish_run(
     Caller(actor): Caller,
     Input(request): Input<FinishRun>,
 ) -> Result<Json<FinishedRun>> {
-    runs::life::finish(&app, &actor, request.exit_code).await.map(Json)
+    finish_run::finish(&app, &actor, request.exit_code).await.map(Json)
 }
 
 /// Runs, newest first.
@@ -206,7 +209,7 @@ async fn list_runs(
     Params(query): Params<GlobQuery>,
     Params(paging): Params<Paging>,
 ) -> Result<Json<RunPage>> {
-    runs::list::list(&app, &actor, query, paging).await.map(Json)
+    crate::runs::list::list(&app, &actor, query, paging).await.map(Json)
 }
 
 /// A run with its plan, approvals and findings.
@@ -220,5 +223,5 @@ async fn show_run(
     Caller(actor): Caller,
     Params(query): Params<IdQuery>,
 ) -> Result<Json<RunRecord>> {
-    runs::list::show(&app, &actor, &query.id).await.map(Json)
+    crate::runs::list::show(&app, &actor, &query.id).await.map(Json)
 }

@@ -7,14 +7,16 @@ use statekeep_api::{
     AcceptWrite, DiscardWrite, Paging, Preview, QuarantineFilter, QuarantinePage, QuarantineQuery,
     QuarantinedWrite, Saved,
 };
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
-use crate::error::Result;
+use crate::history::quarantine;
 use crate::http::extract::{Caller, Input, Params};
 use crate::http::reply;
-use crate::states::{head, preview, quarantine, read};
+use crate::operations::head;
+use crate::operations::states::{preview, read};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()

@@ -6,14 +6,15 @@ use statekeep_api::{
     Diff, DiffQuery, Eviction, ExposureFilter, FindSecret, FoundSecrets, GlobQuery, Paging, Proof,
     Purge, Purged, SearchPage, SearchQuery, SecretsPage, Selection, Status,
 };
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
-use crate::error::Result;
 use crate::http::extract::{Caller, Input, Params};
-use crate::secrets::{self, eviction, inventory};
-use crate::states::masked;
+use crate::operations::secrets::{eviction, prove, purge};
+use crate::operations::states::masked;
+use crate::secrets::{exposure, find, inventory};
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
@@ -50,7 +51,7 @@ async fn exposure(
     Params(filter): Params<ExposureFilter>,
     Params(paging): Params<Paging>,
 ) -> Result<Json<SecretsPage>> {
-    secrets::exposure::report(&app, &actor, filter, paging).await.map(Json)
+    exposure::report(&app, &actor, filter, paging).await.map(Json)
 }
 
 /// Where a leaked value is.
@@ -60,7 +61,7 @@ async fn find(
     Caller(actor): Caller,
     Input(request): Input<FindSecret>,
 ) -> Result<Json<FoundSecrets>> {
-    secrets::find::find(&app, &actor, request.value).await.map(Json)
+    find::find(&app, &actor, request.value).await.map(Json)
 }
 
 /// Place or lift the hold that keeps applies off during an eviction.
@@ -80,7 +81,7 @@ async fn purge(
     Caller(actor): Caller,
     Input(request): Input<Purge>,
 ) -> Result<Json<Purged>> {
-    secrets::purge::purge(&app, &actor, request).await.map(Json)
+    purge::purge(&app, &actor, request).await.map(Json)
 }
 
 /// Search all that a path stores for secrets that should be gone, and sign the result.
@@ -90,7 +91,7 @@ async fn prove(
     Caller(actor): Caller,
     Input(request): Input<Selection>,
 ) -> Result<Json<Proof>> {
-    secrets::prove::prove(&app, &actor, request).await.map(Json)
+    prove::prove(&app, &actor, request).await.map(Json)
 }
 
 /// What differs between two versions, masked.

@@ -8,14 +8,18 @@ use statekeep_api::{
     PathQuery, Preview, RecoverQuery, ReportDrift, Restore, Saved, StateFilter, StatePage, Status,
     Undelete, VersionPage, VersionQuery,
 };
+use statekeep_error::Result;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::App;
-use crate::error::Result;
+use crate::history::versions;
 use crate::http::extract::{Caller, Input, Params};
 use crate::http::{reply, upload};
-use crate::states::{self, drift, freeze, head, overview, preview, read, versions};
+use crate::operations::head;
+use crate::operations::states::{freeze, overview, preview, read};
+use crate::states;
+use crate::states::drift;
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()

@@ -4,17 +4,18 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use statekeep_api::StatePath;
+use statekeep_api::words::tidy;
+use statekeep_error::{Error, Result};
+use statekeep_policy::Actor;
+use statekeep_policy::intent::CLOUD_LOCK;
 
 use super::workspaces::describe;
 use super::{At, data};
 use crate::app::App;
-use crate::error::{Error, Result};
 use crate::http::extract::Caller;
-use crate::identity::Actor;
 use crate::locks;
-use crate::states::holds::CLOUD_LOCK;
-use crate::states::workspaces::Workspace;
-use crate::text::tidy;
+use crate::operations::locks::{acquire, end};
+use crate::operations::states::workspaces::Workspace;
 
 /// The id of the caller's own lock, if it holds one that it took this way.
 pub async fn own(app: &App, actor: &Actor, path: &StatePath) -> Result<Option<String>> {
@@ -43,7 +44,7 @@ pub async fn lock(
         who: said("user-agent"),
         client_version: said("terraform-version"),
     };
-    locks::acquire(&app, &actor, &path, request).await.map(|()| done(path, true))
+    acquire::acquire(&app, &actor, &path, request).await.map(|()| done(path, true))
 }
 
 pub async fn unlock(
@@ -53,7 +54,7 @@ pub async fn unlock(
 ) -> Result<Response> {
     // An empty id names no lock, so it is refused if any is held and changes nothing if none is.
     let released =
-        locks::release(&app, &actor, &path, own(&app, &actor, &path).await?.unwrap_or_default())
+        end::release(&app, &actor, &path, own(&app, &actor, &path).await?.unwrap_or_default())
             .await;
     released.map(|()| done(path, false)).map_err(|error| Error { lock: None, ..error })
 }
@@ -63,5 +64,5 @@ pub async fn force_unlock(
     Caller(actor): Caller,
     At(path): At,
 ) -> Result<Response> {
-    locks::force_release(&app, &actor, &path, None).await.map(|()| done(path, false))
+    end::force_release(&app, &actor, &path, None).await.map(|()| done(path, false))
 }

@@ -13,13 +13,14 @@ use axum::routing::{MethodRouter, delete, get, patch, post};
 use axum::{Json, Router};
 use serde::Serialize;
 use serde_json::{Value, json};
-use statekeep_api::StatePath;
+use statekeep_api::{Code, StatePath};
+use statekeep_error::{Error, Kind, Result};
+use statekeep_policy::{Operation, Scope};
 
 use super::extract::Caller;
-use super::ui;
+use super::ui::terraform_login;
 use crate::app::App;
-use crate::error::{Error, Kind, Result};
-use crate::policy::{Operation, Scope, perform};
+use crate::authorize::perform;
 
 pub const BASE: &str = "/api/v2";
 
@@ -64,9 +65,7 @@ pub fn cloud_route_list() -> Vec<(&'static str, &'static str)> {
 
 async fn discovery() -> Json<Value> {
     let base = format!("{BASE}/");
-    Json(
-        json!({ "tfe.v2": base, "tfe.v2.1": base, "login.v1": ui::terraform_login::description() }),
-    )
+    Json(json!({ "tfe.v2": base, "tfe.v2.1": base, "login.v1": terraform_login::description() }))
 }
 
 async fn ping() -> impl IntoResponse {
@@ -107,7 +106,7 @@ async fn in_its_terms(mut response: Response) -> Response {
         Kind::Locked if error.lock.is_some() => StatusCode::CONFLICT,
         _ => response.status(),
     };
-    let problem = json!({ "status": status.as_str(), "code": error.code, "title": "statekeep refused", "detail": error.message });
+    let problem = json!({ "status": status.as_str(), "code": error.code.as_str(), "title": "statekeep refused", "detail": error.message });
     let mut response = (status, document(json!({ "errors": [problem] }))).into_response();
     if status == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -126,7 +125,7 @@ fn named_by(id: &str, prefix: &str) -> Result<String> {
         .strip_prefix(prefix)
         .and_then(|rest| String::from_utf8(hex::decode(rest.strip_prefix('-')?).ok()?).ok());
     name.ok_or_else(|| {
-        Error::invalid("bad_id", "the id is not one of this server's; run `init` again")
+        Error::invalid(Code::BadId, "the id is not one of this server's; run `init` again")
     })
 }
 
@@ -135,7 +134,7 @@ fn path_of(organization: &str, name: &str) -> Result<StatePath> {
         .parse()
         .ok()
         .filter(|_| !organization.contains('/') && !name.contains('/'));
-    path.ok_or_else(|| Error::invalid("bad_path", "the names of an organization and a workspace may hold only letters, digits, `.`, `_` and `-`"))
+    path.ok_or_else(|| Error::invalid(Code::BadPath, "the names of an organization and a workspace may hold only letters, digits, `.`, `_` and `-`"))
 }
 
 /// The parameters in a route.
@@ -148,7 +147,7 @@ impl<T: serde::de::DeserializeOwned + Send> FromRequestParts<App> for Named<T> {
         let named = Path::from_request_parts(parts, app).await;
         named
             .map(|Path(names)| Self(names))
-            .map_err(|error| Error::invalid("bad_path", error.body_text()))
+            .map_err(|error| Error::invalid(Code::BadPath, error.body_text()))
     }
 }
 
@@ -163,6 +162,6 @@ impl FromRequestParts<App> for At {
         named_by(&id, "ws")?
             .parse()
             .map(Self)
-            .map_err(|cause| Error::invalid("bad_path", format!("{cause}")))
+            .map_err(|cause| Error::invalid(Code::BadPath, format!("{cause}")))
     }
 }

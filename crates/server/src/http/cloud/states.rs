@@ -13,17 +13,18 @@ use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
-use statekeep_api::StatePath;
+use statekeep_api::{Code, StatePath};
+use statekeep_error::{Error, Result};
+use statekeep_policy::Actor;
 
 use super::{At, BASE, Named, absent, data, id, locks, named_by};
 use crate::app::App;
-use crate::error::{Error, Result};
+use crate::blobs::upload::Upload;
 use crate::http::extract::Caller;
 use crate::http::{reply, upload};
-use crate::identity::Actor;
-use crate::keys::content::Upload;
 use crate::load::Share;
-use crate::states::{head, read};
+use crate::operations::head;
+use crate::operations::states::read;
 
 /// A request has the state twice, and its outputs again, all in base64.
 const OVERHEAD: u64 = 4;
@@ -55,7 +56,10 @@ pub async fn download(
     At(path): At,
 ) -> Result<Response> {
     let gone = || {
-        Error::conflict("moved", format!("{path} has no state to download; run the command again"))
+        Error::conflict(
+            Code::Moved,
+            format!("{path} has no state to download; run the command again"),
+        )
     };
     read::current(&app, &actor, &path).await?.map(reply::state_file).ok_or_else(gone)
 }
@@ -84,7 +88,7 @@ fn unwrap(body: &[u8], limit: u64, share: Arc<Share>) -> Result<Upload> {
     // The parser's own message could quote a value.
     let malformed = || {
         Error::invalid(
-            "bad_request",
+            Code::BadRequest,
             "the body is not a state version with `md5`, and `state` in base64",
         )
     };
@@ -92,7 +96,8 @@ fn unwrap(body: &[u8], limit: u64, share: Arc<Share>) -> Result<Upload> {
         serde_json::from_slice::<Data<NewVersion>>(body).map_err(|_| malformed())?.data.attributes;
     if sent.state.is_empty() {
         // On these words a client sends the state inline, so no upload URL has to work without a token.
-        let resend = Error::invalid("send_inline", "param is missing or the value is empty: state");
+        let resend =
+            Error::invalid(Code::SendInline, "param is missing or the value is empty: state");
         return Err(Error { audited: true, ..resend });
     }
     let content = BASE64_STANDARD.decode(&*sent.state).map_err(|_| malformed())?;
@@ -101,7 +106,7 @@ fn unwrap(body: &[u8], limit: u64, share: Arc<Share>) -> Result<Upload> {
     }
     if !hex::encode(Md5::digest(&content)).eq_ignore_ascii_case(&sent.md5) {
         return Err(Error::invalid(
-            "checksum_mismatch",
+            Code::ChecksumMismatch,
             "the state does not match its `md5`, so it changed on the way; send it again",
         ));
     }
@@ -117,7 +122,8 @@ pub async fn create(
     let limit = app.max_state_size;
     let upload = async {
         let wrapped = upload::within(&app, request, limit.saturating_mul(OVERHEAD)).await?;
-        let (share, body) = (wrapped.share.clone(), wrapped.checked().await?);
+        let share = wrapped.share.clone();
+        let body = wrapped.checked().await?;
         tokio::task::spawn_blocking(move || unwrap(&body, limit, share)).await?
     };
     let saved =
@@ -176,7 +182,7 @@ pub async fn outputs(
 ) -> Result<Response> {
     let document = match visible(&app, &actor, &path).await {
         // An output with no type has the client download the state, and decrypt it itself.
-        Err(error) if error.code == "unreadable" => {
+        Err(error) if error.code == Code::Unreadable => {
             return Ok(data([shown(&path, "in-the-state".into(), Output::default())]));
         }
         other => other?,
@@ -192,9 +198,8 @@ pub async fn output(
     Caller(actor): Caller,
     Named(id): Named<String>,
 ) -> Result<Response> {
-    let (named, unknown) = (named_by(&id, "wsout")?, || {
-        Error::conflict("moved", "there is no such output; run the command again")
-    });
+    let named = named_by(&id, "wsout")?;
+    let unknown = || Error::conflict(Code::Moved, "there is no such output; run the command again");
     let (path, name) = named
         .split_once(' ')
         .and_then(|(path, name)| Some((path.parse().ok()?, name)))

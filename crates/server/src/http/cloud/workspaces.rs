@@ -6,12 +6,13 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::{Value, json};
+use statekeep_error::{Error, Result};
 
 use super::{At, Named, absent, data, document, id, named_by, path_of};
 use crate::app::App;
-use crate::error::{Error, Result};
 use crate::http::extract::{Caller, Input, Params};
-use crate::states::workspaces::{self, Tags, Workspace};
+use crate::operations::states::workspaces;
+use crate::operations::states::workspaces::{Tags, Workspace};
 
 const PAGE: usize = 100;
 
@@ -40,8 +41,8 @@ fn page(items: Vec<Value>, query: &Query) -> Response {
     let number = |name: &str| {
         query.get(name).and_then(|text| text.parse::<usize>().ok()).filter(|number| *number > 0)
     };
-    let (current, size) =
-        (number("page[number]").unwrap_or(1), number("page[size]").unwrap_or(PAGE).min(PAGE));
+    let current = number("page[number]").unwrap_or(1);
+    let size = number("page[size]").unwrap_or(PAGE).min(PAGE);
     let pages = items.len().div_ceil(size).max(1);
     let next = (current < pages).then(|| current + 1);
     let pagination = json!({ "current-page": current, "next-page": next, "total-pages": pages, "total-count": items.len() });

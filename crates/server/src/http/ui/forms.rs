@@ -5,11 +5,12 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use serde::de::DeserializeOwned;
+use statekeep_api::Code;
+use statekeep_error::{Error, Result};
 use statekeep_seal::sha256_hex;
 
 use super::session::{Session, forged};
 use crate::app::App;
-use crate::error::{Error, Result};
 use crate::http::upload;
 
 type Fields = Vec<(String, String)>;
@@ -18,7 +19,7 @@ const PROOF: &str = "proof";
 
 fn unusable(cause: impl std::fmt::Display) -> Error {
     Error::invalid(
-        "bad_request",
+        Code::BadRequest,
         format!("a field is missing or wrong ({cause}). Go back and check it"),
     )
 }

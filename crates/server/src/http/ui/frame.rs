@@ -8,12 +8,12 @@ use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use statekeep_api::{pages, words};
+use statekeep_error::{Error, Kind};
+use statekeep_policy::{Operation, Scope};
 use strum::VariantArray;
 
 use super::parts::sentence;
 use super::session::Session;
-use crate::error::{Error, Kind};
-use crate::policy::{Operation, Scope};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'";
 

@@ -15,7 +15,7 @@ const ROW: f64 = 42.0;
 const GAP: f64 = 44.0;
 
 #[derive(Clone, Copy)]
-struct Place {
+struct BlobOwner {
     x: f64,
     y: f64,
     width: f64,
@@ -57,22 +57,23 @@ fn label(name: &str) -> String {
     }
 }
 
-fn lay_out(needs: &Needs) -> BTreeMap<&str, Place> {
-    let (mut places, mut x) = (BTreeMap::<&str, Place>::new(), 1.0);
+fn lay_out(needs: &Needs) -> BTreeMap<&str, BlobOwner> {
+    let mut places = BTreeMap::<&str, BlobOwner>::new();
+    let mut x = 1.0;
     for column in columns(needs) {
         let letters = column.iter().map(|name| label(name).chars().count()).max().unwrap_or(0);
         let width = letters as f64 * LETTER + 20.0;
         // Level with the lowest of what it needs, which keeps long lines clear of other boxes.
         let level = |name: &str| {
             let needed = needs.get(name).into_iter().flatten().filter_map(|it| places.get(&**it));
-            needed.map(|place| place.y).fold(1.0, f64::max)
+            needed.map(|owner| owner.y).fold(1.0, f64::max)
         };
         let mut column: Vec<_> = column.into_iter().map(|name| (level(name), name)).collect();
         column.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut free = 1.0;
         for (level, name) in column {
             let y = level.max(free);
-            places.insert(name, Place { x, y, width });
+            places.insert(name, BlobOwner { x, y, width });
             free = y + ROW;
         }
         x += width + GAP;
@@ -81,17 +82,19 @@ fn lay_out(needs: &Needs) -> BTreeMap<&str, Place> {
 }
 
 /// A line that passes a column does so in the space between two rows.
-fn line(from: Place, to: Place) -> String {
-    let (x1, y1, x2, y2) =
-        (from.x + from.width, from.y + BOX_HEIGHT / 2.0, to.x - 2.0, to.y + BOX_HEIGHT / 2.0);
+fn line(from: BlobOwner, to: BlobOwner) -> String {
+    let x1 = from.x + from.width;
+    let y1 = from.y + BOX_HEIGHT / 2.0;
+    let x2 = to.x - 2.0;
+    let y2 = to.y + BOX_HEIGHT / 2.0;
     let curve =
         |x: f64, from: f64, to: f64, end: f64| format!("C{x:.0} {from} {x:.0} {to} {end:.0} {to}");
     if x2 - x1 <= GAP {
         return format!("M{x1:.0} {y1}{}", curve((x1 + x2) / 2.0, y1, y2, x2));
     }
     let lane = y2 + if y2 > y1 { -ROW / 2.0 } else { ROW / 2.0 };
-    let (enter, leave) =
-        (curve(x1 + GAP / 2.0, y1, lane, x1 + GAP), curve(x2 - GAP / 2.0, lane, y2, x2));
+    let enter = curve(x1 + GAP / 2.0, y1, lane, x1 + GAP);
+    let leave = curve(x2 - GAP / 2.0, lane, y2, x2);
     format!("M{x1:.0} {y1}{enter}H{:.0}{leave}", x2 - GAP)
 }
 
@@ -112,7 +115,7 @@ pub fn picture(title: &str, verb: &str, needs: &Needs, address: impl Fn(&str) ->
                     polygon points="0,0 8,4 0,8" {}
                 }
                 @for (from, to) in needs.iter().flat_map(ends) { path d=(line(from, to)) marker-end="url(#arrow)" {} }
-                @for (name, Place { x, y, width }) in &places {
+                @for (name, BlobOwner { x, y, width }) in &places {
                     a href=(address(name)) {
                         title { (name) }
                         rect x=(x.round()) y=(y) width=(width.round()) height=(BOX_HEIGHT) rx="6" {}

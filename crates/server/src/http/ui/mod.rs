@@ -17,10 +17,10 @@ use axum::http::{HeaderMap, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{any, get, post};
 use statekeep_api::pages::OVERVIEW;
+use statekeep_error::Error;
 
 use self::session::Session;
 use crate::app::App;
-use crate::error::Error;
 
 pub fn routes() -> Router<App> {
     let file =

@@ -167,7 +167,8 @@ pub fn paged<T>(
 ) -> (&[T], Markup) {
     let pages = items.len().div_ceil(size).max(1);
     let page = page.unwrap_or(1).clamp(1, pages);
-    let (start, end) = ((page - 1) * size, items.len().min(page * size));
+    let start = (page - 1) * size;
+    let end = items.len().min(page * size);
     let link = |to: usize, label: &str| html! { a.button.quiet href=(address(&to.to_string())) { (label) } };
     let pager = html! {
         @if pages > 1 {

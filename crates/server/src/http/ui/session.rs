@@ -8,18 +8,19 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Method, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
-use statekeep_api::StatePath;
 use statekeep_api::pages::Tab;
+use statekeep_api::{Code, StatePath};
+use statekeep_error::{Error, Kind, Result, unauthenticated};
+use statekeep_policy::{Actor, Operation, Scope, allows};
 use statekeep_seal::sha256_hex;
 
 use super::forms::with_query;
 use super::frame::Viewer;
 use crate::app::App;
-use crate::error::{Error, Kind, Result};
+use crate::http::extract;
 use crate::http::observe::Authenticated;
 use crate::http::source::Source;
-use crate::identity::{self, Actor, Presented};
-use crate::policy::{Operation, Scope, allows};
+use crate::operations::authenticate::Presented;
 
 pub const SESSION: &str = "session";
 
@@ -36,7 +37,7 @@ pub struct Browser {
 pub fn forged() -> Error {
     Error::new(
         Kind::Denied,
-        "forged",
+        Code::Forged,
         "the form came from another site, or is out of date; load the page again",
     )
 }
@@ -89,7 +90,8 @@ impl Browser {
     /// Lax, so that a link from a chat or an identity provider arrives signed in.
     pub fn set_cookie(&self, name: &str, value: &str, life: Duration) -> (HeaderName, String) {
         let secure = if self.origin.starts_with("https:") { "; Secure" } else { "" };
-        let (name, seconds) = (self.cookie_name(name), life.as_secs());
+        let name = self.cookie_name(name);
+        let seconds = life.as_secs();
         (
             header::SET_COOKIE,
             format!("{name}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"),
@@ -99,7 +101,7 @@ impl Browser {
     pub async fn authenticate(&self, app: &App, secret: &str) -> Result<Actor> {
         let presented =
             Presented { secret: secret.trim().into(), source: self.source, session: None };
-        crate::http::extract::admit(app, presented, self.authenticated.as_ref()).await
+        extract::admit(app, presented, self.authenticated.as_ref()).await
     }
 
     pub async fn slow_down(&self, app: &App) {
@@ -125,11 +127,11 @@ impl FromRequestParts<App> for Session {
             Browser::from_request_parts(parts, app).await.map_err(Error::into_response)?;
         let secret = browser.cookie(SESSION).unwrap_or_default().to_owned();
         let actor = match secret.is_empty() {
-            true => Err(identity::unauthenticated("")),
+            true => Err(unauthenticated("")),
             false => browser.authenticate(app, &secret).await,
         };
         match actor {
-            Ok(actor) if actor.lapse.is_none() => {
+            Ok(actor) if actor.expired.is_none() => {
                 let proof = sha256_hex(format!("form/{secret}").as_bytes());
                 let session = Self { actor, browser, proof, is_example: app.is_example };
                 if let Some(Viewer(slot)) = parts.extensions.get() {

@@ -9,12 +9,13 @@ use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use statekeep_api::Code;
+use statekeep_error::{Error, Result};
 
 use super::forms::{Form, NoFields, Posted, with_query};
 use super::frame::bare_page;
 use super::session::{Browser, Session};
 use crate::app::App;
-use crate::error::{Error, Result};
 use crate::http::extract::Params;
 use crate::identity::sessions;
 
@@ -52,7 +53,7 @@ impl Request {
         match is_local && asked == (CLIENT, "code", "S256", 43) {
             true => Ok(()),
             false => Err(Error::invalid(
-                "bad_login",
+                Code::BadLogin,
                 "this address is not one that `terraform login` or `tofu login` made; run the command again",
             )),
         }

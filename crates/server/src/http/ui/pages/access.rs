@@ -6,17 +6,18 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use statekeep_api::pages::Tab;
 use statekeep_api::{Grant, Time, Token};
+use statekeep_error::Result;
+use statekeep_policy::{Operation, Scope};
 
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::{Asked, with_query};
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{
     Tone, badge, card, code, facts, more, prose, provenance, table, text, when,
 };
 use crate::http::ui::session::Session;
-use crate::identity::{self, tokens};
-use crate::policy::{Operation, Scope};
+use crate::identity::tokens;
+use crate::operations::authenticate;
 
 #[derive(Deserialize)]
 pub struct Query {
@@ -52,7 +53,7 @@ pub async fn show(
     session: Session,
     Asked(Query { after }): Asked<Query>,
 ) -> Result<Response> {
-    let me = identity::whoami(&app, &session.actor).await?;
+    let me = authenticate::whoami(&app, &session.actor).await?;
     let mut rows = vec![
         ("Name", text(&me.name)),
         ("Principal", code(&me.principal)),

@@ -6,16 +6,16 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use statekeep_api::pages::{ALERTS, Tab};
 use statekeep_api::{AckAlert, Alert, AlertFilter, AlertKind, Glob};
+use statekeep_error::Result;
+use statekeep_policy::{Operation, Scope};
 use strum::VariantNames;
 
 use crate::alerts;
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::{Asked, Posted, choice, text_field, with_query};
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{Tone, badge, empty, more, sentence, when};
 use crate::http::ui::session::Session;
-use crate::policy::{Operation, Scope};
 
 #[derive(Deserialize)]
 pub struct Query {
@@ -76,7 +76,8 @@ pub async fn show(
     session: Session,
     Asked(query): Asked<Query>,
 ) -> Result<Response> {
-    let (all, kind) = (query.all == Some(true), query.kind.map(|kind| kind.to_string()));
+    let all = query.all == Some(true);
+    let kind = query.kind.map(|kind| kind.to_string());
     let filter = AlertFilter { path: query.path.clone(), kind: query.kind, all };
     let page =
         alerts::list(&app, &session.actor, filter, super::rows_after(query.after.clone())).await?;

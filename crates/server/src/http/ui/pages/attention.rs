@@ -4,25 +4,30 @@ use axum::extract::State;
 use axum::response::Response;
 use maud::{Markup, html};
 use serde::Deserialize;
-use statekeep_api::pages::{self, Tab};
+use statekeep_api::pages::Tab;
 use statekeep_api::words::{count, first_sentence};
 use statekeep_api::{
-    Alert, DriftCheck, DriftResult, Hold, Lock, Page, Paging, Plan, PlanStatus, QuarantinedWrite,
-    Time, summary,
+    Alert, DriftCheck, DriftResult, Hold, HoldKind, Lock, Page, Paging, Plan, PlanStatus,
+    QuarantinedWrite, Time, pages, summary,
 };
+use statekeep_error::Result;
+use statekeep_policy::{Operation, Scope};
 use strum::VariantArray;
 
+use super::alerts;
 use crate::app::App;
-use crate::error::Result;
+use crate::history::quarantine;
 use crate::http::ui::forms::{Asked, with_query};
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{Tone, empty, more, prose, when};
 use crate::http::ui::session::Session;
+use crate::locks;
+use crate::operations::states::overview;
 use crate::paging::{At, Rows};
-use crate::policy::{Operation, Scope};
-use crate::secrets::tally::{self, Tally};
-use crate::states::{drift, holds, overview, quarantine};
-use crate::{alerts, locks, plans};
+use crate::plans::list;
+use crate::secrets::tally;
+use crate::secrets::tally::Tally;
+use crate::states::drift;
 
 const PER_CARD: usize = 3;
 
@@ -58,8 +63,8 @@ fn of_plan(plan: Plan) -> Item {
 }
 
 fn of_hold(At { path, item }: At<Hold>) -> Item {
-    let detail = match &*item.kind {
-        holds::FROZEN => "A run did what its plan did not say".into(),
+    let detail = match item.kind {
+        HoldKind::Frozen => "A run did what its plan did not say".into(),
         _ => first_sentence(&item.message),
     };
     Item {
@@ -109,8 +114,8 @@ fn of_drift(At { path, item }: At<DriftCheck>) -> Item {
 }
 
 fn of_alert(session: &Session, alert: Alert) -> Item {
-    let (address, Alert { kind, path, raised_at, .. }) =
-        (super::alerts::address(session, &alert), alert);
+    let address = alerts::address(session, &alert);
+    let Alert { kind, path, raised_at, .. } = alert;
     let name = path.map_or("The server".into(), |path| path.to_string());
     Item { name, address, detail: kind.to_string().replace('-', " "), since: Some(raised_at) }
 }
@@ -145,10 +150,9 @@ impl Topic {
     async fn find(self, app: &App, session: &Session, paging: Paging) -> Result<Rows<Item>> {
         let actor = &session.actor;
         Ok(match self {
-            Self::Plans => items(
-                plans::list::open_or_all(app, actor, &Default::default(), paging).await?,
-                of_plan,
-            ),
+            Self::Plans => {
+                items(list::open_or_all(app, actor, &Default::default(), paging).await?, of_plan)
+            }
             Self::Holds => items(overview::held(app, actor, paging).await?, of_hold),
             Self::Locks => items(locks::stuck(app, actor, paging).await?, of_lock),
             Self::Quarantine => {
@@ -156,7 +160,7 @@ impl Topic {
             }
             Self::Drift => items(drift::found(app, actor, paging).await?, of_drift),
             Self::Alerts => {
-                items(alerts::list(app, actor, Default::default(), paging).await?, |alert| {
+                items(crate::alerts::list(app, actor, Default::default(), paging).await?, |alert| {
                     of_alert(session, alert)
                 })
             }
@@ -188,7 +192,8 @@ fn list(items: &[Item]) -> Markup {
 
 /// A card for each topic that the viewer may see and that has something.
 pub async fn cards(app: &App, session: &Session) -> Result<Markup> {
-    let (mut cards, mut clear) = (Vec::new(), Vec::new());
+    let mut cards = Vec::new();
+    let mut clear = Vec::new();
     for topic in Topic::VARIANTS {
         let (title, tone, operation) = topic.about();
         if !session.may(operation, Scope::Anywhere) {
@@ -226,8 +231,8 @@ pub async fn show(
     session: Session,
     Asked(Query { topic, after }): Asked<Query>,
 ) -> Result<Response> {
-    let (Rows(items, next), (title, ..)) =
-        (topic.find(&app, &session, super::rows_after(after)).await?, topic.about());
+    let Rows(items, next) = topic.find(&app, &session, super::rows_after(after)).await?;
+    let (title, ..) = topic.about();
     let content = html! {
         h1 { (title) }
         .card {

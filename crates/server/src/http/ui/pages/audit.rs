@@ -6,18 +6,19 @@ use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::Value;
-use statekeep_api::{Event, EventFilter, EventPage, Invalid, words};
+use statekeep_api::{Code, Event, EventFilter, EventPage, Invalid, words};
+use statekeep_error::{Error, Kind, Result};
+use statekeep_policy::{Operation, Scope};
 
 use crate::app::App;
-use crate::audit::{self, status::ChainStatus};
-use crate::error::{Error, Kind, Result};
+use crate::audit::status::ChainStatus;
+use crate::audit::{self};
 use crate::http::ui::forms::{Asked, NoFields, Posted, choice, text_field, with_query};
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{
     Tone, badge, card, code, empty, exact, facts, more, notice, sentence, table, text, when,
 };
 use crate::http::ui::session::Session;
-use crate::policy::{Operation, Scope};
 
 const ROUTE: &str = "/ui/audit";
 
@@ -36,7 +37,7 @@ fn parsed<T: std::str::FromStr<Err = Invalid>>(text: &Option<String>) -> Result<
     text.as_deref()
         .map(str::parse)
         .transpose()
-        .map_err(|cause: Invalid| Error::invalid("bad_filter", cause.to_string()))
+        .map_err(|cause: Invalid| Error::invalid(Code::BadFilter, cause.to_string()))
 }
 
 impl Query {

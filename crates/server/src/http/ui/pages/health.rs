@@ -4,14 +4,15 @@ use axum::extract::State;
 use axum::response::Response;
 use maud::{Markup, html};
 use statekeep_api::{Backup, KeyStatus, Paging, Rotation, RotationPhase, words};
+use statekeep_error::Result;
 
 use crate::app::App;
-use crate::backups::{self, Duty};
-use crate::error::Result;
+use crate::backups;
+use crate::config::backups::BackupTask;
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{Tone, badge, card, code, empty, facts, prose, table, text, when};
 use crate::http::ui::session::Session;
-use crate::keys;
+use crate::operations::keys::status;
 
 fn rotation(rotation: &Rotation) -> Markup {
     html! {
@@ -20,7 +21,7 @@ fn rotation(rotation: &Rotation) -> Markup {
             (RotationPhase::Stalled, _) => (badge(Tone::Bad, "stalled")),
             _ => { (badge(Tone::Info, "under way")) " begun " (when(rotation.started_at)) },
         }
-        @if let Some(hindrance) = &rotation.hindrance { div { (prose(hindrance)) } }
+        @if let Some(blocked_by) = &rotation.blocked_by { div { (prose(blocked_by)) } }
     }
 }
 
@@ -51,12 +52,13 @@ fn root_key(app: &App, status: &KeyStatus) -> Markup {
     )
 }
 
-async fn duty(app: &App, duty: Duty) -> Result<Markup> {
-    let (last, interval) = (duty.last_success(app).await?, duty.interval(app));
+async fn task(app: &App, task: BackupTask) -> Result<Markup> {
+    let last = task.last_success(app).await?;
+    let interval = task.interval(app);
     Ok(html! {
         @match last {
             None => (badge(Tone::Warn, "none yet")),
-            Some(time) if duty.is_overdue(app, last) => { (badge(Tone::Bad, "overdue")) " " (when(time)) },
+            Some(time) if task.is_overdue(app, last) => { (badge(Tone::Bad, "overdue")) " " (when(time)) },
             Some(time) => (when(time)),
         }
         .muted { @match interval { Some(every) => { "due every " (humantime::format_duration(every)) }, None => "no schedule" } }
@@ -79,16 +81,16 @@ fn row(backup: &Backup) -> [Markup; 4] {
 }
 
 pub async fn show(State(app): State<App>, session: Session) -> Result<Response> {
-    let status = keys::status::without_counts(&app, &session.actor).await?;
+    let status = status::without_counts(&app, &session.actor).await?;
     let latest =
         backups::list(&app, &session.actor, Paging { after: None, limit: Some(10) }).await?.backups;
-    let duties = [
-        ("Last backup", duty(&app, Duty::Backup).await?),
-        ("Last rehearsal", duty(&app, Duty::Rehearsal).await?),
+    let background = [
+        ("Last backup", task(&app, BackupTask::Backup).await?),
+        ("Last rehearsal", task(&app, BackupTask::Rehearsal).await?),
     ];
     let content = html! {
         h1 { "Health" }
-        .halves { (root_key(&app, &status)) (card("Recovery", facts(duties))) }
+        .halves { (root_key(&app, &status)) (card("Recovery", facts(background))) }
         (card("Latest backups", html! {
             @if latest.is_empty() {
                 (empty("There is no backup. Take one, and rehearse its restore:", Some("statekeep backup create FILE\nstatekeep backup verify FILE")))

@@ -6,19 +6,22 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use statekeep_api::pages::{OVERVIEW, Tab};
 use statekeep_api::{DriftResult, StatePath, StateSummary, words};
+use statekeep_error::Result;
+use statekeep_policy::{Operation, Scope};
 
 use super::attention;
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::{Asked, text_field, with_query};
 use crate::http::ui::frame::Section;
-use crate::http::ui::graph::{self, Needs};
+use crate::http::ui::graph;
+use crate::http::ui::graph::Needs;
 use crate::http::ui::parts::{Tone, badge, card, empty, more, when};
 use crate::http::ui::session::Session;
+use crate::operations::states::tree;
+use crate::operations::states::tree::{TreeItem, Wanted};
 use crate::paging::Rows;
-use crate::policy::{Operation, Scope};
-use crate::states::links::{self, Link};
-use crate::states::tree::{self, Twig, Wanted};
+use crate::states::links;
+use crate::states::links::Link;
 
 #[derive(Deserialize)]
 pub struct Query {
@@ -44,10 +47,10 @@ pub fn breadcrumbs(path: &StatePath, with_links: bool) -> Markup {
     }
 }
 
-fn name(twig: &Twig) -> &str {
-    match twig {
-        Twig::State(state) => state.path.as_str(),
-        Twig::Folder(folder) => folder,
+fn name(item: &TreeItem) -> &str {
+    match item {
+        TreeItem::State(state) => state.path.as_str(),
+        TreeItem::Folder(folder) => folder,
     }
 }
 
@@ -67,20 +70,21 @@ fn leaf(state: &StateSummary, name: &str) -> Markup {
 }
 
 /// `depth` is how much of each path the enclosing folders have named.
-fn branches(twigs: &[Twig], depth: usize) -> Markup {
-    fn folder(twig: &Twig, depth: usize) -> Option<&str> {
-        Some(name(twig).get(depth..)?.split_once('/')?.0)
+fn branches(items: &[TreeItem], depth: usize) -> Markup {
+    fn folder(item: &TreeItem, depth: usize) -> Option<&str> {
+        Some(name(item).get(depth..)?.split_once('/')?.0)
     }
-    let is_same =
-        |a: &Twig, b: &Twig| folder(a, depth).is_some() && folder(a, depth) == folder(b, depth);
+    let is_same = |a: &TreeItem, b: &TreeItem| {
+        folder(a, depth).is_some() && folder(a, depth) == folder(b, depth)
+    };
     html! {
         ul.tree {
-            @for group in twigs.chunk_by(is_same) {
+            @for group in items.chunk_by(is_same) {
                 @let own = name(&group[0]).get(depth..).unwrap_or_default();
                 @match (folder(&group[0], depth), &group[0]) {
                     (Some(folder), _) => li { details open { summary { (folder) "/" } (branches(group, depth + folder.len() + 1)) } },
-                    (None, Twig::State(state)) => li.leaf { (leaf(state, own)) },
-                    (None, Twig::Folder(folder)) => li.leaf { a href=(folder_address(folder)) { (own) "/" } },
+                    (None, TreeItem::State(state)) => li.leaf { (leaf(state, own)) },
+                    (None, TreeItem::Folder(folder)) => li.leaf { a href=(folder_address(folder)) { (own) "/" } },
                 }
             }
         }
@@ -93,16 +97,16 @@ async fn states(app: &App, session: &Session, query: &Query) -> Result<Markup> {
         text: query.find.as_deref(),
         after: query.after.clone(),
     };
-    let Rows(twigs, next) = tree::branch(app, &session.actor, wanted).await?;
-    let (folder, find) =
-        (query.folder.as_ref().map_or("", StatePath::as_str), query.find.as_deref());
+    let Rows(items, next) = tree::branch(app, &session.actor, wanted).await?;
+    let folder = query.folder.as_ref().map_or("", StatePath::as_str);
+    let find = query.find.as_deref();
     let address = |after: String| {
         with_query(
             OVERVIEW,
             &[("folder", folder), ("find", find.unwrap_or_default()), ("after", &after)],
         )
     };
-    let is_unused = twigs.is_empty() && folder.is_empty() && find.is_none();
+    let is_unused = items.is_empty() && folder.is_empty() && find.is_none();
     Ok(card(
         "States",
         html! {
@@ -115,8 +119,8 @@ async fn states(app: &App, session: &Session, query: &Query) -> Result<Markup> {
                     (text_field("Find a state", "find", find, "Any part of its path"))
                     button.quiet { "Find" }
                 }
-                @if twigs.is_empty() { (empty("No state matches.", None)) }
-                @else { (branches(&twigs, query.folder.as_ref().map_or(0, |_| folder.len() + 1))) }
+                @if items.is_empty() { (empty("No state matches.", None)) }
+                @else { (branches(&items, query.folder.as_ref().map_or(0, |_| folder.len() + 1))) }
                 (more("More", next.map(address)))
             }
         },

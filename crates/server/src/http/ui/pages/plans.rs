@@ -5,9 +5,9 @@ use axum::response::Response;
 use maud::html;
 use serde::Deserialize;
 use statekeep_api::{Glob, Plan, PlanFilter, pages, summary};
+use statekeep_error::Result;
 
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::{Asked, text_field, with_query};
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{badge, empty, more, table, text, when};

@@ -5,16 +5,16 @@ use axum::response::Response;
 use maud::{Markup, html};
 use statekeep_api::pages::{self, Tab};
 use statekeep_api::{IdQuery, Remark, RunRecord, Verdict, summary};
+use statekeep_error::Result;
+use statekeep_policy::{Operation, Scope};
 
 use super::review;
 use super::state::compare;
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::Asked;
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{badge, card, code, facts, notice, provenance, table, text, when};
 use crate::http::ui::session::Session;
-use crate::policy::{Operation, Scope};
 use crate::runs;
 
 fn remarks(title: &str, heading: &str, remarks: &[Remark]) -> Markup {

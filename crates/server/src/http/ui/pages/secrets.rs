@@ -6,9 +6,9 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use statekeep_api::Glob;
 use statekeep_api::pages::Tab;
+use statekeep_error::Result;
 
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::chart;
 use crate::http::ui::forms::{Asked, text_field, with_query};
 use crate::http::ui::frame::Section;

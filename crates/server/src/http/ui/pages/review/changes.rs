@@ -11,7 +11,8 @@ use crate::http::ui::parts::{card, empty, has, paged};
 const PER_PAGE: usize = 100;
 
 pub fn sections(Review { plan, content, values_withheld, .. }: &Review, query: &Query) -> Markup {
-    let (action, find) = (query.action.as_deref(), query.find.as_deref());
+    let action = query.action.as_deref();
+    let find = query.find.as_deref();
     let mut actions: Vec<&str> = content.changes.iter().map(summary::verb).collect();
     actions.sort_unstable();
     actions.dedup();

@@ -4,14 +4,14 @@ use axum::extract::State;
 use axum::response::Redirect;
 use maud::{Markup, html};
 use statekeep_api::{Approval, Decide, Plan, PlanStatus, pages, summary};
+use statekeep_error::Result;
+use statekeep_policy::{Operation, Scope};
 
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::Posted;
 use crate::http::ui::parts::{Tone, badge, command, notice, prose, when};
 use crate::http::ui::session::Session;
 use crate::plans::approve::decide;
-use crate::policy::{Operation, Scope};
 
 pub fn approvals(plan: &Plan) -> Markup {
     let standing = |approval: &Approval| match approval {

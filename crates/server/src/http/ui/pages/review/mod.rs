@@ -9,10 +9,10 @@ use axum::response::Response;
 use maud::{Markup, html};
 use serde::Deserialize;
 use statekeep_api::{Plan, PlanStatus, summary, words};
+use statekeep_error::Result;
 
 pub use self::decision::{approvals, approve, reject};
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::Asked;
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{
@@ -84,8 +84,8 @@ pub async fn show(
     Asked(query): Asked<Query>,
 ) -> Result<Response> {
     let review = plans::review::show(&app, &session.actor, &query.id).await?;
-    let (plan, obstacle) =
-        (&review.plan, plans::approve::obstacle(&app, &session.actor, &review.plan));
+    let plan = &review.plan;
+    let obstacle = plans::approve::obstacle(&app, &session.actor, &review.plan);
     let title = format!("Plan for {}", plan.path);
     let content = html! {
         header.heading {

@@ -43,7 +43,8 @@ fn gather(Review { content, readers, .. }: &Review) -> Vec<Risk<'_>> {
 }
 
 pub fn section(review: &Review) -> Markup {
-    let (risks, cautions) = (gather(review), summary::cautions(review));
+    let risks = gather(review);
+    let cautions = summary::cautions(review);
     let item = |Risk { kind, subject, message }: &Risk| {
         let tone = if ["destroy", "replace", "open-port", "provisioner"].contains(kind) {
             Tone::Bad

@@ -5,10 +5,10 @@ use axum::response::Response;
 use maud::{Markup, html};
 use statekeep_api::pages::Tab;
 use statekeep_api::{AccessEntry, PathQuery};
+use statekeep_error::Result;
 
 use super::StatePage;
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::Asked;
 use crate::http::ui::parts::{Tone, badge, card, table, text, when};
 use crate::http::ui::session::Session;

@@ -6,15 +6,16 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use statekeep_api::pages::Tab;
 use statekeep_api::{Diff, DiffQuery, StatePath};
+use statekeep_error::Result;
 
 use super::StatePage;
 use crate::app::App;
-use crate::error::Result;
-use crate::http::ui::diff::{self, UNFOLDED};
+use crate::http::ui::diff;
+use crate::http::ui::diff::UNFOLDED;
 use crate::http::ui::forms::Asked;
 use crate::http::ui::parts::{card, empty, paged};
 use crate::http::ui::session::Session;
-use crate::states::masked;
+use crate::operations::states::masked;
 
 const ROUTE: &str = "/ui/state/diff";
 const PER_PAGE: usize = 100;

@@ -4,22 +4,23 @@ use axum::extract::State;
 use axum::response::Response;
 use maud::{Markup, html};
 use serde::Deserialize;
-use statekeep_api::pages::{self, Tab};
-use statekeep_api::{Change, Match, StatePath, Version, words};
+use statekeep_api::pages::Tab;
+use statekeep_api::{Change, Match, StatePath, Version, pages, words};
+use statekeep_error::Result;
+use statekeep_policy::Operation;
 
 use super::StatePage;
 use crate::app::App;
-use crate::error::Result;
-use crate::http::ui::diff;
 use crate::http::ui::forms::{Asked, text_field, with_query};
-use crate::http::ui::graph::{self, Needs};
+use crate::http::ui::graph::Needs;
 use crate::http::ui::pages::attention::drift_found;
 use crate::http::ui::parts::{
     Tone, badge, card, code, empty, facts, has, notice, paged, provenance, table, text, when,
 };
 use crate::http::ui::session::Session;
-use crate::policy::Operation;
-use crate::states::contents::{self, Contents};
+use crate::http::ui::{diff, graph};
+use crate::operations::states::contents;
+use crate::operations::states::contents::Contents;
 
 const PER_PAGE: usize = 100;
 const MOST_DRAWN: usize = 40;
@@ -146,7 +147,8 @@ pub async fn show(
     session: Session,
     Asked(query): Asked<Query>,
 ) -> Result<Response> {
-    let (page, path) = (StatePage::open(&app, session, &query.path).await?, &query.path);
+    let page = StatePage::open(&app, session, &query.path).await?;
+    let path = &query.path;
     let Some(head) = &page.status.head else {
         let (message, next) = match page.status.deleted_at {
             Some(_) => (

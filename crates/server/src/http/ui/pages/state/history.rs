@@ -4,19 +4,19 @@ use axum::extract::State;
 use axum::response::Response;
 use maud::{Markup, html};
 use serde::Deserialize;
-use statekeep_api::pages::{self, Tab};
-use statekeep_api::{GlobQuery, Page, Paging, Run, StatePath, Version, words};
+use statekeep_api::pages::Tab;
+use statekeep_api::{GlobQuery, Page, Paging, Run, StatePath, Version, pages, words};
+use statekeep_error::Result;
+use statekeep_policy::Operation;
 
 use super::{StatePage, compare, replace};
 use crate::app::App;
-use crate::error::Result;
+use crate::history::versions;
 use crate::http::ui::forms::{Asked, with_query};
 use crate::http::ui::parts::{Tone, badge, card, empty, more, when};
 use crate::http::ui::session::Session;
 use crate::paging::Listed;
-use crate::policy::Operation;
-use crate::runs;
-use crate::states::versions;
+use crate::runs::list;
 
 const PER_PAGE: usize = 30;
 
@@ -29,7 +29,8 @@ pub struct Query {
 }
 
 fn of_version(page: &StatePage, version: &Version) -> Markup {
-    let (path, number) = (&page.status.path, version.version);
+    let path = &page.status.path;
+    let number = version.version;
     let is_current = page.status.version == Some(number);
     html! {
         li {
@@ -74,7 +75,8 @@ pub async fn show(
     Asked(mut query): Asked<Query>,
 ) -> Result<Response> {
     let page = StatePage::open(&app, session, &query.path).await?;
-    let (actor, path) = (&page.session.actor, &query.path);
+    let actor = &page.session.actor;
+    let path = &query.path;
     if page.status.version.is_none() && page.status.deleted_at.is_none() {
         return Ok(page.render(
             Tab::History,
@@ -86,20 +88,16 @@ pub async fn show(
     let versions = versions::history(&app, actor, path, paging(&query.versions)).await?.versions;
     let runs = match page.may(Operation::ListRuns) {
         true => {
-            runs::list::list(
-                &app,
-                actor,
-                GlobQuery { path: Some(path.into()) },
-                paging(&query.runs),
-            )
-            .await?
-            .into_parts()
-            .0
+            list::list(&app, actor, GlobQuery { path: Some(path.into()) }, paging(&query.runs))
+                .await?
+                .into_parts()
+                .0
         }
         false => Vec::new(),
     };
-    let (mut versions, mut runs, mut items) =
-        (versions.iter().peekable(), runs.iter().peekable(), Vec::new());
+    let mut versions = versions.iter().peekable();
+    let mut runs = runs.iter().peekable();
+    let mut items = Vec::new();
     for _ in 0..PER_PAGE {
         if let Some(run) =
             runs.next_if(|run| versions.peek().is_none_or(|it| it.stored_at < run.started_at))

@@ -4,19 +4,18 @@ use axum::extract::State;
 use axum::response::{Redirect, Response};
 use maud::{Markup, html};
 use statekeep_api::pages::Tab;
-use statekeep_api::{BreakLock, Lock, PathQuery};
+use statekeep_api::{BreakLock, HoldKind, Lock, PathQuery};
+use statekeep_error::Result;
+use statekeep_policy::Operation;
 
 use super::StatePage;
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::{Asked, Posted, reason_and};
 use crate::http::ui::parts::{
     Tone, badge, card, code, command, empty, facts, provenance, text, when,
 };
 use crate::http::ui::session::Session;
-use crate::locks;
-use crate::policy::Operation;
-use crate::states::holds;
+use crate::operations::locks::end;
 
 fn holder(lock: &Lock) -> Markup {
     let life = match lock.heartbeat_at {
@@ -91,7 +90,7 @@ pub async fn show(
             Some(lock) => .halves { (holder(lock)) (procedure(&page, lock)) },
             None => {
                 .card { (empty("Nobody holds the lock.", None)) }
-                @if page.status.holds.iter().any(|hold| hold.kind == holds::NEEDS_PLAN) {
+                @if page.status.holds.iter().any(|hold| hold.kind == HoldKind::NeedsPlan) {
                     (card("After a broken lock", html! { ol.steps { (afterwards(&page)) } }))
                 }
             },
@@ -105,6 +104,6 @@ pub async fn break_it(
     Posted(session, request): Posted<BreakLock>,
 ) -> Result<Redirect> {
     Ok(Redirect::to(
-        &Tab::Lock.of(&locks::break_lock(&app, &session.actor, request).await?.lock.path),
+        &Tab::Lock.of(&end::break_lock(&app, &session.actor, request).await?.lock.path),
     ))
 }

@@ -12,19 +12,19 @@ pub mod secrets;
 use axum::extract::State;
 use axum::response::{Redirect, Response};
 use maud::{Markup, html};
-use statekeep_api::pages::{self, Tab};
-use statekeep_api::{AcceptState, Hold, StatePath, Status};
+use statekeep_api::pages::Tab;
+use statekeep_api::{AcceptState, Hold, HoldKind, StatePath, Status, pages};
+use statekeep_error::Result;
+use statekeep_policy::{Operation, Scope};
 use strum::VariantArray;
 
 use super::overview::breadcrumbs;
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::{Posted, reason_and};
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{Tone, badge, notice, sentence, when};
 use crate::http::ui::session::Session;
-use crate::policy::{Operation, Scope};
-use crate::states::{freeze, holds, overview};
+use crate::operations::states::{freeze, overview};
 
 pub struct StatePage {
     pub session: Session,
@@ -77,8 +77,8 @@ impl StatePage {
     }
 
     fn hold(&self, hold: &Hold) -> Markup {
-        match &*hold.kind {
-            holds::FROZEN => self.freeze(),
+        match hold.kind {
+            HoldKind::Frozen => self.freeze(),
             _ => notice(
                 Tone::Warn,
                 html! { p { strong { "On hold" } ": " (sentence(&hold.message)) } },

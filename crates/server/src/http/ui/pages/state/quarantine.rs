@@ -6,16 +6,16 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use statekeep_api::pages::Tab;
 use statekeep_api::{DiscardWrite, QuarantineFilter, QuarantinedWrite, StatePath, words};
+use statekeep_error::Result;
+use statekeep_policy::Operation;
 
 use super::StatePage;
 use crate::app::App;
-use crate::error::Result;
+use crate::history::quarantine;
 use crate::http::ui::forms::{Asked, Posted, reason_and, with_query};
 use crate::http::ui::pages::rows_after;
 use crate::http::ui::parts::{card, empty, facts, more, provenance, sentence, text, when};
 use crate::http::ui::session::Session;
-use crate::policy::Operation;
-use crate::states::quarantine;
 
 #[derive(Deserialize)]
 pub struct Query {

@@ -7,14 +7,15 @@ use statekeep_api::pages::Tab;
 use statekeep_api::{
     AcceptWrite, Preview, QuarantineQuery, Restore, Saved, StatePath, VersionQuery, words,
 };
+use statekeep_error::Result;
 
 use super::{StatePage, compare};
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::{Asked, Posted, reason_and};
 use crate::http::ui::parts::{Tone, card, code, command, notice, table};
 use crate::http::ui::session::Session;
-use crate::states::{head, preview};
+use crate::operations::head;
+use crate::operations::states::preview;
 
 pub fn restore_address(path: &StatePath, version: i64) -> String {
     format!("/ui/state/restore?path={path}&version={version}")
@@ -55,8 +56,8 @@ pub async fn ask_to_restore(
     Asked(VersionQuery { path, version }): Asked<VersionQuery>,
 ) -> Result<Response> {
     let preview = preview::of_version(&app, &session.actor, &path, version).await?;
-    let (page, title) =
-        (StatePage::open(&app, session, &path).await?, format!("Restore version {version}"));
+    let page = StatePage::open(&app, session, &path).await?;
+    let title = format!("Restore version {version}");
     let content = html! {
         p { a href=(compare::address(&path, preview.current_version, version)) { "See what would change" } }
         (confirmation(&page, preview, ("version", version), &title))
@@ -70,8 +71,8 @@ pub async fn ask_to_accept(
     Asked(QuarantineQuery { path, id }): Asked<QuarantineQuery>,
 ) -> Result<Response> {
     let preview = preview::of_quarantined(&app, &session.actor, &path, id).await?;
-    let (page, title) =
-        (StatePage::open(&app, session, &path).await?, format!("Accept write {id}"));
+    let page = StatePage::open(&app, session, &path).await?;
+    let title = format!("Accept write {id}");
     Ok(page.render(Tab::Quarantine, card(&title, confirmation(&page, preview, ("id", id), &title))))
 }
 

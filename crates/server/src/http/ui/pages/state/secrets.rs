@@ -7,11 +7,11 @@ use serde::Deserialize;
 use statekeep_api::pages::Tab;
 use statekeep_api::words::{count, ranges};
 use statekeep_api::{Reader, Secret, StatePath, StateSecrets, Unscanned};
+use statekeep_error::Result;
 use statekeep_scan::Remedy;
 
 use super::StatePage;
 use crate::app::App;
-use crate::error::Result;
 use crate::http::ui::forms::Asked;
 use crate::http::ui::pages::secrets::over_time;
 use crate::http::ui::parts::{Tone, badge, empty, facts, notice, paged, prose, text, when};

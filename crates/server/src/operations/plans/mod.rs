@@ -1,0 +1,4 @@
+//! Submitting plans and state edits.
+
+pub mod edit;
+pub mod submit;

@@ -1,0 +1,5 @@
+//! Taking secrets out of states.
+
+pub mod eviction;
+pub mod prove;
+pub mod purge;
