@@ -2,12 +2,10 @@
 
 use bytes::Bytes;
 use http::Method;
-use reqsign::google::{
-    DefaultCredentialProvider, DefaultSigner, RequestSigner, StaticCredentialProvider,
-    TokenCredentialProvider,
-};
+use reqsign::google::DefaultSigner;
 use reqwest::{RequestBuilder, Url};
 use serde_json::Value;
+use statekeep_cloud::google;
 
 use crate::Result;
 use crate::fault::Layer;
@@ -16,8 +14,6 @@ use crate::settings::Settings;
 use crate::web::{
     NOT_ABOUT_RIGHTS, NetworkOptions, Reply, Web, encode, items, parse_url, text, under, with_body,
 };
-
-const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 
 pub struct Gcs {
     pub bucket: String,
@@ -59,36 +55,12 @@ impl Gcs {
                 .unwrap_or("https://storage.googleapis.com/storage/v1".into()),
             "the endpoint",
         )?;
-        let usual = reqsign::Signer::new(
-            reqsign::default_context(),
-            DefaultCredentialProvider::new(),
-            RequestSigner::new("storage").with_scope(SCOPE),
-        );
-        let credentials =
-            settings.first(&["credentials", "GOOGLE_BACKEND_CREDENTIALS", "GOOGLE_CREDENTIALS"]);
-        let signer =
-            match (settings.first(&["access_token", "GOOGLE_OAUTH_ACCESS_TOKEN"]), credentials) {
-                (Some(token), _) => {
-                    Some(usual.with_credential_provider(TokenCredentialProvider::new(token)))
-                }
-                (None, Some(given)) => {
-                    let content = if given.starts_with('{') {
-                        Ok(given)
-                    } else {
-                        std::fs::read_to_string(given)
-                    };
-                    let content = content.map_err(|cause| {
-                        Layer::Config.fault(
-                            format!("the credentials file cannot be read: {cause}"),
-                            "Correct its name",
-                        )
-                    })?;
-                    Some(usual.with_credential_provider(
-                        StaticCredentialProvider::new(content).with_scope(SCOPE),
-                    ))
-                }
-                (None, None) => emulator.is_none().then_some(usual),
-            };
+        let needs_signer = emulator.is_none() || google::is_given(settings.for_cloud());
+        let signer = needs_signer.then(|| google::signer(settings.for_cloud())).transpose();
+        let signer = signer.map_err(|cause| {
+            Layer::Config
+                .fault(format!("the credentials file cannot be read: {cause}"), "Correct its name")
+        })?;
         let url = under(&endpoint, &format!("b/{bucket}"), &[]);
         let web = Web::new(network, Web::ca_file(None)?, true)?;
         Ok(Self { bucket, prefix, key, url, web, signer })

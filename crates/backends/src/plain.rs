@@ -3,10 +3,9 @@
 use reqwest::{RequestBuilder, Url};
 
 use crate::Result;
-use crate::doctor::plain::statekeep;
 use crate::fault::Layer;
 use crate::settings::Settings;
-use crate::web::{NetworkOptions, Reply, Web, parse_url};
+use crate::web::{NetworkOptions, Reply, Web, parse_url, under};
 
 pub struct Plain {
     pub settings: Settings,
@@ -84,4 +83,13 @@ pub fn accept(reply: Reply) -> Result<Option<Reply>> {
 pub async fn read(plain: &Plain) -> Result<Option<Reply>> {
     let token = statekeep(plain).await?.and(plain.settings.statekeep_token.as_deref());
     accept(plain.get(plain.url.clone(), token).await?)
+}
+
+/// The API and the state's path, if the server is statekeep. GitLab's addresses have `/state/` too.
+pub async fn statekeep(plain: &Plain) -> Result<Option<(Url, &str)>> {
+    let Some((base, path)) = plain.url.path().split_once("/state/") else { return Ok(None) };
+    let mut api = plain.url.clone();
+    api.set_path(&format!("{base}/api/v1"));
+    let description = plain.web.send(plain.web.get(under(&api, "openapi.json", &[]))).await?.json();
+    Ok((description["info"]["title"] == "statekeep").then_some((api, path)))
 }

@@ -2,13 +2,9 @@
 
 use bytes::Bytes;
 use http::Method;
-use reqsign::aws;
-use reqsign::aws::{
-    AssumeRoleCredentialProvider, AssumeRoleWithWebIdentityCredentialProvider,
-    DefaultCredentialProvider, RequestSigner, SharedConfig, StaticCredentialProvider,
-};
 use reqwest::Url;
 use serde_json::Value;
+use statekeep_cloud::aws;
 use statekeep_seal::sha256_hex;
 
 use crate::Result;
@@ -41,7 +37,7 @@ pub struct S3 {
     pub url: Url,
     pub custom_endpoint: Option<String>,
     pub web: Web,
-    pub signer: aws::DefaultSigner,
+    identity: aws::Identity,
 }
 
 pub(crate) fn endpoint(settings: &Settings, service: &str) -> Option<String> {
@@ -66,58 +62,6 @@ fn usual_endpoint(service: &str, region: &str) -> String {
     )
 }
 
-fn signer(settings: &Settings, region: &str) -> aws::DefaultSigner {
-    let own = |service| {
-        let context = reqsign::default_context();
-        let signer = RequestSigner::new(service, region);
-        if let Some(role) = settings.first(&["assume_role_with_web_identity.role_arn"]) {
-            let web = AssumeRoleWithWebIdentityCredentialProvider::new()
-                .with_role_arn(role)
-                .with_region(region.into())
-                .with_regional_sts_endpoint();
-            let token = settings.first(&["assume_role_with_web_identity.web_identity_token"]);
-            let web = token.into_iter().fold(web, |web, token| web.with_subject_token(token));
-            let file = settings.first(&["assume_role_with_web_identity.web_identity_token_file"]);
-            let web =
-                file.into_iter().fold(web, |web, file| web.with_web_identity_token_file(file));
-            return reqsign::Signer::new(context, web, signer);
-        }
-        match (
-            settings.first(&["access_key"]).zip(settings.first(&["secret_key"])),
-            settings.first(&["profile"]),
-        ) {
-            (Some((id, secret)), _) => {
-                let keys = StaticCredentialProvider::new(&id, &secret);
-                reqsign::Signer::new(
-                    context,
-                    settings
-                        .first(&["token"])
-                        .iter()
-                        .fold(keys, |keys, it| keys.with_session_token(it)),
-                    signer,
-                )
-            }
-            (None, Some(name)) => reqsign::Signer::new(
-                context,
-                DefaultCredentialProvider::builder().no_env().with_profile(name).build(),
-                signer,
-            ),
-            (None, None) => reqsign::Signer::new(context, DefaultCredentialProvider::new(), signer),
-        }
-    };
-    let Some(role) = settings.first(&["assume_role.role_arn", "role_arn"]) else {
-        return own("s3");
-    };
-    let assumed = AssumeRoleCredentialProvider::new(role, own("sts"))
-        .with_region(region.into())
-        .with_regional_sts_endpoint();
-    let assumed = settings
-        .first(&["assume_role.external_id", "external_id"])
-        .into_iter()
-        .fold(assumed, AssumeRoleCredentialProvider::with_external_id);
-    own("s3").with_credential_provider(assumed)
-}
-
 impl S3 {
     pub async fn open(settings: Settings, network: &NetworkOptions) -> Result<Self> {
         let bucket = settings.require(&["bucket"])?;
@@ -125,18 +69,15 @@ impl S3 {
         let key = settings.workspace().map_or(key.clone(), |name| {
             format!("{}/{name}/{key}", Self::workspace_prefix(&settings))
         });
-        let shared = settings
-            .first(&["profile"])
-            .into_iter()
-            .fold(SharedConfig::new(), SharedConfig::with_profile);
-        let of_profile = shared
-            .load(&reqsign::default_context())
-            .await
-            .ok()
-            .and_then(|it| it.region().map(String::from));
-        let region = settings.require(&["region", "AWS_REGION", "AWS_DEFAULT_REGION"]);
-        let region = region.or_else(|fault| {
-            of_profile.or(settings.are_from_url.then(|| "us-east-1".into())).ok_or(fault)
+        let region = match aws::region(settings.for_cloud()).await {
+            Some(region) => region,
+            None if settings.are_from_url => "us-east-1".into(),
+            None => settings.require(&["region", "AWS_REGION", "AWS_DEFAULT_REGION"])?,
+        };
+        let identity = aws::Identity::new(settings.for_cloud(), Some(region.clone())).await;
+        let identity = identity.map_err(|cause| {
+            Layer::Config
+                .fault(format!("the web identity token cannot be saved: {cause}"), "Check TMPDIR")
         })?;
         let custom = endpoint(&settings, "s3");
         let mut url =
@@ -158,16 +99,12 @@ impl S3 {
             Web::ca_file(settings.first(&["custom_ca_bundle", "AWS_CA_BUNDLE"]))?,
             !settings.is_on(&["insecure"]),
         )?;
-        Ok(Self {
-            signer: signer(&settings, &region),
-            settings,
-            bucket,
-            key,
-            region,
-            url,
-            custom_endpoint,
-            web,
-        })
+        Ok(Self { identity, settings, bucket, key, region, url, custom_endpoint, web })
+    }
+
+    async fn send(&self, service: &str, request: reqwest::RequestBuilder) -> Result<Reply> {
+        let signer = self.web.credentials(self.identity.signer(service, &self.region)).await?;
+        self.web.send_signed(&signer, request).await
     }
 
     pub fn workspace_prefix(settings: &Settings) -> String {
@@ -183,11 +120,7 @@ impl S3 {
         range: Option<&str>,
     ) -> Result<Reply> {
         let request = self.web.request(method, under(&self.url, key, query));
-        self.web
-            .send_signed(
-                &self.signer,
-                range.into_iter().fold(request, |it, range| it.header("range", range)),
-            )
+        self.send("s3", range.into_iter().fold(request, |it, range| it.header("range", range)))
             .await
     }
 
@@ -210,7 +143,7 @@ impl S3 {
             request = request.header("x-amz-server-side-encryption", "AES256");
         }
         let request = request.header("x-amz-content-sha256", sha256_hex(&body));
-        self.web.send_signed(&self.signer, with_body(request, headers, body)).await
+        self.send("s3", with_body(request, headers, body)).await
     }
 
     /// `None` if there is no such object. `action` is the right that it takes.
@@ -237,10 +170,9 @@ impl S3 {
             .header("x-amz-target", target)
             .header("x-amz-content-sha256", sha256_hex(body.as_bytes()))
             .body(body);
-        let signer =
-            self.signer.clone().with_request_signer(RequestSigner::new(service, &self.region));
+
         let action = format!("{service}:{}", target.rsplit('.').next().unwrap_or_default());
-        Ok(self.accept(self.web.send_signed(&signer, request).await?, &action)?.json())
+        Ok(self.accept(self.send(service, request).await?, &action)?.json())
     }
 
     pub fn accept(&self, reply: Reply, action: &str) -> Result<Reply> {

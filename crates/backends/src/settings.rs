@@ -76,17 +76,17 @@ impl Settings {
         Self { kind: kind.into(), values, are_from_url: true, statekeep_token: None }
     }
 
+    pub(crate) fn for_cloud(&self) -> statekeep_cloud::Settings<'_> {
+        statekeep_cloud::Settings(&self.values)
+    }
+
     /// The first of these that is set. A name in capitals is a variable's.
     pub(crate) fn first(&self, names: &[&str]) -> Option<String> {
-        let value = |name: &&str| match name.starts_with(char::is_uppercase) {
-            true => variable(name),
-            false => self.values.get(*name).filter(|value| !value.is_empty()).cloned(),
-        };
-        names.iter().find_map(value)
+        self.for_cloud().first(names)
     }
 
     pub(crate) fn is_on(&self, names: &[&str]) -> bool {
-        self.first(names).is_some_and(|value| value == "true" || value == "1")
+        self.for_cloud().flag(names) == Some(true)
     }
 
     pub(crate) fn require(&self, names: &[&str]) -> Result<String> {

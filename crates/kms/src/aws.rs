@@ -1,9 +1,9 @@
-//! AWS KMS, with the SDK's usual credentials and variables.
+//! AWS KMS.
 
-use aws_config::Region;
 use aws_sdk_kms::Client;
 use aws_sdk_kms::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_kms::primitives::Blob;
+use statekeep_cloud::{Settings, aws};
 use statekeep_formats::hcl::{Attribute, Block, Error};
 use statekeep_seal::provider::{KeyProvider, Refusal, of_kind};
 use tokio::sync::OnceCell;
@@ -42,20 +42,17 @@ impl Kms {
         Ok(Self { key_id, region, client: OnceCell::new() })
     }
 
-    async fn client(&self) -> &Client {
+    async fn client(&self) -> Result<&Client, Refusal> {
         let connect = async || {
-            let config = match self.region.clone() {
-                Some(region) => aws_config::from_env().region(Region::new(region)),
-                None => aws_config::from_env(),
-            };
-            Client::new(&config.load().await)
+            let identity = aws::Identity::new(Settings::VARIABLES_ONLY, self.region.clone()).await;
+            Ok(Client::new(identity.map_err(|error| unavailable(&error))?.config()))
         };
-        self.client.get_or_init(connect).await
+        self.client.get_or_try_init(connect).await
     }
 
     /// The ARN behind the configured id or alias, and whether that key can be used.
     async fn describe(&self) -> Result<(String, Result<(), Refusal>), Refusal> {
-        let reply = self.client().await.describe_key().key_id(&self.key_id).send().await;
+        let reply = self.client().await?.describe_key().key_id(&self.key_id).send().await;
         let key = reply.map_err(refusal)?.key_metadata.ok_or_else(incomplete)?;
         let state = key.key_state().map_or("unknown", |state| state.as_str());
         let unusable = || Refusal::Unavailable(format!("its state is {state}"));
@@ -75,7 +72,7 @@ impl KeyProvider for Kms {
     async fn wrap(&self, plain: &[u8]) -> Result<(String, Vec<u8>), Refusal> {
         let (arn, usable) = self.describe().await?;
         usable?;
-        let request = self.client().await.encrypt().key_id(&arn).plaintext(Blob::new(plain));
+        let request = self.client().await?.encrypt().key_id(&arn).plaintext(Blob::new(plain));
         let reply = request.encryption_context(CONTEXT.0, CONTEXT.1).send().await;
         let ciphertext = reply.map_err(refusal)?.ciphertext_blob.ok_or_else(incomplete)?;
         Ok((format!("{KIND}:{arn}"), ciphertext.into_inner()))
@@ -88,7 +85,8 @@ impl KeyProvider for Kms {
             return Err(Refusal::OtherKey(format!("it is {arn}")));
         }
         usable?;
-        let request = self.client().await.decrypt().key_id(arn).ciphertext_blob(Blob::new(wrapped));
+        let request =
+            self.client().await?.decrypt().key_id(arn).ciphertext_blob(Blob::new(wrapped));
         let reply = request.encryption_context(CONTEXT.0, CONTEXT.1).send().await;
         Ok(Zeroizing::new(reply.map_err(refusal)?.plaintext.ok_or_else(incomplete)?.into_inner()))
     }

@@ -3,23 +3,19 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use azure_core::credentials::TokenCredential;
 use azure_core::error::ErrorKind;
-use azure_core::http::{ClientOptions, RetryOptions, StatusCode, Transport};
-use azure_identity::{
-    ClientAssertionCredentialOptions, ClientSecretCredential, ClientSecretCredentialOptions,
-    ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId,
-    WorkloadIdentityCredential, WorkloadIdentityCredentialOptions,
-};
+use azure_core::http::StatusCode;
 use azure_security_keyvault_keys::models::{EncryptionAlgorithm, KeyOperationParameters};
 use azure_security_keyvault_keys::{KeyClient, KeyClientOptions};
 use reqwest::Url;
 use statekeep_api::web;
+use statekeep_cloud::Settings;
+use statekeep_cloud::azure::{Failure, Identity, ManagedIdentity, client_options};
 use statekeep_formats::hcl::{Block, Error};
 use statekeep_seal::provider::{KeyProvider, Refusal, of_kind};
 use zeroize::Zeroizing;
 
-use crate::{http_client, incomplete, private_url, rejected, unavailable, variable};
+use crate::{http_client, incomplete, private_url, rejected, unavailable};
 
 const KIND: &str = "azure-key-vault";
 
@@ -27,25 +23,6 @@ pub struct KeyVault {
     client: KeyClient,
     url: Url,
     name: String,
-}
-
-/// By the variables that Azure's SDKs share: a workload identity, a secret, or else a managed one.
-fn credential(client_options: ClientOptions) -> azure_core::Result<Arc<dyn TokenCredential>> {
-    let client_id = variable("AZURE_CLIENT_ID");
-    Ok(if variable("AZURE_FEDERATED_TOKEN_FILE").is_some() {
-        let credential_options = ClientAssertionCredentialOptions { client_options };
-        let options =
-            WorkloadIdentityCredentialOptions { credential_options, ..Default::default() };
-        WorkloadIdentityCredential::new(Some(options))?
-    } else if let Some(secret) = variable("AZURE_CLIENT_SECRET") {
-        let tenant = variable("AZURE_TENANT_ID").unwrap_or_default();
-        let options = Some(ClientSecretCredentialOptions { client_options });
-        ClientSecretCredential::new(&tenant, client_id.unwrap_or_default(), secret.into(), options)?
-    } else {
-        let user_assigned_id = client_id.map(UserAssignedId::ClientId);
-        let options = ManagedIdentityCredentialOptions { user_assigned_id, ..Default::default() };
-        ManagedIdentityCredential::new(Some(options))?
-    })
 }
 
 fn parameters(value: &[u8]) -> KeyOperationParameters {
@@ -71,19 +48,20 @@ impl KeyVault {
             name.filter(|name| !name.is_empty() && !name.contains('/')).ok_or_else(|| {
                 attribute.error("write https://VAULT.vault.azure.net/keys/NAME, with no version")
             })?;
-        let transport = Some(Transport::new(Arc::new(http_client(block, &url, folder)?)));
-        // The server tries again itself, and its callers should not wait meanwhile.
-        let retry = RetryOptions::none();
-        let client_options = ClientOptions { transport, retry, ..Default::default() };
+        let http = http_client(block, &url, folder)?;
         let connect = || {
-            let credential = credential(client_options.clone())?;
+            let identity =
+                Identity::new(Settings::VARIABLES_ONLY, ManagedIdentity::BeforeCli, &|_| {
+                    Ok(http.clone())
+                })?;
             let verify_challenge_resource = Some(!web::is_loopback(&url));
             let options = KeyClientOptions {
-                client_options,
+                client_options: client_options(http.clone()),
                 verify_challenge_resource,
                 ..Default::default()
             };
-            KeyClient::new(&url.origin().ascii_serialization(), credential, Some(options))
+            KeyClient::new(&url.origin().ascii_serialization(), Arc::new(identity), Some(options))
+                .map_err(Failure::from)
         };
         let client = connect().map_err(|cause| {
             block.error(format!("{cause}; check the AZURE_ variables of the server's identity"))

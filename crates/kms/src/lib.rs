@@ -51,10 +51,8 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// An SDK's outer errors say only that a request failed.
 fn unavailable(error: &(dyn Error + 'static)) -> Refusal {
-    let cause = std::iter::successors(Some(error), |error| (*error).source()).last();
-    Refusal::Unavailable(cause.unwrap_or(error).to_string())
+    Refusal::Unavailable(statekeep_cloud::root_cause(error))
 }
 
 fn incomplete() -> Refusal {

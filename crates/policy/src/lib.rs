@@ -40,7 +40,7 @@ pub use explain::wrong_network;
 pub use grant::ClaimGrant;
 pub use held_locks::{HeldLocks, TakenLock};
 pub use intent::{Intent, Pass};
-pub use issuer::Issuer;
+pub use issuer::{Issuer, signing_keys};
 pub use operation::Operation;
 pub use person::Person;
 pub use protect::{Protection, Rules};

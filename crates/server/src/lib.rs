@@ -1,5 +1,5 @@
 //! The statekeep server. Its modules form layers, which `docs/design.md` draws and
-//! `tests/e2e/layers.rs` enforces: `http` and `worker` call `operations`, and those call the features.
+//! `tests/layers.rs` enforces: `http` and `worker` call `operations`, and those call the features.
 
 mod alerts;
 mod app;

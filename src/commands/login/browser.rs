@@ -9,7 +9,6 @@ use axum::Router;
 use axum::extract::Query;
 use axum::http::StatusCode;
 use statekeep_api::child;
-
 use statekeep_server::oauth::{Answer, Flow, Provider};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -24,8 +23,7 @@ pub async fn sign_in(provider: &Provider, port: u16) -> anyhow::Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener =
         listener.context("cannot listen for the browser; try another --port, or --device")?;
-    let flow = Flow::new(format!("http://{}/callback", listener.local_addr()?))?;
-    let page = provider.sign_in_page(&flow)?;
+    let (page, flow) = provider.begin(format!("http://{}/callback", listener.local_addr()?))?;
     let mut answers = listen(listener, flow.clone());
     note(format!(
         "Log in at this address. With no browser on this machine, use --device.\n\n  {page}\n"

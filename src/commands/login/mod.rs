@@ -1,12 +1,10 @@
 mod browser;
-mod device;
 
 use anyhow::{Context, bail};
 use clap::Args;
 use statekeep_api::{
     Client, ClientError, Credential, EndedCredential, Exchange, LoginIssuer, LoginIssuers, Purpose,
 };
-
 use statekeep_server::oauth::Provider;
 
 use crate::connect::{self, Connection, logins};
@@ -63,7 +61,11 @@ impl Login {
         let LoginIssuers { issuers } = client.get("login", &()).await?;
         let provider = Provider::discover(choose(issuers, self.issuer.as_deref())?).await?;
         let id_token = match self.device {
-            true => device::sign_in(&provider).await?,
+            true => {
+                let show =
+                    |page: &str, code: &str| note(format!("Open {page} and enter the code {code}"));
+                provider.sign_in_by_device(show).await?
+            }
             false => browser::sign_in(&provider, self.port).await?,
         };
         let request = Exchange { purpose: Purpose::Login };

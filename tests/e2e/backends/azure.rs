@@ -115,18 +115,25 @@ const ACCOUNT: &str =
     "/subscriptions/s/resourceGroups/g/providers/Microsoft.Storage/storageAccounts/acme";
 
 /// Entra, and whatever `rest` answers once the caller has a token from it.
-fn behind_entra(rest: impl Fn(Request) -> Answer + Send + Sync + 'static) -> (Stub, Variables) {
+fn behind_entra(
+    rest: impl Fn(Request) -> Answer + Send + Sync + 'static,
+) -> ((Stub, TlsFront), Variables) {
     let stub = Stub::start(move |request| {
         match (&*request.target, &*request.authorization) {
-        ("/tenant/oauth2/v2.0/token", _) if request.body.contains("client_assertion=job-token") => (200, vec![], json!({"access_token": "granted"}).to_string()),
+        ("/tenant/oauth2/v2.0/token", _) if request.body.contains("client_assertion=job-token") => (200, vec![], json!({"access_token": "granted", "expires_in": 3599}).to_string()),
         (_, "Bearer granted") => rest(request),
         _ => (401, vec![], json!({"error_description": "AADSTS700213: No matching federated identity record found."}).to_string()),
     }
     });
-    let names =
-        ["AZURE_AUTHORITY_HOST", "ARM_RESOURCE_MANAGER_ENDPOINT", "AZURE_STORAGE_SERVICE_ENDPOINT"]
-            .map(|name| (name, &*stub.url));
+    // Azure's SDK signs in over https only.
+    let entra = TlsFront::before(&stub.url);
+    let authority = format!("https://{}", entra.host);
+    let certificate = entra.file();
+    let names = ["ARM_RESOURCE_MANAGER_ENDPOINT", "AZURE_STORAGE_SERVICE_ENDPOINT"]
+        .map(|name| (name, &*stub.url));
     let identity = [
+        ("AZURE_AUTHORITY_HOST", &*authority),
+        ("STATEKEEP_CA_FILE", &*certificate),
         ("ARM_TENANT_ID", "tenant"),
         ("ARM_CLIENT_ID", "c"),
         ("ARM_OIDC_TOKEN", "job-token"),
@@ -135,7 +142,7 @@ fn behind_entra(rest: impl Fn(Request) -> Answer + Send + Sync + 'static) -> (St
     ];
     let variables =
         names.into_iter().chain(identity).map(|(name, value)| (name, value.into())).collect();
-    (stub, variables)
+    ((stub, entra), variables)
 }
 
 #[test]
@@ -206,7 +213,7 @@ fn each_azure_setting_undone_is_reported() {
         ("/default", Value::Null, "versioning unknown, deletion-protection unknown", 1),
     ] {
         let mut now = sound();
-        now["roleAssignments"]["nextLink"] = json!(format!("{}/more", stub.url));
+        now["roleAssignments"]["nextLink"] = json!(format!("{}/more", stub.0.url));
         *now.pointer_mut(pointer).unwrap() = value;
         *settings.lock().unwrap() = now;
         assert_eq!(

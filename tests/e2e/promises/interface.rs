@@ -45,7 +45,7 @@ fn flags(command: &str) -> Vec<String> {
                 found.push(line.replace("Usage: statekeep", "usage:").replace(" [OPTIONS]", ""))
             }
             (_, None) if !line.starts_with(' ') => section = line,
-            ("Commands:", Some(name)) if name != "help" => {
+            (_, Some(name)) if subcommands(&help).contains(&name) => {
                 found.extend(flags(format!("{command} {name}").trim()))
             }
             ("Options:", Some(flag)) if flag != "-h, --help" => {

@@ -14,6 +14,8 @@ use super::{assert_has, wait_for};
 pub fn isolated(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    // Otherwise an SDK that finds no credential asks the cloud's metadata address for one.
+    command.env("AWS_EC2_METADATA_DISABLED", "true").env("ARM_USE_MSI", "false");
     command.env("HOME", "/nonexistent").env("CHECKPOINT_DISABLE", "1").stdin(Stdio::null());
     command
 }
@@ -23,6 +25,18 @@ pub fn statekeep(line: &str) -> Command {
     let mut command = isolated(env!("CARGO_BIN_EXE_statekeep"));
     command.args(shlex::split(line).unwrap());
     command
+}
+
+/// The commands that a help text lists, under whichever headings.
+pub fn subcommands(help: &str) -> Vec<&str> {
+    let sections = help.split("\n\n").skip_while(|it| !it.starts_with("Usage:")).skip(1);
+    let listing =
+        sections.take_while(|it| !["Arguments:", "Options:"].iter().any(|end| it.starts_with(end)));
+    let entries = listing.flat_map(str::lines).filter_map(|line| line.strip_prefix("  "));
+    entries
+        .filter_map(|entry| entry.split(' ').next())
+        .filter(|name| !["", "help"].contains(name))
+        .collect()
 }
 
 /// The same command, after a shell has set limits or traps for it.

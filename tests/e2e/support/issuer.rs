@@ -74,7 +74,8 @@ impl Workings {
         } else {
             Value::Null
         };
-        Ok(json!({"id_token": self.token(json!({"aud": form["client_id"], "nonce": nonce}))}))
+        let id_token = self.token(json!({"aud": form["client_id"], "nonce": nonce}));
+        Ok(json!({"access_token": "unused", "token_type": "Bearer", "id_token": id_token}))
     }
 }
 

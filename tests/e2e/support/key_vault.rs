@@ -88,6 +88,11 @@ fn answer(keys: &mut HashMap<String, Key>, request: Request) -> Answer {
     )
 }
 
+impl KeyVault {
+    /// The only one that it accepts.
+    pub const TOKEN: &str = TOKEN;
+}
+
 impl KeyService for KeyVault {
     fn start() -> Self {
         let keys = Arc::<Mutex<HashMap<_, _>>>::default();

@@ -32,7 +32,7 @@ pub use self::caller::{APPLY, Caller, PLAN, Reply, lock_info};
 pub use self::chromium::Chromium;
 pub use self::cluster::Cluster;
 pub use self::command::{
-    Finished, Running, after_shell, finish, finish_with_input, isolated, statekeep,
+    Finished, Running, after_shell, finish, finish_with_input, isolated, statekeep, subcommands,
 };
 pub use self::database::{Database, Db};
 pub use self::inbox::Inbox;

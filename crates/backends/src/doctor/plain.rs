@@ -5,18 +5,9 @@ use serde_json::Value;
 
 use super::{Diagnosis, Status, age};
 use crate::fault::Layer;
-use crate::plain::{Plain, accept};
+use crate::plain::{Plain, accept, statekeep};
 use crate::web::{Reply, text, under};
 use crate::{Result, fault, web};
-
-/// The API and the state's path, if the server is statekeep. GitLab's addresses have `/state/` too.
-pub async fn statekeep(plain: &Plain) -> Result<Option<(Url, &str)>> {
-    let Some((base, path)) = plain.url.path().split_once("/state/") else { return Ok(None) };
-    let mut api = plain.url.clone();
-    api.set_path(&format!("{base}/api/v1"));
-    let description = plain.web.send(plain.web.get(under(&api, "openapi.json", &[]))).await?.json();
-    Ok((description["info"]["title"] == "statekeep").then_some((api, path)))
-}
 
 impl Diagnosis {
     pub(super) async fn examine_plain(&mut self, plain: &Plain) -> Result<()> {

@@ -135,7 +135,7 @@ impl Web {
         file.or(variable("STATEKEEP_CA_FILE")).map(read).transpose()
     }
 
-    fn client(&self, url: &Url) -> &Client {
+    pub fn client(&self, url: &Url) -> &Client {
         if is_loopback(url) { &self.direct } else { &self.proxied }
     }
 
@@ -151,24 +151,26 @@ impl Web {
         self.execute(build(request)?).await
     }
 
+    /// Waits for a source of credentials, but no longer than for any other request.
+    pub async fn credentials<T>(
+        &self,
+        fetch: impl Future<Output = std::result::Result<T, impl ToString>>,
+    ) -> Result<T> {
+        match tokio::time::timeout(self.network.timeout, fetch).await {
+            Ok(fetched) => fetched.map_err(|cause| unsigned(cause.to_string())),
+            Err(_) => Err(unsigned("their source does not answer".into())),
+        }
+    }
+
     pub async fn send_signed<K: reqsign::SigningCredential>(
         &self,
         signer: &reqsign::Signer<K>,
         request: RequestBuilder,
     ) -> Result<Reply> {
-        let unsigned = |cause: String| {
-            Layer::Identity.fault(
-                format!("no credentials can sign the request: {cause}"),
-                "Sign in, or in CI check the OIDC step",
-            )
-        };
         let (mut head, body) = http::Request::try_from(build(request)?)
             .map_err(|it| unsigned(root_cause(it)))?
             .into_parts();
-        let signed = tokio::time::timeout(self.network.timeout, signer.sign(&mut head, None)).await;
-        signed
-            .map_err(|_| unsigned("their source does not answer".into()))?
-            .map_err(|cause| unsigned(cause.to_string()))?;
+        self.credentials(signer.sign(&mut head, None)).await?;
         self.execute(
             http::Request::from_parts(head, body)
                 .try_into()
@@ -236,7 +238,14 @@ fn build(request: RequestBuilder) -> Result<reqwest::Request> {
     })
 }
 
-fn unreachable(url: &Url, error: reqwest::Error) -> Fault {
+fn unsigned(cause: String) -> Fault {
+    Layer::Identity.fault(
+        format!("no credentials can sign the request: {cause}"),
+        "Sign in, or in CI check the OIDC step",
+    )
+}
+
+pub fn unreachable(url: &Url, error: reqwest::Error) -> Fault {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
     if let Some(fault) = causes.filter_map(|it| it.downcast_ref::<Fault>()).next() {
         return fault.clone();

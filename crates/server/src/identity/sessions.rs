@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use statekeep_api::{Code, Credential, Purpose, TOKEN_PREFIX, Time};
 use statekeep_db::{change, columns, insert, sql};
 use statekeep_error::{Error, Result};
@@ -13,7 +14,6 @@ use super::credentials;
 use crate::app::App;
 use crate::authorize::perform;
 use crate::event::NewEvent;
-use crate::oidc::provider::challenge_of;
 
 const TOKEN_SESSION: Duration = Duration::from_secs(12 * 3600);
 const CODE_LIFE: Duration = Duration::from_secs(300);
@@ -77,6 +77,11 @@ pub async fn grant_code(
     derive(app, actor, Purpose::Login, code_hash(&code, challenge, redirect)?, [soon.min(end), end])
         .await
         .map(|()| code)
+}
+
+/// PKCE's `S256`.
+fn challenge_of(verifier: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(hex::decode(sha256_hex(verifier.as_bytes())).unwrap_or_default())
 }
 
 /// `None` for a code that is wrong, used or too old.

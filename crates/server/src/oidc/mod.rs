@@ -1,5 +1,6 @@
 //! Talking to OIDC issuers.
 
-pub mod fetch;
+mod discovery;
+mod fetch;
 pub mod keys;
 pub mod provider;

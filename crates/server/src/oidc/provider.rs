@@ -1,23 +1,48 @@
-//! An identity provider's OAuth endpoints, for `statekeep login` and for the browser's sign-in.
+//! Signing a person in at an identity provider, for `statekeep login` and for the console.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use reqwest::{RequestBuilder, Url};
-use serde::de::DeserializeOwned;
+use anyhow::{Context, anyhow, ensure};
+use oauth2::basic::{
+    BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
+    BasicTokenType,
+};
+use oauth2::{
+    AuthUrl, AuthorizationCode, ClientId, CsrfToken, DeviceAuthorizationUrl, ExtraTokenFields,
+    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RequestTokenError, Scope,
+    StandardDeviceAuthorizationResponse, StandardErrorResponse, StandardRevocableToken,
+    StandardTokenResponse, TokenUrl,
+};
+use reqwest::Url;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use statekeep_api::{LoginIssuer, web};
-use statekeep_error::Result;
-use statekeep_seal::{random_hex, sha256_hex};
+use statekeep_api::LoginIssuer;
+use statekeep_seal::random_hex;
+
+use super::discovery::{Discovery, Failure, Transport, private};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+#[derive(Debug, Serialize, Deserialize)]
+struct IdToken {
+    id_token: Option<String>,
+}
+
+impl ExtraTokenFields for IdToken {}
+
+type Tokens = StandardTokenResponse<IdToken, BasicTokenType>;
+type Client = oauth2::Client<
+    BasicErrorResponse,
+    Tokens,
+    BasicTokenIntrospectionResponse,
+    StandardRevocableToken,
+    BasicRevocationErrorResponse,
+>;
+
 pub struct Provider {
-    pub issuer: LoginIssuer,
-    discovery: Value,
+    issuer: LoginIssuer,
+    transport: Transport,
+    discovery: Discovery,
 }
 
 /// One sign-in by the authorisation code flow with PKCE.
@@ -33,114 +58,102 @@ pub struct Flow {
 pub type Answer = HashMap<String, String>;
 
 impl Flow {
-    pub fn new(redirect: String) -> anyhow::Result<Self> {
-        Ok(Self {
-            redirect,
-            verifier: random_hex::<32>()?,
-            state: random_hex::<16>()?,
-            nonce: random_hex::<16>()?,
-        })
-    }
-
     pub fn is_answered_by(&self, answer: &Answer) -> bool {
         answer.get("state") == Some(&self.state)
     }
 }
 
-#[derive(Deserialize)]
-pub struct Refusal {
-    pub error: String,
-    error_description: Option<String>,
+fn endpoint(address: &Option<String>, name: &str) -> anyhow::Result<Url> {
+    let missing = || format!("the identity provider has no `{name}`; try with or without --device");
+    Ok(private(address.as_ref().with_context(missing)?)?)
 }
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Reply<T> {
-    Refused(Refusal),
-    Granted(T),
+fn refused(error: &str, description: Option<&String>) -> anyhow::Error {
+    let detail = description.map(|text| format!(": {text}")).unwrap_or_default();
+    anyhow!("the identity provider refused the login ({error}{detail})")
 }
 
-#[derive(Deserialize)]
-struct Tokens {
-    id_token: Option<String>,
-}
-
-impl From<Refusal> for anyhow::Error {
-    fn from(Refusal { error, error_description }: Refusal) -> Self {
-        let detail = error_description.map(|text| format!(": {text}")).unwrap_or_default();
-        anyhow!("the identity provider refused the login ({error}{detail})")
+fn unusable(failure: Failure) -> anyhow::Error {
+    match failure {
+        Failure::Unreachable(_) | Failure::Status(_) => {
+            anyhow!("{failure}. While it is down, use a token")
+        }
+        other => other.into(),
     }
 }
 
-async fn read<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T> {
-    let response = request.header("accept", "application/json").send().await.map_err(|error| {
-        anyhow!(
-            "cannot reach the identity provider: {}. While it is down, use a token",
-            web::root_cause(error)
-        )
-    })?;
-    let status = response.status();
-    let reply = response.json().await.ok();
-    reply.with_context(|| {
-        format!("the identity provider answered {status}, but not in OAuth's terms")
-    })
+/// A reply that cannot be parsed is not quoted, since it may hold a token.
+fn failed<T>(error: RequestTokenError<Failure, StandardErrorResponse<T>>) -> anyhow::Error
+where
+    T: oauth2::ErrorResponseType + std::fmt::Display + 'static,
+{
+    match error {
+        RequestTokenError::ServerResponse(reply) => {
+            refused(&reply.error().to_string(), reply.error_description())
+        }
+        RequestTokenError::Request(failure) => unusable(failure),
+        _ => anyhow!("the identity provider answered, but not in OAuth's terms"),
+    }
+}
+
+fn id_token(tokens: &Tokens) -> anyhow::Result<String> {
+    let token = tokens.extra_fields().id_token.clone();
+    token
+        .context("the identity provider gave no ID token; the issuer's `scopes` must have `openid`")
 }
 
 impl Provider {
     pub async fn discover(issuer: LoginIssuer) -> anyhow::Result<Self> {
-        let url = format!("{}/.well-known/openid-configuration", issuer.url.trim_end_matches('/'));
-        let mut provider = Self { issuer, discovery: Value::Null };
-        let url = private(&url)?;
-        provider.discovery = read(provider.http(&url)?.get(url)).await?;
-        let expected = &provider.issuer.url;
-        ensure!(
-            provider.discovery["issuer"] == *expected,
-            "{expected} does not describe itself as that issuer; correct the server's `issuer` block"
-        );
-        Ok(provider)
+        let transport = Transport { ca_pem: issuer.ca_pem.clone(), timeout: TIMEOUT };
+        let discovery = transport.discover(&issuer.url).await.map_err(unusable)?;
+        Ok(Self { issuer, transport, discovery })
     }
 
-    fn http(&self, url: &Url) -> anyhow::Result<reqwest::Client> {
-        web::client(url, self.issuer.ca_pem.as_deref(), TIMEOUT).map_err(anyhow::Error::msg)
+    fn client(&self) -> Client {
+        Client::new(ClientId::new(self.issuer.client_id.clone()))
     }
 
-    pub fn endpoint(&self, name: &str) -> anyhow::Result<Url> {
-        let Some(url) = self.discovery[name].as_str() else {
-            bail!("the identity provider has no `{name}`; try with or without --device");
-        };
-        private(url)
+    fn scopes(&self) -> impl Iterator<Item = Scope> {
+        self.issuer.scopes.iter().cloned().map(Scope::new)
     }
 
-    pub fn sign_in_page(&self, flow: &Flow) -> anyhow::Result<Url> {
-        let mut page = self.endpoint("authorization_endpoint")?;
-        page.query_pairs_mut().extend_pairs([
-            ("response_type", "code"),
-            ("client_id", &self.issuer.client_id),
-            ("redirect_uri", &flow.redirect),
-            ("scope", &self.scope()),
-            ("state", &flow.state),
-            ("nonce", &flow.nonce),
-            ("code_challenge", &challenge_of(&flow.verifier)),
-            ("code_challenge_method", "S256"),
-        ]);
-        Ok(page)
+    fn token_url(&self) -> anyhow::Result<TokenUrl> {
+        endpoint(&self.discovery.token_endpoint, "token_endpoint").map(TokenUrl::from_url)
+    }
+
+    /// Returns the page to send the browser to, and what is needed when it comes back to `redirect`.
+    pub fn begin(&self, redirect: String) -> anyhow::Result<(Url, Flow)> {
+        let page = endpoint(&self.discovery.authorization_endpoint, "authorization_endpoint")?;
+        let client = self
+            .client()
+            .set_auth_uri(AuthUrl::from_url(page))
+            .set_redirect_uri(RedirectUrl::new(redirect.clone())?);
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+        let nonce = random_hex::<16>()?;
+        let request = client.authorize_url(CsrfToken::new_random).add_scopes(self.scopes());
+        let (page, state) =
+            request.set_pkce_challenge(challenge).add_extra_param("nonce", &nonce).url();
+        Ok((
+            page,
+            Flow { redirect, verifier: verifier.into_secret(), state: state.into_secret(), nonce },
+        ))
     }
 
     /// Returns the ID token, whose signature is still to be verified.
     pub async fn finish(&self, flow: &Flow, answer: Answer) -> anyhow::Result<String> {
         let Some(code) = answer.get("code") else {
-            let refusal: Refusal = serde_json::from_value(serde_json::to_value(answer)?)
-                .context("the identity provider returned no code")?;
-            return Err(refusal.into());
+            let error = answer.get("error").context("the identity provider returned no code")?;
+            return Err(refused(error, answer.get("error_description")));
         };
-        let form = [
-            ("grant_type", "authorization_code"),
-            ("code", code),
-            ("redirect_uri", &flow.redirect),
-            ("code_verifier", &flow.verifier),
-        ];
-        let token = self.id_token(&form).await??;
-        let claims = jsonwebtoken::dangerous::insecure_decode::<Value>(&token);
+        let client = self
+            .client()
+            .set_token_uri(self.token_url()?)
+            .set_redirect_uri(RedirectUrl::new(flow.redirect.clone())?);
+        let request = client.exchange_code(AuthorizationCode::new(code.clone()));
+        let request = request.set_pkce_verifier(PkceCodeVerifier::new(flow.verifier.clone()));
+        let send = |request| self.transport.clone().send(request);
+        let token = id_token(&request.request_async(&send).await.map_err(failed)?)?;
+        let claims = jsonwebtoken::dangerous::insecure_decode::<serde_json::Value>(&token);
         ensure!(
             claims.is_ok_and(|it| it.claims["nonce"] == flow.nonce),
             "the identity provider's token is not for this login; log in again"
@@ -148,42 +161,25 @@ impl Provider {
         Ok(token)
     }
 
-    pub fn scope(&self) -> String {
-        self.issuer.scopes.join(" ")
+    /// The device flow of RFC 8628. `show` gets the page to open and the code to enter there.
+    pub async fn sign_in_by_device(&self, show: impl FnOnce(&str, &str)) -> anyhow::Result<String> {
+        let start = endpoint(
+            &self.discovery.device_authorization_endpoint,
+            "device_authorization_endpoint",
+        )?;
+        let client = self
+            .client()
+            .set_token_uri(self.token_url()?)
+            .set_device_authorization_url(DeviceAuthorizationUrl::from_url(start));
+        let send = |request| self.transport.clone().send(request);
+        let request = client.exchange_device_code().add_scopes(self.scopes());
+        let ticket: StandardDeviceAuthorizationResponse =
+            request.request_async(&send).await.map_err(failed)?;
+        show(ticket.verification_uri(), ticket.user_code().secret());
+        // A provider may ask for no pause at all.
+        let pause =
+            |time: Duration| tokio::time::sleep(time.clamp(Duration::from_secs(1), 2 * TIMEOUT));
+        let tokens = client.exchange_device_access_token(&ticket).request_async(&send, pause, None);
+        id_token(&tokens.await.map_err(failed)?)
     }
-
-    pub async fn post<T: DeserializeOwned>(
-        &self,
-        endpoint: &str,
-        form: &[(&str, &str)],
-    ) -> anyhow::Result<Result<T, Refusal>> {
-        let url = self.endpoint(endpoint)?;
-        let form = [form, &[("client_id", &self.issuer.client_id)]].concat();
-        Ok(match read(self.http(&url)?.post(url).form(&form)).await? {
-            Reply::Refused(refusal) => Err(refusal),
-            Reply::Granted(granted) => Ok(granted),
-        })
-    }
-
-    pub async fn id_token(&self, form: &[(&str, &str)]) -> anyhow::Result<Result<String, Refusal>> {
-        match self.post("token_endpoint", form).await? {
-            Ok(Tokens { id_token: Some(token) }) => Ok(Ok(token)),
-            Ok(_) => bail!(
-                "the identity provider gave no ID token; the issuer's `scopes` must have `openid`"
-            ),
-            Err(refusal) => Ok(Err(refusal)),
-        }
-    }
-}
-
-fn private(url: &str) -> anyhow::Result<Url> {
-    Url::parse(url)
-        .ok()
-        .filter(web::is_private)
-        .context("an address of the identity provider is not https")
-}
-
-/// PKCE's `S256`.
-pub fn challenge_of(verifier: &str) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(hex::decode(sha256_hex(verifier.as_bytes())).unwrap_or_default())
 }

@@ -129,13 +129,9 @@ fn fill(route: &str, path: &str, planted: &Planted) -> String {
 /// The examples in the help of `command` and of those below it.
 fn examples(command: &str) -> Vec<Vec<String>> {
     let help = finish(statekeep(&format!("{command} -h")).env("COLUMNS", "1000")).ok().stdout;
-    let listed =
-        help.split_once("Commands:\n").map_or("", |(_, rest)| rest.split("\n\n").next().unwrap());
-    let names = listed
-        .lines()
-        .filter(|line| !line.starts_with("    "))
-        .filter_map(|line| line.split_whitespace().next());
-    let below: Vec<_> = names.filter(|name| *name != "help" && !NOT_RUN.contains(name)).collect();
+    let mut below = subcommands(&help);
+    assert!(!command.is_empty() || below.contains(&"state"), "{help}");
+    below.retain(|name| !NOT_RUN.contains(name));
     if !below.is_empty() {
         return below.iter().flat_map(|name| examples(&format!("{command} {name}"))).collect();
     }

@@ -125,8 +125,8 @@ pub async fn to_provider(
 ) -> Result<Response> {
     // Anyone can ask, and each costs a request to the provider.
     browser.slow_down(&app).await;
-    let flow = Flow::new(format!("{}{CALLBACK}", browser.origin)).map_err(Error::fault)?;
-    let address = provider(&app, &params).await?.sign_in_page(&flow).map_err(refused)?;
+    let callback = format!("{}{CALLBACK}", browser.origin);
+    let (address, flow) = provider(&app, &params).await?.begin(callback).map_err(refused)?;
     let params = SignInParams { next: Some(params.next().into()), ..params };
     let sealed = app.keys.seal(&UnderWay { params, flow, started_at: Time::now() }, UNDER_WAY)?;
     Ok((

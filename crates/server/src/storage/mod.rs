@@ -1,5 +1,7 @@
 //! Where backups and audit events go: a folder, or a prefix in object storage.
 
+mod bucket;
+
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -11,11 +13,12 @@ use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use object_store::buffered::BufWriter;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::ObjectStoreExt;
 use reqwest::Url;
-use statekeep_api::web;
 use tokio::io::{AsyncRead, AsyncWriteExt, BufReader};
 use tokio_util::io::StreamReader;
+
+use self::bucket::Bucket;
 
 /// 10,000 parts of this size is the most that S3 takes: 160 GiB.
 const PART: usize = 16 << 20;
@@ -27,7 +30,7 @@ pub type Reader = Box<dyn AsyncRead + Send + Unpin>;
 #[derive(Clone)]
 pub enum Folder {
     Local(PathBuf),
-    Objects { url: String, store: Arc<dyn ObjectStore>, prefix: object_store::path::Path },
+    Objects { url: String, bucket: Arc<Bucket>, prefix: object_store::path::Path },
 }
 
 /// One file or object.
@@ -38,7 +41,7 @@ pub struct Item {
 }
 
 impl Folder {
-    /// Credentials, region and endpoint come from each cloud's usual variables.
+    /// A relative path starts at `base`.
     pub fn parse(text: &str, base: &Path) -> anyhow::Result<Self> {
         if !text.contains("://") {
             return Ok(Self::Local(
@@ -52,8 +55,9 @@ impl Folder {
         let url = url.context(
             "write a path, s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX",
         )?;
-        let (store, prefix) = object_store::parse_url_opts(&url, settings())?;
-        Ok(Self::Objects { url: text.trim_end_matches('/').into(), store: store.into(), prefix })
+        let prefix = object_store::path::Path::from_url_path(url.path())?;
+        let bucket = Arc::new(Bucket::new(url)?);
+        Ok(Self::Objects { url: text.trim_end_matches('/').into(), bucket, prefix })
     }
 
     pub fn item(&self, name: &str) -> Item {
@@ -82,24 +86,6 @@ impl Folder {
     }
 }
 
-fn settings() -> Vec<(String, String)> {
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let mut settings: Vec<_> = variables
-        .filter(|(name, _)| {
-            ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|cloud| name.starts_with(cloud))
-        })
-        .map(|(name, value)| (name.to_lowercase(), value))
-        .collect();
-    let is_local = |value: &str| web::plain_url(value).is_some_and(|url| web::is_loopback(&url));
-    if settings.iter().any(|(name, value)| name.contains("endpoint") && is_local(value)) {
-        settings.push(("allow_http".into(), "true".into()));
-    }
-    // The library's own limit is on a whole download, however large.
-    settings.push(("timeout".into(), "6h".into()));
-    settings
-}
-
 impl Item {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         let (folder, name) = text.rsplit_once('/').unwrap_or((".", text));
@@ -111,8 +97,8 @@ impl Item {
 
     /// [`Self::put`] would replace an object, so this comes first for a name that a person chose.
     pub async fn require_new(&self) -> anyhow::Result<()> {
-        if let Folder::Objects { store, prefix, .. } = &self.folder {
-            match store.head(&prefix.clone().join(self.name.as_str())).await {
+        if let Folder::Objects { bucket, prefix, .. } = &self.folder {
+            match bucket.store().await?.head(&prefix.clone().join(self.name.as_str())).await {
                 // S3 says so of a missing object to someone who may not list.
                 Err(
                     object_store::Error::NotFound { .. }
@@ -147,10 +133,11 @@ impl Item {
                     tokio::fs::File::open(folder).await?.sync_all().await?;
                     Ok(size)
                 }
-                Folder::Objects { store, prefix, .. } => {
+                Folder::Objects { bucket, prefix, .. } => {
                     let place = prefix.clone().join(self.name.as_str());
-                    let mut object = BufWriter::with_capacity(store.clone(), place, PART)
-                        .with_max_concurrency(1);
+                    let mut object =
+                        BufWriter::with_capacity(bucket.store().await?.clone(), place, PART)
+                            .with_max_concurrency(1);
                     match tokio::io::copy_buf(&mut source, &mut object).await {
                         Ok(size) => Ok(object.shutdown().await.map(|()| size)?),
                         Err(error) => {
@@ -172,8 +159,9 @@ impl Item {
                     let file = tokio::fs::File::open(folder.join(&self.name)).await?;
                     Box::new(BufReader::with_capacity(1 << 16, file)) as Reader
                 }
-                Folder::Objects { store, prefix, .. } => {
-                    let object = store.get(&prefix.clone().join(self.name.as_str())).await?;
+                Folder::Objects { bucket, prefix, .. } => {
+                    let object =
+                        bucket.store().await?.get(&prefix.clone().join(self.name.as_str())).await?;
                     Box::new(StreamReader::new(object.into_stream().map_err(io::Error::other)))
                 }
             })
@@ -184,11 +172,10 @@ impl Item {
     pub(crate) async fn is_missing(&self) -> bool {
         match &self.folder {
             Folder::Local(folder) => matches!(folder.join(&self.name).try_exists(), Ok(false)),
-            Folder::Objects { store, prefix, .. } => {
-                matches!(
-                    store.head(&prefix.clone().join(self.name.as_str())).await,
-                    Err(object_store::Error::NotFound { .. })
-                )
+            Folder::Objects { bucket, prefix, .. } => {
+                let Ok(store) = bucket.store().await else { return false };
+                let found = store.head(&prefix.clone().join(self.name.as_str())).await;
+                matches!(found, Err(object_store::Error::NotFound { .. }))
             }
         }
     }
@@ -197,7 +184,9 @@ impl Item {
     pub(crate) async fn remove(&self) -> anyhow::Result<()> {
         let removed = match &self.folder {
             Folder::Local(folder) => tokio::fs::remove_file(folder.join(&self.name)).await,
-            Folder::Objects { store, prefix, .. } => store
+            Folder::Objects { bucket, prefix, .. } => bucket
+                .store()
+                .await?
                 .delete(&prefix.clone().join(self.name.as_str()))
                 .await
                 .map_err(io::Error::from),

@@ -1,12 +1,11 @@
 //! Azure Blob Storage, and the Resource Manager that knows the account.
 
-mod entra;
-
 use bytes::Bytes;
 use http::Method;
 use reqsign::azure::{DefaultSigner, RequestSigner, StaticCredentialProvider};
 use reqwest::Url;
 use serde_json::Value;
+use statekeep_cloud::azure::{Failure, Identity, ManagedIdentity, Token, domains};
 use tokio::sync::OnceCell;
 
 use crate::Result;
@@ -34,20 +33,33 @@ pub struct Azure {
     management_token: OnceCell<String>,
 }
 
-/// The domains of storage, Entra and the Resource Manager.
-fn cloud(settings: &Settings) -> [&'static str; 3] {
-    match settings.first(&["environment", "ARM_ENVIRONMENT"]).as_deref() {
-        Some("china") => {
-            ["core.chinacloudapi.cn", "login.chinacloudapi.cn", "management.chinacloudapi.cn"]
+fn not_signed_in(failure: Failure) -> Fault {
+    let next = match failure {
+        Failure::Unreachable(error) => match error.url().cloned() {
+            Some(url) => return crate::web::unreachable(&url, error),
+            None => return Layer::Identity.fault(error.to_string(), "Try again"),
+        },
+        Failure::Settings(_) => "Correct the ARM_ or AZURE_ settings",
+        Failure::NoCredential(_) => {
+            "Run `az login`, or set ARM_CLIENT_ID and ARM_TENANT_ID with ARM_USE_OIDC, or set ARM_USE_MSI"
         }
-        Some("usgovernment") => {
-            ["core.usgovcloudapi.net", "login.microsoftonline.us", "management.usgovcloudapi.net"]
+        Failure::Refused { .. } => {
+            "Check the tenant, the client, and its federated credential's subject. More rights will not help"
         }
-        _ => ["core.windows.net", "login.microsoftonline.com", "management.azure.com"],
-    }
+    };
+    Layer::Identity.fault(failure.to_string(), next)
 }
 
 impl Azure {
+    async fn token(&self, resource: &str) -> Result<Token> {
+        let Self { settings, web, .. } = self;
+        // A backend block is diagnosed as Terraform would use it.
+        let managed =
+            if settings.are_from_url { ManagedIdentity::AfterCli } else { ManagedIdentity::Never };
+        let identity =
+            Identity::new(settings.for_cloud(), managed, &|url| Ok(web.client(url).clone()));
+        identity.map_err(not_signed_in)?.token(resource).await.map_err(not_signed_in)
+    }
     pub fn open(mut settings: Settings, network: &NetworkOptions) -> Result<Self> {
         let account = settings.require(&["storage_account_name"])?;
         let container = settings.require(&["container_name"])?;
@@ -73,7 +85,10 @@ impl Azure {
             .filter(|_| settings.are_from_url || connection.is_some())
             .or(settings.first(&["AZURE_STORAGE_SERVICE_ENDPOINT"]));
         let endpoint = parse_url(
-            &custom.unwrap_or(format!("https://{account}.blob.{}", cloud(&settings)[0])),
+            &custom.unwrap_or(format!(
+                "https://{account}.blob.{}",
+                domains(settings.for_cloud()).storage
+            )),
             "the account's address",
         )?;
         let url = under(&endpoint, &container, &[]);
@@ -112,9 +127,8 @@ impl Azure {
             } else if settings.are_from_url
                 || settings.is_on(&["use_azuread_auth", "ARM_USE_AZUREAD"])
             {
-                let (token, how) =
-                    entra::token(settings, &self.web, "https://storage.azure.com").await?;
-                (StaticCredentialProvider::new_bearer_token(&token), format!("Entra, by {how}"))
+                let Token { secret, how } = self.token("https://storage.azure.com").await?;
+                (StaticCredentialProvider::new_bearer_token(&secret), format!("Entra, by {how}"))
             } else {
                 let keys = self
                     .manage(
@@ -219,16 +233,14 @@ impl Azure {
 
     /// Asks the Resource Manager, and gathers every page of a list under `value`.
     pub async fn manage(&self, method: Method, id: &str, api: &str) -> Result<Value> {
-        let usual = format!("https://{}", cloud(&self.settings)[2]);
+        let usual = format!("https://{}", domains(self.settings.for_cloud()).management);
         let base = parse_url(
             &self.settings.first(&["ARM_RESOURCE_MANAGER_ENDPOINT"]).unwrap_or(usual.clone()),
             "the Resource Manager's address",
         )?;
         let token = self
             .management_token
-            .get_or_try_init(async || {
-                entra::token(&self.settings, &self.web, &usual).await.map(|it| it.0)
-            })
+            .get_or_try_init(async || self.token(&usual).await.map(|it| it.secret))
             .await?;
         let mut next = Some(under(&base, id.trim_start_matches('/'), &[("api-version", api)]));
         let mut all = Value::Null;
