@@ -70,4 +70,8 @@ impl Host for ThisProcess {
     fn terminal(&self) -> Option<File> {
         File::open("/dev/tty").ok()
     }
+
+    fn adopts_orphans(&self) -> bool {
+        cfg!(target_os = "linux")
+    }
 }

@@ -1,5 +1,8 @@
 //! One identity in a cloud serves the root key, backups and `doctor` alike.
 
+use axum::body::Bytes;
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
@@ -34,22 +37,33 @@ fn one_aws_profile_serves_the_key_the_backups_and_doctor() {
     doctor("other").says("no credentials can sign the request");
 }
 
-/// Answers every request with `status`, and keeps who sent each.
-fn recording(status: u16) -> (Stub, Arc<Mutex<Vec<String>>>) {
+/// A bucket that keeps its objects, and who sent each request. It answers a write with `stored`.
+fn bucket(stored: StatusCode) -> (Stub, Arc<Mutex<Vec<String>>>) {
     let seen = Arc::<Mutex<Vec<String>>>::default();
-    let shared = seen.clone();
-    let stub = Stub::start(move |request| {
-        shared.lock().unwrap().push(request.authorization);
-        (status, vec![("etag", "\"1\"".into())], String::new())
-    });
-    (stub, seen)
+    let senders = seen.clone();
+    let objects = Arc::<Mutex<HashMap<String, Bytes>>>::default();
+    let answer = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
+        senders.lock().unwrap().push(headers["authorization"].to_str().unwrap().into());
+        let mut objects = objects.lock().unwrap();
+        let about = [("etag", "\"1\""), ("last-modified", "Thu, 01 Jan 2026 00:00:00 GMT")];
+        if method == Method::PUT {
+            objects.insert(uri.path().into(), body);
+            return (stored, about, Bytes::new());
+        }
+        match objects.get(uri.path()) {
+            Some(object) => (StatusCode::OK, about, object.clone()),
+            None if uri.path().ends_with(".backup") => (StatusCode::NOT_FOUND, about, Bytes::new()),
+            None => (StatusCode::OK, about, Bytes::new()),
+        }
+    };
+    (Stub::serve(axum::Router::new().fallback(answer)), seen)
 }
 
 #[test]
 fn one_managed_identity_serves_the_key_the_backups_and_doctor() {
     let vault = KeyVault::start();
     vault.create("root");
-    let (storage, seen) = recording(201);
+    let (storage, seen) = bucket(StatusCode::CREATED);
     let machine = Stub::start(|_| {
         let token = json!({"access_token": KeyVault::TOKEN, "expires_on": (now() + 3600).to_string(), "token_type": "Bearer", "resource": ""});
         (200, Vec::new(), token.to_string())
@@ -84,7 +98,7 @@ fn one_managed_identity_serves_the_key_the_backups_and_doctor() {
 
 #[test]
 fn one_google_token_serves_the_backups_and_doctor() {
-    let (storage, seen) = recording(200);
+    let (storage, seen) = bucket(StatusCode::OK);
     let mut server = Server::new(Db::Sqlite);
     server.variables = vec![
         ("GOOGLE_OAUTH_ACCESS_TOKEN", "granted".into()),
@@ -101,4 +115,45 @@ fn one_google_token_serves_the_backups_and_doctor() {
         (1..seen.len()).contains(&by_backup) && seen.iter().all(|it| it == "Bearer granted"),
         "{seen:?}"
     );
+}
+
+#[test]
+fn a_credential_that_cannot_be_used_is_not_replaced_by_another() {
+    let refused = |config: &str, variables: &[(&str, &str)]| {
+        let mut server = Server::new(Db::Sqlite);
+        server.configure(config);
+        finish(server.command().envs(variables.iter().copied()))
+    };
+    refused(
+        "backup { to = \"gs://kept\" }",
+        &[("GOOGLE_APPLICATION_CREDENTIALS", "unmounted.json")],
+    )
+    .fails("the Google credentials file cannot be read");
+    let vault = KeyVault::start();
+    for proof in ["AZURE_CLIENT_SECRET", "AZURE_FEDERATED_TOKEN_FILE"] {
+        refused(&format!("key {}", vault.block("root")), &[(proof, "x"), ("AZURE_CLIENT_ID", "a")])
+            .fails("also needs a client id and a tenant id");
+    }
+}
+
+#[test]
+fn a_server_whose_managed_identity_fails_does_not_take_a_persons_login() {
+    let vault = KeyVault::start();
+    vault.create("root");
+    let machine = Stub::start(|_| (400, Vec::new(), "{}".into()));
+    let mut server = Server::new(Db::Sqlite);
+    let login =
+        json!({"accessToken": KeyVault::TOKEN, "expires_on": now() + 3600, "tokenType": "Bearer"});
+    let az = server.file("az");
+    std::fs::write(&az, format!("#!/bin/sh\necho '{login}'")).unwrap();
+    std::fs::set_permissions(&az, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    server.variables = vec![
+        ("PATH", format!("{}:/usr/bin:/bin", server.file("").display())),
+        ("IDENTITY_ENDPOINT", machine.url.clone()),
+        ("IDENTITY_HEADER", "proof".into()),
+    ];
+    server.configure(&format!("key {}", vault.block("root")));
+    finish(server.command().env("ARM_USE_MSI", "")).fails("a managed identity");
+    server.up_with(server.command().env("ARM_USE_MSI", "false"));
+    server.admin().write("a", &state(1)).is(200);
 }

@@ -105,6 +105,13 @@ fn a_person_logs_in_with_a_device_code_and_has_the_grants_now_in_force() {
 }
 
 #[test]
+fn a_device_login_says_at_once_that_it_cannot_poll() {
+    let office = Office::open();
+    office.provider.inside().floods = true;
+    office.cli("login --device").fails("reply is over 1000000 bytes; log in again");
+}
+
+#[test]
 fn a_person_outside_the_groups_is_told_so() {
     let office = Office::open();
     office.provider.inside().claims["groups"] = json!(["sales"]);

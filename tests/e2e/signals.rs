@@ -39,6 +39,7 @@ with_tools!(
     a_client_that_outlives_its_wrapper_is_interrupted_and_waited_for,
     a_real_client_gets_one_interrupt_whatever_its_wrapper_does,
     nohup_keeps_its_meaning,
+    a_daemon_that_the_command_has_stopped_is_gone,
     suspending_and_ctrl_c_work_before_and_after_a_prompt,
     a_closing_terminal_lets_the_client_save
 );
@@ -157,6 +158,17 @@ fn one_request_is_one_interrupt() {
             });
         }
     });
+}
+
+fn a_daemon_that_the_command_has_stopped_is_gone() {
+    let server = Server::start(Db::Sqlite);
+    let root = counter_root(&server);
+    let script = "setsid -f sh -c 'echo $$ > pid; exec sleep 60'
+        until [ -s pid ]; do sleep 0.1; done
+        kill $(cat pid)
+        while kill -0 $(cat pid); do sleep 0.1; done";
+    root.write("tunnel", script);
+    finish(&mut run(&root, "sh tunnel")).ok();
 }
 
 fn a_second_request_is_passed_on() {

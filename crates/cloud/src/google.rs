@@ -1,23 +1,16 @@
 //! Google Cloud: an access token, a service account's key, or the application default credentials.
 
 use reqsign::google::{
-    DefaultCredentialProvider, DefaultSigner, RequestSigner, StaticCredentialProvider,
-    TokenCredentialProvider,
+    DefaultCredentialProvider, DefaultSigner, EnvCredentialProvider, RequestSigner,
+    StaticCredentialProvider, TokenCredentialProvider,
 };
 
 use crate::Settings;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
-const TOKENS: [&str; 3] = ["access_token", "GOOGLE_OAUTH_ACCESS_TOKEN", "GOOGLE_BEARER_TOKEN"];
+const TOKENS: [&str; 2] = ["access_token", "GOOGLE_OAUTH_ACCESS_TOKEN"];
 /// Each may be a key's JSON, or the name of its file.
-const KEYS: [&str; 6] = [
-    "credentials",
-    "GOOGLE_BACKEND_CREDENTIALS",
-    "GOOGLE_CREDENTIALS",
-    "GOOGLE_SERVICE_ACCOUNT",
-    "GOOGLE_SERVICE_ACCOUNT_PATH",
-    "GOOGLE_SERVICE_ACCOUNT_KEY",
-];
+const KEYS: [&str; 3] = ["credentials", "GOOGLE_BACKEND_CREDENTIALS", "GOOGLE_CREDENTIALS"];
 
 /// Whether a setting names a credential, so that the default ones are not looked for.
 pub fn is_given(settings: Settings) -> bool {
@@ -35,7 +28,14 @@ pub fn signer(settings: Settings) -> std::io::Result<DefaultSigner> {
             let key = if given.starts_with('{') { given } else { std::fs::read_to_string(given)? };
             usual.with_credential_provider(StaticCredentialProvider::new(key).with_scope(SCOPE))
         }
-        (None, None) => usual,
+        // The default chain would pass over a file that it cannot use, and take another identity.
+        (None, None) => match settings.first(&["GOOGLE_APPLICATION_CREDENTIALS"]) {
+            Some(file) => {
+                std::fs::File::open(file)?;
+                usual.with_credential_provider(EnvCredentialProvider::new())
+            }
+            None => usual,
+        },
     })
 }
 

@@ -51,7 +51,7 @@ impl KeyVault {
         let http = http_client(block, &url, folder)?;
         let connect = || {
             let identity =
-                Identity::new(Settings::VARIABLES_ONLY, ManagedIdentity::BeforeCli, &|_| {
+                Identity::new(Settings::VARIABLES_ONLY, ManagedIdentity::InsteadOfCli, &|_| {
                     Ok(http.clone())
                 })?;
             let verify_challenge_resource = Some(!web::is_loopback(&url));

@@ -35,6 +35,9 @@ pub trait Host: Send + Sync {
 
     /// The controlling terminal, if a client may borrow it.
     fn terminal(&self) -> Option<File>;
+
+    /// Whether orphans become this process's children, which a runner then reaps with its own.
+    fn adopts_orphans(&self) -> bool;
 }
 
 #[derive(Clone)]
@@ -53,12 +56,12 @@ impl Runner {
         Ok(self.host.connect().await?.client)
     }
 
-    pub(crate) fn stop_requests(&self) -> io::Result<StopRequests> {
+    pub fn stop_requests(&self) -> io::Result<StopRequests> {
         self.host.listen(&[Signal::SIGINT, Signal::SIGTERM]).map(StopRequests)
     }
 }
 
-pub(crate) struct StopRequests(Signals);
+pub struct StopRequests(Signals);
 
 impl StopRequests {
     pub async fn next(&mut self) -> anyhow::Error {

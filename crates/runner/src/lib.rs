@@ -16,5 +16,5 @@ mod steps;
 pub mod terraform;
 mod terragrunt;
 
-pub use host::{Connection, Host, Runner, Signals};
+pub use host::{Connection, Host, Runner, Signals, StopRequests};
 pub use steps::Arguments;

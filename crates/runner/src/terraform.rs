@@ -84,7 +84,8 @@ impl Terraform {
         let listen = || {
             let mut asking = self.asking.borrow_mut();
             let said = std::io::read_to_string(asking.stdout.take()?).ok()?;
-            asking.wait().ok()?;
+            // A supervised command may have reaped it already.
+            let _ = asking.wait();
             let (product, rest) = said.lines().find_map(|line| line.split_once(" v"))?;
             Some(Release {
                 product: product.to_lowercase().parse().ok()?,

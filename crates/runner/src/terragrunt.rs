@@ -143,15 +143,17 @@ async fn ask<T: serde::de::DeserializeOwned>(
 }
 
 impl Unit {
+    /// The unit in `folder`. The command starts in the session's `root`, where its var-files are.
     async fn render(
         session: &mut Session,
         terraform: &Terraform,
+        root: &Path,
         folder: &Path,
     ) -> anyhow::Result<Self> {
         let unit: Self = ask(
             session,
             terraform,
-            folder,
+            root,
             "render --json --non-interactive --working-dir",
             &[folder],
         )
@@ -166,7 +168,7 @@ impl Unit {
         checkout: &Checkout,
         path: &StatePath,
     ) -> anyhow::Result<Self> {
-        let mut unit = Self::render(session, terraform, &checkout.root).await?;
+        let mut unit = Self::render(session, terraform, &checkout.root, &checkout.root).await?;
         let found: Vec<Found> =
             ask(session, terraform, &checkout.root, "find --json --reading --include", &[]).await?;
         unit.reading = found
@@ -281,7 +283,8 @@ impl Unit {
             let place = normal(&self.folder.join(&dependency.config_path));
             let folder = if place.is_file() { place.parent().unwrap_or(&place) } else { &place };
             if dependency.skip != Some(true)
-                && let Some(path) = Self::render(session, terraform, folder).await?.path(session)
+                && let Some(path) =
+                    Self::render(session, terraform, &self.folder, folder).await?.path(session)
             {
                 let version = client.status(&path).await?.version;
                 versions.insert(path.to_string(), version.unwrap_or(0));

@@ -28,6 +28,10 @@ fn two_dependent_units() {
         .root
         .variables
         .push(("TF_HTTP_ADDRESS", format!("{}/state/prod/wrong", team.server.url)));
+    // A unit's var-file is not looked for in the units that it depends on.
+    origin.root.write("live/app/prod.tfvars", "");
+    origin.edit(".statekeep.hcl", "depends_on", "var_files = [\"prod.tfvars\"]\ndepends_on");
+    origin.commit();
     let plan_network = "cd live/network && statekeep plan";
     let plan_app = "cd live/app && statekeep plan";
     let apply = |unit: &str| {
@@ -40,7 +44,7 @@ fn two_dependent_units() {
     let id = origin.approved(&team, plan_app);
     assert_eq!(
         team.review(&id)["checkout"]["places"],
-        json!(["live/app", "live/root.hcl", "modules/app"])
+        json!(["live/app", "live/app/prod.tfvars", "live/root.hcl", "modules/app"])
     );
     apply("app").ok();
     let vpc = text(&team.admin.read("prod/network").json()["outputs"]["vpc_id"]["value"]);

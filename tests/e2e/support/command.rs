@@ -16,6 +16,8 @@ pub fn isolated(program: impl AsRef<OsStr>) -> Command {
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
     // Otherwise an SDK that finds no credential asks the cloud's metadata address for one.
     command.env("AWS_EC2_METADATA_DISABLED", "true").env("ARM_USE_MSI", "false");
+    // The clients and providers are in Go, and spend less time collecting garbage this way.
+    command.env("GOGC", "400");
     command.env("HOME", "/nonexistent").env("CHECKPOINT_DISABLE", "1").stdin(Stdio::null());
     command
 }

@@ -32,6 +32,8 @@ pub struct Workings {
     /// Of the job that asks for a token, or the person who logs in.
     pub claims: Value,
     pub down: bool,
+    /// Its token endpoint then gives more than a client will read.
+    pub floods: bool,
     pub requests: Vec<String>,
     login: Fields,
 }
@@ -75,7 +77,8 @@ impl Workings {
             Value::Null
         };
         let id_token = self.token(json!({"aud": form["client_id"], "nonce": nonce}));
-        Ok(json!({"access_token": "unused", "token_type": "Bearer", "id_token": id_token}))
+        // Some providers put the lifetime in quotes.
+        Ok(json!({"expires_in": "3599", "id_token": id_token}))
     }
 }
 
@@ -109,6 +112,7 @@ async fn answer(
         }
         "/device" => json!({"device_code": "d", "user_code": "WDJB-MJHT", "interval": 1,
                             "verification_uri": at("/enter"), "expires_in": 600}),
+        "/token" if it.floods => json!("x".repeat(2_000_000)),
         "/token" => match it.redeem(&fields) {
             Ok(tokens) => tokens,
             Err(error) => {
@@ -146,7 +150,15 @@ impl Issuer {
         };
         let signer = Signer::rsa();
         let (requests, login) = Default::default();
-        let workings = Workings { url: url.clone(), signer, claims, down: false, requests, login };
+        let workings = Workings {
+            url: url.clone(),
+            signer,
+            claims,
+            down: false,
+            floods: false,
+            requests,
+            login,
+        };
         let state = Arc::new(Mutex::new(workings));
         let routes = Router::new().fallback(answer).with_state(state.clone());
         runtime.spawn(async { axum::serve(listener, routes).await });

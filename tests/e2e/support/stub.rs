@@ -25,12 +25,6 @@ pub struct Stub {
 
 impl Stub {
     pub fn start(answer: impl Fn(Request) -> Answer + Send + Sync + 'static) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let answer = Arc::new(answer);
         let handle = move |method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let target =
@@ -46,8 +40,18 @@ impl Stub {
             });
             (StatusCode::from_u16(status).unwrap(), AppendHeaders(headers), body).into_response()
         };
+        Self::serve(axum::Router::new().fallback(handle))
+    }
+
+    pub fn serve(routes: axum::Router) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        runtime.spawn(async { axum::serve(listener, axum::Router::new().fallback(handle)).await });
+        runtime.spawn(async { axum::serve(listener, routes).await });
         Self { url, _runtime: runtime }
     }
 }

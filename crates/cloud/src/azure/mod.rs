@@ -54,7 +54,7 @@ pub fn domains(settings: Settings) -> Domains {
 #[derive(Clone, Copy, PartialEq)]
 pub enum ManagedIdentity {
     /// For a server, which must not change its identity because someone ran `az login`.
-    BeforeCli,
+    InsteadOfCli,
     AfterCli,
     /// As in Terraform's backend.
     Never,
@@ -130,18 +130,17 @@ fn federated(settings: Settings, connect: Connect) -> Result<Option<Federated>, 
 }
 
 fn client_id(settings: Settings) -> Option<String> {
-    settings.first(&["client_id", "ARM_CLIENT_ID", "AZURE_CLIENT_ID", "AZURE_STORAGE_CLIENT_ID"])
+    settings.first(&["client_id", "ARM_CLIENT_ID", "AZURE_CLIENT_ID"])
 }
 
-/// `None` unless the settings name an application and something that proves it.
+/// `None` unless the settings have a secret or a federated token.
 fn application(settings: Settings, connect: Connect) -> Result<Option<Source>, Failure> {
-    let tenant = settings.first(&[
-        "tenant_id",
-        "ARM_TENANT_ID",
-        "AZURE_TENANT_ID",
-        "AZURE_STORAGE_TENANT_ID",
-    ]);
-    let Some((tenant, client)) = tenant.zip(client_id(settings)) else { return Ok(None) };
+    // With one of them missing, going on to another source would sign in as someone else.
+    let ids = || {
+        let tenant = settings.first(&["tenant_id", "ARM_TENANT_ID", "AZURE_TENANT_ID"]);
+        let missing = "a client secret or federated token also needs a client id and a tenant id";
+        tenant.zip(client_id(settings)).ok_or(Failure::Settings(missing.into()))
+    };
     let options = || {
         let mut cloud = CustomConfiguration::default();
         cloud.authority_host = settings
@@ -153,12 +152,13 @@ fn application(settings: Settings, connect: Connect) -> Result<Option<Source>, F
     // Terraform prefers a secret to a federated token, and Azure's SDKs the other way round.
     let terraforms_secret = settings.first(&["client_secret", "ARM_CLIENT_SECRET"]);
     if let Some(token) = federated(settings, connect)?.filter(|_| terraforms_secret.is_none()) {
+        let (tenant, client) = ids()?;
         let options = Some(ClientAssertionCredentialOptions { client_options: options()? });
         return Ok(Some((ClientAssertionCredential::new(tenant, client, token, options)?, "OIDC")));
     }
-    let secret = terraforms_secret
-        .or(settings.first(&["AZURE_CLIENT_SECRET", "AZURE_STORAGE_CLIENT_SECRET"]));
+    let secret = terraforms_secret.or(settings.first(&["AZURE_CLIENT_SECRET"]));
     let Some(secret) = secret else { return Ok(None) };
+    let (tenant, client) = ids()?;
     let options = Some(ClientSecretCredentialOptions { client_options: options()? });
     Ok(Some((
         ClientSecretCredential::new(&tenant, client, secret.into(), options)?,
@@ -222,8 +222,8 @@ impl Identity {
         }
         match (settings.flag(&["use_msi", "ARM_USE_MSI"]), managed) {
             (Some(false), _) | (None, ManagedIdentity::Never) => {}
-            (Some(true), _) | (None, ManagedIdentity::BeforeCli) => {
-                sources.insert(0, managed_identity(settings)?)
+            (Some(true), _) | (None, ManagedIdentity::InsteadOfCli) => {
+                sources = vec![managed_identity(settings)?]
             }
             // A machine may have a kind of managed identity that the SDK does not support.
             (None, ManagedIdentity::AfterCli) => sources.extend(managed_identity(settings)),

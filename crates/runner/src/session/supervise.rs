@@ -153,13 +153,17 @@ impl Job<'_> {
     }
 
     fn reap(&mut self) {
+        // A provisioner that waits for its daemon to end would otherwise wait on a zombie.
+        if self.runner.host.adopts_orphans() {
+            return self.reap_among(None);
+        }
         // Only this job's processes: the child, which may have left its group, and that group.
         for processes in [self.child, Pid::from_raw(-self.child.as_raw())] {
-            self.reap_among(processes);
+            self.reap_among(Some(processes));
         }
     }
 
-    fn reap_among(&mut self, processes: Pid) {
+    fn reap_among(&mut self, processes: Option<Pid>) {
         while let Ok(status) =
             waitpid(processes, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED))
         {

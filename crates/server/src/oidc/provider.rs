@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use futures_util::TryFutureExt;
 use oauth2::basic::{
     BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
     BasicTokenType,
 };
 use oauth2::{
-    AuthUrl, AuthorizationCode, ClientId, CsrfToken, DeviceAuthorizationUrl, ExtraTokenFields,
-    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RequestTokenError, Scope,
+    AccessToken, AuthUrl, AuthorizationCode, ClientId, CsrfToken, DeviceAuthorizationUrl,
+    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError, Scope,
     StandardDeviceAuthorizationResponse, StandardErrorResponse, StandardRevocableToken,
-    StandardTokenResponse, TokenUrl,
+    TokenResponse, TokenUrl,
 };
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
@@ -23,14 +24,42 @@ use super::discovery::{Discovery, Failure, Transport, private};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Only the ID token is used. Providers spell the rest in their own ways, such as a lifetime in
+/// quotes, which the crate's own type refuses.
 #[derive(Debug, Serialize, Deserialize)]
-struct IdToken {
+struct Tokens {
     id_token: Option<String>,
+    #[serde(skip, default = "no_access_token")]
+    access_token: AccessToken,
 }
 
-impl ExtraTokenFields for IdToken {}
+fn no_access_token() -> AccessToken {
+    AccessToken::new(String::new())
+}
 
-type Tokens = StandardTokenResponse<IdToken, BasicTokenType>;
+impl TokenResponse for Tokens {
+    type TokenType = BasicTokenType;
+
+    fn access_token(&self) -> &AccessToken {
+        &self.access_token
+    }
+
+    fn token_type(&self) -> &BasicTokenType {
+        &BasicTokenType::Bearer
+    }
+
+    fn expires_in(&self) -> Option<Duration> {
+        None
+    }
+
+    fn refresh_token(&self) -> Option<&RefreshToken> {
+        None
+    }
+
+    fn scopes(&self) -> Option<&Vec<Scope>> {
+        None
+    }
+}
 type Client = oauth2::Client<
     BasicErrorResponse,
     Tokens,
@@ -97,7 +126,7 @@ where
 }
 
 fn id_token(tokens: &Tokens) -> anyhow::Result<String> {
-    let token = tokens.extra_fields().id_token.clone();
+    let token = tokens.id_token.clone();
     token
         .context("the identity provider gave no ID token; the issuer's `scopes` must have `openid`")
 }
@@ -179,7 +208,14 @@ impl Provider {
         // A provider may ask for no pause at all.
         let pause =
             |time: Duration| tokio::time::sleep(time.clamp(Duration::from_secs(1), 2 * TIMEOUT));
-        let tokens = client.exchange_device_access_token(&ticket).request_async(&send, pause, None);
-        id_token(&tokens.await.map_err(failed)?)
+        // The crate would try a lost request again in silence, until the code has expired.
+        let (lost, mut losses) = tokio::sync::mpsc::unbounded_channel();
+        let poll =
+            |request| send(request).inspect_err(|cause: &Failure| _ = lost.send(cause.to_string()));
+        let tokens = client.exchange_device_access_token(&ticket).request_async(&poll, pause, None);
+        tokio::select! {
+            tokens = tokens => id_token(&tokens.map_err(failed)?),
+            Some(cause) = losses.recv() => Err(anyhow!("{cause}; log in again")),
+        }
     }
 }

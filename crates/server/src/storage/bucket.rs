@@ -1,8 +1,10 @@
 //! A bucket or container, reached with the same credentials as everything else in its cloud.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use object_store::aws::{AmazonS3Builder, AwsCredential};
 use object_store::azure::{AzureConfigKey, AzureCredential, MicrosoftAzureBuilder};
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
@@ -36,6 +38,14 @@ fn options<Key: std::str::FromStr>() -> impl Iterator<Item = (Key, String)> {
     // The library's own limit is on a whole download, however large.
     options.push(("timeout".into(), "6h".into()));
     options.into_iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)))
+}
+
+/// Variables that give buckets an identity of their own, as the settings that they stand for.
+fn own_identity(variables: &[(&str, &[&str])]) -> BTreeMap<String, String> {
+    let setting = |(name, variables): &(&str, &[&str])| {
+        Some((name.to_string(), Settings::VARIABLES_ONLY.first(variables)?))
+    };
+    variables.iter().filter_map(setting).collect()
 }
 
 /// Hands what `fetch` gives to the library.
@@ -96,7 +106,11 @@ async fn s3(url: &Url) -> anyhow::Result<Arc<dyn ObjectStore>> {
 }
 
 fn gcs(url: &Url) -> anyhow::Result<Arc<dyn ObjectStore>> {
-    let signer = google::signer(Settings::VARIABLES_ONLY)?;
+    let keys =
+        ["GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_PATH", "GOOGLE_SERVICE_ACCOUNT_KEY"];
+    let own = own_identity(&[("access_token", &["GOOGLE_BEARER_TOKEN"]), ("credentials", &keys)]);
+    let signer =
+        google::signer(Settings(&own)).context("the Google credentials file cannot be read")?;
     let credentials = provider(move || {
         let signer = signer.clone();
         async move { google::access_token(&signer).await.map(|bearer| GcpCredential { bearer }) }
@@ -111,14 +125,22 @@ fn azure(url: &Url) -> anyhow::Result<Arc<dyn ObjectStore>> {
         options().fold(MicrosoftAzureBuilder::new(), |it, (key, value)| it.with_config(key, value));
     let builder = builder.with_url(url.clone());
     // These belong to the storage account, and take no sign-in.
-    let own = [AzureConfigKey::AccessKey, AzureConfigKey::SasKey, AzureConfigKey::Token];
-    if own.iter().any(|key| builder.get_config_value(key).is_some()) {
+    let keys = [AzureConfigKey::AccessKey, AzureConfigKey::SasKey, AzureConfigKey::Token];
+    if keys.iter().any(|key| builder.get_config_value(key).is_some()) {
         return Ok(Arc::new(builder.build()?));
     }
     let connect = |url: &Url| web::client(url, None, SIGN_IN_TIMEOUT).map_err(String::from);
+    let own = own_identity(&[
+        ("client_id", &["AZURE_STORAGE_CLIENT_ID"]),
+        ("client_secret", &["AZURE_STORAGE_CLIENT_SECRET"]),
+        (
+            "tenant_id",
+            &["AZURE_STORAGE_TENANT_ID", "AZURE_STORAGE_AUTHORITY_ID", "AZURE_AUTHORITY_ID"],
+        ),
+    ]);
     let identity = Arc::new(azure::Identity::new(
-        Settings::VARIABLES_ONLY,
-        azure::ManagedIdentity::BeforeCli,
+        Settings(&own),
+        azure::ManagedIdentity::InsteadOfCli,
         &connect,
     )?);
     let credentials = provider(move || {

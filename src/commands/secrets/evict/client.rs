@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use crate::host;
 
 pub struct Client<'a> {
-    runner: Runner,
+    pub runner: Runner,
     program: String,
     pub is_opentofu: bool,
     pub has_removed_blocks: bool,

@@ -16,7 +16,6 @@ use statekeep_formats::plan::Action;
 use statekeep_formats::state;
 use statekeep_scan::mask::Masker;
 use statekeep_scan::{Finding, Scanner};
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::choose::{Eviction, choose, shown};
 use self::client::Client;
@@ -146,7 +145,7 @@ impl Evict {
         procedure: Option<&str>,
     ) -> anyhow::Result<Option<String>> {
         // An interrupt stops the client, and the edit must then still be undone.
-        let _interrupts = signal(SignalKind::interrupt())?;
+        let mut stop = client.runner.stop_requests()?;
         let originals = eviction
             .edits
             .iter()
@@ -159,7 +158,8 @@ impl Evict {
         if holds {
             server.hold(true).await?;
         }
-        if let Err(error) = self.edit_and_check(client, eviction, masker, procedure).await {
+        let checked = self.edit_and_check(client, eviction, masker, procedure).await;
+        if let Err(error) = checked.and_then(|()| stop.require_none()) {
             for (edit, original) in eviction.edits.iter().zip(originals) {
                 fs::write(&edit.file, original)
                     .with_context(|| format!("cannot put {} back", shown(&edit.file)))?;
