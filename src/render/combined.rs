@@ -44,7 +44,7 @@ impl Combined {
             [
                 plan.path.to_string(),
                 plan.id.clone(),
-                plan.status.to_string(),
+                summary::status(plan),
                 summary::counts(&plan.counts),
             ]
         });

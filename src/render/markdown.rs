@@ -129,7 +129,7 @@ fn render_within(review: &Review, room: usize) -> String {
         code(&plan.id),
         code(plan.path.as_str()),
         summary::counts(&plan.counts),
-        plan.status,
+        summary::status(plan),
         summary::approvals(plan),
         code(&plan.planner),
         prose(&summary::client(plan.client, &plan.client_version)),

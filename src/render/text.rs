@@ -75,12 +75,13 @@ pub fn render(review: &Review) -> String {
     let note = plan.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
     let mut rows = vec![
         ("Plan", format!("{} for {}", plan.id, plan.path)),
-        ("Status", format!("{}{note}", plan.status)),
+        ("Status", format!("{}{note}", summary::status(plan))),
         ("Changes", summary::counts(&plan.counts)),
         ("Approvals", summary::approvals(plan)),
     ];
     rows.extend(summary::next_step(plan).map(|_| ("Expires", plan.expires_at.to_string())));
     rows.extend(plan_rows(plan));
+    rows.extend(plan.runs.iter().map(|run| ("Run", format!("{}: {}", run.id, run.verdict))));
     rows.extend(review.url.clone().map(|url| ("Page", url)));
     let mut cautions = summary::cautions(review);
     cautions.extend(

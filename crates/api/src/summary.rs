@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::words::count;
-use crate::{Approval, Counts, EarlierPlan, Plan, PlanStatus, PlannedChange, Product, Review};
+use crate::{
+    Approval, Counts, EarlierPlan, Plan, PlanStatus, PlannedChange, Product, Review, Verdict,
+};
 
 pub fn counts(counts: &Counts) -> String {
     let Counts { delete, replace, forget, create, update, import, moved, read, outputs } = *counts;
@@ -23,13 +25,37 @@ pub fn counts(counts: &Counts) -> String {
     if said.is_empty() { "No changes".into() } else { said.join(", ") }
 }
 
+/// The plan's status, with how its last apply went if that was not well.
+pub fn status(plan: &Plan) -> String {
+    match (plan.status, plan.runs.last().map(|run| run.verdict)) {
+        (status, Some(Verdict::Violation)) => format!("{status}, with a violation"),
+        (PlanStatus::Applied, Some(Verdict::Incomplete)) => "applied, incomplete".into(),
+        (status, Some(Verdict::Incomplete)) if status != PlanStatus::Applying => {
+            format!("{status}, after a failed apply")
+        }
+        (status, _) => status.to_string(),
+    }
+}
+
+/// Those that count now, or that counted together when the plan was applied or last decided.
+fn counted(plan: &Plan) -> impl Iterator<Item = &Approval> {
+    let last_run = plan.runs.last().map(|run| &run.id);
+    let last_decision = plan.approvals.last().map(|it| it.created_at);
+    plan.approvals.iter().filter(move |it| match plan.status {
+        PlanStatus::Pending | PlanStatus::Approved => it.valid,
+        PlanStatus::Applying | PlanStatus::Applied => {
+            it.used_by.is_some() && it.used_by.as_ref() == last_run
+        }
+        _ => !it.rejected && it.used_by.is_none() && Some(it.expires_at) > last_decision,
+    })
+}
+
 pub fn approvals(plan: &Plan) -> String {
-    if plan.approvals.iter().any(|it| it.automatic && (it.valid || it.used_by.is_some())) {
+    if counted(plan).any(|it| it.automatic) {
         return "automatic".into();
     }
-    let is_open = plan.status.is_open();
-    let given = plan.approvals.iter().filter(|it| if is_open { it.valid } else { !it.rejected });
-    format!("{} of {}", given.count(), plan.required_approvals)
+    let approvers: BTreeSet<_> = counted(plan).map(|it| &it.principal).collect();
+    format!("{} of {}", approvers.len(), plan.required_approvals)
 }
 
 pub fn approval(approval: &Approval) -> String {
@@ -134,9 +160,12 @@ pub fn difference(action: &str) -> &'static str {
     }
 }
 
-pub fn next_step(Plan { id, status, .. }: &Plan) -> Option<String> {
+pub fn next_step(Plan { id, status, window_opens_at, .. }: &Plan) -> Option<String> {
     match status {
         PlanStatus::Pending => Some(format!("statekeep approve {id}")),
+        PlanStatus::Approved if window_opens_at.is_some() => {
+            Some(format!("statekeep apply {id} --wait"))
+        }
         PlanStatus::Approved => Some(format!("statekeep apply {id}")),
         _ => None,
     }

@@ -4,7 +4,8 @@ use statekeep_api::chain::Checkpoint;
 use statekeep_api::pages::Tab;
 use statekeep_api::{
     ALIVE_FOR, Alert, AlertKind, Approval, Backup, BreakGlass, DriftCheck, Event, Hold, Lock,
-    QuarantinedWrite, Reader, Removal, Run, StatePath, StateSummary, Time, Token, Version, pages,
+    PlanRun, QuarantinedWrite, Reader, Removal, Run, StatePath, StateSummary, Time, Token, Version,
+    pages,
 };
 use statekeep_error::{Error, Result};
 
@@ -167,6 +168,8 @@ fn page(kind: AlertKind, path: Option<&StatePath>, topic: &str) -> String {
         (_, None) => pages::ALERTS.into(),
     }
 }
+
+from_row!(PlanRun { id, verdict });
 
 from_row!(Run {
     id,

@@ -1,5 +1,7 @@
 use clap::Args;
-use statekeep_api::{Glob, Plan, PlanFilter, PlanPage, summary};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use statekeep_api::{Glob, Plan, PlanFilter, PlanPage, PlanStatus, summary};
+use strum::VariantNames;
 
 use crate::connect;
 use crate::output::{self, Format, Limit, Output, age};
@@ -24,6 +26,9 @@ pub struct Review {
     /// List every plan, newest first
     #[arg(long, conflicts_with = "id")]
     all: bool,
+    /// List every plan that has this status
+    #[arg(long, conflicts_with = "id", value_parser = PossibleValuesParser::new(PlanStatus::VARIANTS).try_map(|it| it.parse::<PlanStatus>()))]
+    status: Option<PlanStatus>,
     #[command(flatten)]
     limit: Limit,
 }
@@ -39,7 +44,7 @@ fn row(plan: &Plan) -> [String; 7] {
     [
         plan.id.clone(),
         plan.path.to_string(),
-        plan.status.to_string(),
+        summary::status(plan),
         summary::approvals(plan),
         format!("{} ago", age(plan.created_at)),
         plan.planner.clone(),
@@ -49,7 +54,7 @@ fn row(plan: &Plan) -> [String; 7] {
 
 impl Review {
     pub async fn execute(self, output: &Output) -> anyhow::Result<()> {
-        let Self { id, path, all, limit } = self;
+        let Self { id, path, all, status, limit } = self;
         let client = connect::client().await?;
         let mut combined = Combined::default();
         for id in id {
@@ -64,9 +69,10 @@ impl Review {
             output.format != Format::Markdown,
             "name the plan whose review is to be Markdown"
         );
-        let plans =
-            client.list::<PlanPage>("plans", &PlanFilter { path, all }, limit.limit).await?;
-        let none = if all {
+        let plans = client
+            .list::<PlanPage>("plans", &PlanFilter { path, all, status }, limit.limit)
+            .await?;
+        let none = if all || status.is_some() {
             "There are no plans."
         } else {
             "No plan waits for you. --all lists the others."

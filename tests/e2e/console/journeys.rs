@@ -54,7 +54,8 @@ fn an_approver_follows_a_link_from_a_chat_on_a_phone_and_the_plan_applies() {
         team.apply(&root, &id).ok().json()["plan"]["approvals"][0]["comment"],
         "Looks right\nto me"
     );
-    chromium.follow("Plans").follow("prod/network").says("This plan was applied");
+    let page = chromium.follow("Plans").follow("prod/network").says("This plan was applied");
+    page.says("Looks right\nto me");
     assert_eq!(chromium.evaluate("return document.cookie"), "");
 
     // Two plans from one version: the page of the second is open while the first applies.
@@ -74,7 +75,8 @@ fn an_approver_follows_a_link_from_a_chat_on_a_phone_and_the_plan_applies() {
         .follow("prod/network")
         .says("its block is gone")
         .fill("Comment", "Keep it")
-        .follow("Reject");
+        .follow("Reject…")
+        .follow("Reject for good");
     team.apply(&root, &last).fails("said \"Keep it\"");
     team.admin.cli(&format!("token revoke --principal '{}#u1' --yes", issuer.url)).ok();
     chromium.follow("Plans").says("Sign in with staff");

@@ -1,5 +1,6 @@
 //! The console, and the demo.
 
+mod decisions;
 mod demo;
 mod journeys;
 mod lists;

@@ -49,6 +49,12 @@ fn a_violation_is_stored_and_freezes_the_path(db: Db) {
     assert_eq!(each(&run["violations"], "address"), json!(["terraform_data.a", "output.value"]));
     assert_eq!((&run["verdict"], &team.status()["frozen"]), (&json!("violation"), &json!(true)));
     assert!(!run.to_string().contains("forged"));
+    let id = text(&run["plan_id"]);
+    team.approver.cli(&format!("review {id}")).ok().says("applied, with a violation");
+    let mut browser = Browser::signed_in(&team.approver);
+    for page in [format!("/ui/review?id={id}"), "/ui/plans".into()] {
+        browser.open(&page).says("<span class=\"badge bad\">applied, with a violation");
+    }
     team.admin.read(PATH).says("forged");
     assert_eq!(output(), "first");
     root.cli(&format!("plan {PATH}")).fails("is frozen");
@@ -169,10 +175,15 @@ fn a_plan_whose_run_wrote_nothing_can_be_approved_again() {
     run.unlock(PATH, "first").is(200);
     run.lock(PATH, "second", APPLY).is(401);
     team.apply(&root, &id).fails("it has 0 of 1");
+    let mut browser = Browser::signed_in(&team.approver);
+    let page = format!("/ui/review?id={id}");
+    browser.open(&page).says("pending, after a failed apply").says("An apply failed");
     team.approver.cli(&format!("approve {id}")).ok();
     team.apply(&root, &id).ok();
     assert_eq!(
         each(&team.admin.json("runs list")["runs"], "verdict"),
         json!(["complete", "incomplete"])
     );
+    assert_eq!(each(&team.review(&id)["runs"], "verdict"), json!(["incomplete", "complete"]));
+    browser.open(&page).says("This plan was applied").says("An apply failed").says("1 of 1");
 }

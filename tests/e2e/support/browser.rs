@@ -52,11 +52,19 @@ impl Browser {
     }
 
     pub fn submit_from(&mut self, origin: &str, fields: &[(&str, &str)]) -> Reply {
+        let action = self.attribute(" action=\"").unwrap_or(self.at.to_string());
+        self.post_from(origin, &action, fields)
+    }
+
+    /// For a page with several forms.
+    pub fn submit_to(&mut self, action: &str, fields: &[(&str, &str)]) -> Reply {
+        self.post_from(&self.at.origin().ascii_serialization(), action, fields)
+    }
+
+    fn post_from(&mut self, origin: &str, action: &str, fields: &[(&str, &str)]) -> Reply {
         let proof = self.attribute("name=\"proof\" value=\"").unwrap_or_default();
         let form = BTreeMap::from_iter([("proof", proof.as_str())].iter().chain(fields).copied());
-        let action = self
-            .attribute(" action=\"")
-            .map_or(self.at.clone(), |action| self.at.join(&action).unwrap());
+        let action = self.at.join(action).unwrap();
         self.send(self.http.post(action).header("origin", origin).form(&form))
     }
 

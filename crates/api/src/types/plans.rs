@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{AttributeChange, Change, Glob, Masked, Provenance, StatePath, Time};
+use crate::{AttributeChange, Change, Glob, Masked, Provenance, StatePath, Time, Verdict};
 
 #[derive(Debug, Serialize, Deserialize, IntoParams, ToSchema)]
 #[into_params(parameter_in = Query)]
@@ -52,6 +52,7 @@ pub struct SubmitQuery {
     ToSchema,
     strum::Display,
     strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -120,6 +121,23 @@ pub struct Plan {
     pub approvals: Vec<Approval>,
     /// The planner and every approver are linked to persons, and so known to be different people.
     pub separation_verified: bool,
+    /// Oldest first. All but the last failed before they wrote.
+    #[serde(default)]
+    pub runs: Vec<PlanRun>,
+}
+
+impl Plan {
+    /// Whether an approval of this principal's counts towards the next apply.
+    pub fn is_approved_by(&self, principal: &str) -> bool {
+        self.approvals.iter().any(|it| it.valid && it.principal == principal)
+    }
+}
+
+/// One attempt to apply a plan.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PlanRun {
+    pub id: String,
+    pub verdict: Verdict,
 }
 
 /// By the planner's word, which `apply` holds against its own checkout.
@@ -225,6 +243,9 @@ pub struct PlanFilter {
     /// Every plan, and not only those that the caller could approve or apply now.
     #[serde(default)]
     pub all: bool,
+    /// Every plan that has this status.
+    #[param(inline)]
+    pub status: Option<PlanStatus>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

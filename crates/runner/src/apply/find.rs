@@ -13,7 +13,7 @@ const MOST_PLANS: usize = 200;
 
 /// A path's plans back to the last applied one, newest first. Those before it are all stale.
 pub async fn recent(client: &Client, path: &StatePath) -> anyhow::Result<Vec<Plan>> {
-    let filter = PlanFilter { path: Some(path.into()), all: true };
+    let filter = PlanFilter { path: Some(path.into()), all: true, status: None };
     let mut plans = client.list::<PlanPage>("plans", &filter, Some(MOST_PLANS)).await?;
     plans.retain(|plan| plan.client != Product::Statekeep);
     let base = plans

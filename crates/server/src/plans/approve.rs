@@ -20,10 +20,20 @@ pub fn obstacle(app: &App, actor: &Actor, plan: &Plan) -> Option<String> {
     if !allows(actor, Operation::Approve, Scope::Path(&plan.path)) {
         return Some(format!("that takes the role approve on {}", plan.path));
     }
-    if plan.approvals.iter().any(|it| it.valid && it.principal == actor.principal) {
+    if plan.is_approved_by(&actor.principal) {
         return Some("you have approved it already".into());
     }
     require_eligible(&app.policy.get(), actor, plan).err().map(|refusal| refusal.message)
+}
+
+/// The plan, unless a rejection by the actor would be refused.
+pub async fn rejectable(app: &App, actor: &Actor, id: &str) -> Result<Plan> {
+    let record = require(app, actor, Operation::Reject, id).await?;
+    perform(app, actor, Operation::Reject, Scope::Path(&record.path), async {
+        let plan = record.describe_to(app, &mut app.store.read().await?, actor).await?;
+        require_open(&plan).map(|()| plan)
+    })
+    .await
 }
 
 pub async fn decide(app: &App, actor: &Actor, request: Decide, rejected: bool) -> Result<Plan> {

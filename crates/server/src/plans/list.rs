@@ -35,7 +35,8 @@ pub async fn show(app: &App, actor: &Actor, id: &str) -> Result<Plan> {
     .await
 }
 
-fn waits_for(app: &App, actor: &Actor, plan: &Plan) -> bool {
+/// Whether the actor could approve or apply it now.
+pub fn waits_for(app: &App, actor: &Actor, plan: &Plan) -> bool {
     let may = |operation| allows(actor, operation, Scope::Path(&plan.path));
     match plan.status {
         PlanStatus::Pending if plan.full && plan.counts == statekeep_api::Counts::default() => {
@@ -55,7 +56,7 @@ pub async fn list(
     paging: Paging,
 ) -> Result<PlanPage> {
     let mut page = open_or_all(app, actor, &filter, paging).await?;
-    page.plans.retain(|plan| filter.all || waits_for(app, actor, plan));
+    page.plans.retain(|plan| filter.all || filter.status.is_some() || waits_for(app, actor, plan));
     Ok(page)
 }
 
@@ -68,7 +69,17 @@ pub async fn open_or_all(
 ) -> Result<PlanPage> {
     let glob = filter.path.as_ref();
     let query = |after: Option<&str>| {
-        let plans = Record::select().push(if filter.all { "" } else { "AND status = 'pending'" });
+        // A plan that is stored as pending may be approved, stale or expired by now.
+        let plans = match filter.status {
+            None if filter.all => Record::select(),
+            None | Some(PlanStatus::Pending | PlanStatus::Approved) => {
+                Record::select().push("AND status = 'pending'")
+            }
+            Some(status @ (PlanStatus::Stale | PlanStatus::Expired)) => {
+                Record::select().with("AND status IN ('pending', ?)", Some(status.to_string()))
+            }
+            Some(status) => Record::select().with("AND status = ?", Some(status.to_string())),
+        };
         paging::newest_first(paging::within(plans, glob), "created_at", after)
     };
     let Rows::<Record>(records, next) =
@@ -81,6 +92,8 @@ pub async fn open_or_all(
         };
         plans.push(record.describe_to(app, &mut app.store.read().await?, actor).await?);
     }
-    plans.retain(|plan| filter.all || plan.status.is_open());
+    plans.retain(|plan| {
+        filter.status.map_or(filter.all || plan.status.is_open(), |it| it == plan.status)
+    });
     Ok(PlanPage { plans, next })
 }

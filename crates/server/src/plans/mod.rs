@@ -63,6 +63,16 @@ fn require_open(plan: &Plan) -> Result<()> {
     Err(Error::conflict(code, format!("plan {} {is}{note}. {next} {}`", plan.id, plan.path)))
 }
 
+/// What an approved plan must wait for, apart from its window, in words that any reviewer may see.
+pub async fn delay(app: &App, plan: &Plan) -> Result<Option<&'static str>> {
+    let mut db = app.store.read().await?;
+    if holds::check(app, &mut db, &plan.path, Intent::Apply, Pass::Approved).await?.is_err() {
+        return Ok(Some("the hold on its path is lifted"));
+    }
+    let upstream = reads::running_upstream(app, &mut db, &plan.id).await?;
+    Ok(upstream.map(|_| "an apply of a stack that it reads has ended"))
+}
+
 /// All that must hold for `actor` to apply the plan now. It is asked at the download, at the
 /// redemption, and for good inside the transaction of the lock.
 pub async fn require_ready(

@@ -156,7 +156,7 @@ impl Record {
         app.keys.unseal(&self.facts, &format!("plan-facts/{}", self.id))
     }
 
-    /// As a caller may see it: other paths are named only where it has a role.
+    /// As a caller may see it, with its runs. Other paths are named only where it has a role.
     pub async fn describe_to(
         &self,
         app: &App,
@@ -164,6 +164,10 @@ impl Record {
         viewer: &Actor,
     ) -> Result<Plan> {
         let mut plan = self.describe(app, db).await?;
+        let runs = sql(
+            "SELECT id, verdict FROM runs WHERE plan_id = $1 AND started_at IS NOT NULL ORDER BY started_at",
+        );
+        plan.runs = runs.bind(&self.id).all(db).await?;
         for hidden in plan.upstreams.extract_if(.., |it| !viewer.has_role_on(&it.path)) {
             plan.other_upstreams += 1;
             if plan.note == Some(reads::changed(hidden.path.as_str())) {
@@ -215,6 +219,7 @@ impl Record {
             given_variables,
             other_upstreams: 0,
             upstream_running: false,
+            runs: Vec::new(),
             id,
             path,
             status,

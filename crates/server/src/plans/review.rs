@@ -1,5 +1,7 @@
 //! What an approver is shown. It is derived once, at the upload, and stored masked and sealed.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use statekeep_api::{EarlierPlan, PlanStatus, Review, ReviewContent};
 use statekeep_db::{Connection, Single, sql};
@@ -49,7 +51,7 @@ async fn same_as(app: &App, db: &mut Connection, record: &Record) -> Result<Opti
     Ok(Some(EarlierPlan {
         id: plan.id,
         status: plan.status,
-        approved_by: approvals.map(|it| it.approver).collect(),
+        approved_by: Vec::from_iter(BTreeSet::from_iter(approvals.map(|it| it.approver))),
     }))
 }
 

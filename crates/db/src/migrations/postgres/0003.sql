@@ -54,3 +54,5 @@ INSERT INTO jobs (kind, subject, run_at, attempts)
 ALTER TABLE secrets ADD COLUMN looked_back BOOLEAN NOT NULL DEFAULT FALSE;
 INSERT INTO jobs (kind, subject, run_at, attempts)
     SELECT DISTINCT 'look-back', path, 0, 0 FROM secrets;
+
+CREATE INDEX runs_by_plan ON runs (plan_id);

@@ -5,7 +5,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use serde::de::DeserializeOwned;
-use statekeep_api::Code;
+use statekeep_api::{Code, Glob, Invalid};
 use statekeep_error::{Error, Result};
 use statekeep_seal::sha256_hex;
 
@@ -53,6 +53,28 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Asked<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         read(filled(parts.uri.query().unwrap_or_default().as_bytes())?).map(Self)
     }
+}
+
+/// What is typed to filter by path. With no wildcard it means that path and all below it.
+#[derive(serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct Paths {
+    pub typed: String,
+    pub glob: Glob,
+}
+
+impl TryFrom<String> for Paths {
+    type Error = Invalid;
+
+    fn try_from(typed: String) -> Result<Self, Invalid> {
+        let below = if typed.contains('*') { "" } else { "/**" };
+        let glob = format!("{}{below}", typed.trim_matches('/')).trim_start_matches('/').parse()?;
+        Ok(Self { typed, glob })
+    }
+}
+
+pub fn paths_field(paths: Option<&Paths>) -> Markup {
+    text_field("Path, folder or glob", "path", paths.map(|it| &*it.typed), "prod")
 }
 
 /// A form that is sent before there is a session.

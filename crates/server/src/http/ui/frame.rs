@@ -104,14 +104,18 @@ impl Session {
     }
 }
 
-fn error_page(error: &Error, session: Option<&Session>) -> Response {
-    let title = match error.kind {
+pub fn headline(error: &Error) -> &'static str {
+    match error.kind {
         Kind::Denied => "You may not do that",
         Kind::Unauthenticated => "You are not signed in",
         Kind::NotFound | Kind::Gone => "That is not here",
         Kind::Unavailable | Kind::Fault => "The server could not do that",
         _ => "That did not work",
-    };
+    }
+}
+
+fn error_page(error: &Error, session: Option<&Session>) -> Response {
+    let title = headline(error);
     let message = html! { p role="alert" { (sentence(&error.message)) } };
     let Some(session) = session else {
         return bare_page(title, html! { (message) a.button href="/ui/sign-in" { "Sign in" } });

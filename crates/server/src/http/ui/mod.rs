@@ -3,6 +3,7 @@
 
 mod chart;
 mod diff;
+mod draft;
 mod forms;
 mod frame;
 mod graph;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use maud::{Markup, html};
-use statekeep_api::{PlanStatus, Provenance, Time, Verdict, words};
+use statekeep_api::{Plan, PlanStatus, Provenance, Time, Verdict, summary, words};
 
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -15,9 +15,12 @@ pub enum Tone {
     Bad,
 }
 
-impl From<PlanStatus> for Tone {
-    fn from(status: PlanStatus) -> Self {
-        match status {
+impl From<&Plan> for Tone {
+    fn from(plan: &Plan) -> Self {
+        match plan.status {
+            PlanStatus::Applying | PlanStatus::Applied if let Some(run) = plan.runs.last() => {
+                run.verdict.into()
+            }
             PlanStatus::Pending => Self::Warn,
             PlanStatus::Approved | PlanStatus::Applied => Self::Good,
             PlanStatus::Applying => Self::Info,
@@ -40,6 +43,10 @@ impl From<Verdict> for Tone {
 
 pub fn badge(tone: impl Into<Tone>, text: impl Display) -> Markup {
     html! { span.badge.(tone.into()) { (text) } }
+}
+
+pub fn plan_status(plan: &Plan) -> Markup {
+    badge(plan, summary::status(plan))
 }
 
 pub fn notice(tone: Tone, content: Markup) -> Markup {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use statekeep_api::{Code, Time};
 use statekeep_error::{Error, Result, unauthenticated};
 
+use super::draft;
 use super::forms::{Form, NoFields, Posted, with_query};
 use super::frame::bare_page;
 use super::session::{Browser, SESSION};
@@ -155,6 +156,7 @@ pub async fn sign_out(
     Posted(session, _): Posted<NoFields>,
 ) -> Result<Response> {
     credentials::end(&app, &session.actor).await?;
-    Ok(([session.browser.set_cookie(SESSION, "", Duration::ZERO)], Redirect::to("/ui/sign-in"))
-        .into_response())
+    let browser = &session.browser;
+    let cookies = [browser.set_cookie(SESSION, "", Duration::ZERO), draft::forget(browser)];
+    Ok((AppendHeaders(cookies), Redirect::to("/ui/sign-in")).into_response())
 }

@@ -5,21 +5,21 @@ use axum::response::{Redirect, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
 use statekeep_api::pages::{ALERTS, Tab};
-use statekeep_api::{AckAlert, Alert, AlertFilter, AlertKind, Glob};
+use statekeep_api::{AckAlert, Alert, AlertFilter, AlertKind};
 use statekeep_error::Result;
 use statekeep_policy::{Operation, Scope};
 use strum::VariantNames;
 
 use crate::alerts;
 use crate::app::App;
-use crate::http::ui::forms::{Asked, Posted, choice, text_field, with_query};
+use crate::http::ui::forms::{Asked, Paths, Posted, choice, paths_field, with_query};
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{Tone, badge, empty, more, sentence, when};
 use crate::http::ui::session::Session;
 
 #[derive(Deserialize)]
 pub struct Query {
-    path: Option<Glob>,
+    path: Option<Paths>,
     kind: Option<AlertKind>,
     all: Option<bool>,
     after: Option<String>,
@@ -28,7 +28,7 @@ pub struct Query {
 impl Query {
     fn address(&self, after: Option<&str>) -> String {
         let kind = self.kind.map(|kind| kind.to_string()).unwrap_or_default();
-        let path = self.path.as_ref().map_or("", Glob::as_str);
+        let path = self.path.as_ref().map_or("", |it| &it.typed);
         let all = if self.all == Some(true) { "true" } else { "" };
         with_query(
             ALERTS,
@@ -78,14 +78,15 @@ pub async fn show(
 ) -> Result<Response> {
     let all = query.all == Some(true);
     let kind = query.kind.map(|kind| kind.to_string());
-    let filter = AlertFilter { path: query.path.clone(), kind: query.kind, all };
+    let filter =
+        AlertFilter { path: query.path.as_ref().map(|it| it.glob.clone()), kind: query.kind, all };
     let page =
         alerts::list(&app, &session.actor, filter, super::rows_after(query.after.clone())).await?;
     let content = html! {
         h1 { "Alerts" }
         .card {
             form.filter {
-                (text_field("Path or glob", "path", query.path.as_ref().map(Glob::as_str), "prod/**"))
+                (paths_field(query.path.as_ref()))
                 (choice("Kind", "kind", kind.as_deref(), "any", AlertKind::VARIANTS))
                 label.tick { input type="checkbox" name="all" value="true" checked[all]; "Acknowledged ones too" }
                 button.quiet { "Filter" }

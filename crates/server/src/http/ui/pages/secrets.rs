@@ -10,7 +10,7 @@ use statekeep_error::Result;
 
 use crate::app::App;
 use crate::http::ui::chart;
-use crate::http::ui::forms::{Asked, text_field, with_query};
+use crate::http::ui::forms::{Asked, Paths, paths_field, with_query};
 use crate::http::ui::frame::Section;
 use crate::http::ui::parts::{Tone, badge, card, empty, more, table, text};
 use crate::http::ui::session::Session;
@@ -19,7 +19,7 @@ use crate::secrets::tally::{self, Tally};
 
 #[derive(Deserialize)]
 pub struct Query {
-    path: Option<Glob>,
+    path: Option<Paths>,
     after: Option<String>,
 }
 
@@ -47,24 +47,25 @@ pub async fn show(
     session: Session,
     Asked(Query { path, after }): Asked<Query>,
 ) -> Result<Response> {
+    let glob = path.as_ref().map(|it| &it.glob);
     let Rows(tallies, next) =
-        tally::list(&app, &session.actor, path.as_ref(), false, super::rows_after(after)).await?;
-    let glob = path.as_ref().map(Glob::as_str);
+        tally::list(&app, &session.actor, glob, false, super::rows_after(after)).await?;
+    let typed = path.as_ref().map_or("", |it| &it.typed);
     let content = html! {
         header.heading {
             h1 { "Secrets" }
             p { "Open a state to see where each one is, who has read it, and how to take it out. No page shows a value." }
         }
-        (over_time(&app, &session, path.as_ref()).await?)
+        (over_time(&app, &session, glob).await?)
         (card("By state", html! {
-            form.filter { (text_field("Path or glob", "path", glob, "prod/**")) button.quiet { "Filter" } }
+            form.filter { (paths_field(path.as_ref())) button.quiet { "Filter" } }
             @if tallies.is_empty() {
                 (empty("No scan has found a secret here. A write is scanned within seconds. To scan a backend that you have not moved yet:",
                     Some("statekeep scan s3://BUCKET")))
             } @else {
                 (table(["State", "Live", "Retired or purged", "Scanned"], tallies.iter().map(row)))
             }
-            (more("More", next.map(|next| with_query("/ui/secrets", &[("path", glob.unwrap_or_default()), ("after", &next)]))))
+            (more("More", next.map(|next| with_query("/ui/secrets", &[("path", typed), ("after", &next)]))))
         }))
     };
     Ok(session.page(Some(Section::Secrets), "Secrets", content))

@@ -1,17 +1,11 @@
-//! Approving and rejecting.
+//! A plan's approvals, and the form that adds one.
 
-use axum::extract::State;
-use axum::response::Redirect;
 use maud::{Markup, html};
-use statekeep_api::{Approval, Decide, Plan, PlanStatus, pages, summary};
-use statekeep_error::Result;
+use statekeep_api::{Approval, Plan, PlanStatus, Time, pages, summary};
 use statekeep_policy::{Operation, Scope};
 
-use crate::app::App;
-use crate::http::ui::forms::Posted;
-use crate::http::ui::parts::{Tone, badge, command, notice, prose, when};
+use crate::http::ui::parts::{Tone, badge, command, exact, notice, prose, when};
 use crate::http::ui::session::Session;
-use crate::plans::approve::decide;
 
 pub fn approvals(plan: &Plan) -> Markup {
     let standing = |approval: &Approval| match approval {
@@ -39,16 +33,41 @@ pub fn approvals(plan: &Plan) -> Markup {
     }
 }
 
-pub fn section(session: &Session, plan: &Plan, obstacle: Option<String>) -> Markup {
+/// When an approved plan can be applied. `delay` is what it waits for, apart from its window.
+fn readiness(plan: &Plan, delay: Option<&str>) -> Markup {
+    html! {
+        p {
+            @match (plan.window_opens_at, delay) {
+                (None, None) => "It is ready to be applied:",
+                (None, Some(delay)) => { "It can be applied once " (delay) ":" },
+                (Some(opens), _) if opens == Time::from(i64::MAX) => "It cannot be applied, since the maintenance windows of its path never overlap.",
+                (Some(opens), _) => {
+                    "It can be applied once " @if let Some(delay) = delay { (delay) " and " }
+                    "the maintenance window opens, " (when(opens)) " (" (exact(opens)) "):"
+                },
+            }
+        }
+        @if let Some(line) = summary::next_step(plan) { (command(&line)) }
+    }
+}
+
+/// `text` is a comment that was written and not yet taken.
+pub fn section(
+    session: &Session,
+    plan: &Plan,
+    obstacle: Option<String>,
+    delay: Option<&str>,
+    text: Option<&str>,
+) -> Markup {
     let may_approve = obstacle.is_none() && plan.status == PlanStatus::Pending;
     // In a text area Enter sends nothing, so a reason to reject cannot approve by a slip.
     let fields = html! {
-        label { "Comment (optional)" textarea name="comment" rows="2" maxlength="1000" {} }
+        label { "Comment" textarea name="comment" rows="2" maxlength="1000" { (text.unwrap_or_default()) } }
         p.actions {
             @if may_approve { button { "Approve" } }
-            button.quiet.wary formaction="/ui/review/reject" { "Reject" }
+            button.quiet.wary formaction="/ui/review/reject" { "Reject…" }
         }
-        p.muted { @if may_approve { "An approval covers the whole plan, for one apply. " } "A rejection is final." }
+        p.muted { @if may_approve { "An approval covers the whole plan, for one apply. " } "A rejection is final, and needs a reason." }
     };
     html! {
         section.card #decision {
@@ -57,7 +76,7 @@ pub fn section(session: &Session, plan: &Plan, obstacle: Option<String>) -> Mark
             (approvals(plan))
             @match (plan.status, obstacle) {
                 (PlanStatus::Pending, Some(cause)) => (notice(Tone::Info, html! { p { strong { "You cannot approve it" } ": " (prose(&cause)) "." } })),
-                (PlanStatus::Approved, _) => { p { "It is ready to be applied:" } (command(&format!("statekeep apply {}", plan.id))) },
+                (PlanStatus::Approved, _) => (readiness(plan, delay)),
                 _ => {},
             }
             @if plan.status.is_open() && session.may(Operation::Reject, Scope::Path(&plan.path)) {
@@ -65,22 +84,4 @@ pub fn section(session: &Session, plan: &Plan, obstacle: Option<String>) -> Mark
             }
         }
     }
-}
-
-fn back_to(plan: Plan) -> Redirect {
-    Redirect::to(&format!("{}#decision", pages::review(&plan.id)))
-}
-
-pub async fn approve(
-    State(app): State<App>,
-    Posted(session, request): Posted<Decide>,
-) -> Result<Redirect> {
-    decide(&app, &session.actor, request, false).await.map(back_to)
-}
-
-pub async fn reject(
-    State(app): State<App>,
-    Posted(session, request): Posted<Decide>,
-) -> Result<Redirect> {
-    decide(&app, &session.actor, request, true).await.map(back_to)
 }
