@@ -27,7 +27,11 @@ pub fn counts(counts: &Counts) -> String {
 
 /// The plan's status, with how its last apply went if that was not well.
 pub fn status(plan: &Plan) -> String {
-    match (plan.status, plan.runs.last().map(|run| run.verdict)) {
+    with_verdict(plan.status, plan.runs.last().map(|run| run.verdict))
+}
+
+fn with_verdict(status: PlanStatus, verdict: Option<Verdict>) -> String {
+    match (status, verdict) {
         (status, Some(Verdict::Violation)) => format!("{status}, with a violation"),
         (PlanStatus::Applied, Some(Verdict::Incomplete)) => "applied, incomplete".into(),
         (status, Some(Verdict::Incomplete)) if status != PlanStatus::Applying => {
@@ -46,7 +50,8 @@ fn counted(plan: &Plan) -> impl Iterator<Item = &Approval> {
         PlanStatus::Applying | PlanStatus::Applied => {
             it.used_by.is_some() && it.used_by.as_ref() == last_run
         }
-        _ => !it.rejected && it.used_by.is_none() && Some(it.expires_at) > last_decision,
+        _ if it.rejected || it.revoked => false,
+        _ => it.used_by.is_none() && Some(it.expires_at) > last_decision,
     })
 }
 
@@ -104,14 +109,16 @@ pub fn notes(change: &PlannedChange) -> Vec<String> {
 /// What an approver should know before the changes themselves.
 pub fn cautions(Review { plan, content, same_as, other_readers, .. }: &Review) -> Vec<String> {
     let loose = content.changes.iter().filter(|change| change.loosely_checked).count();
-    let earlier =
-        same_as.as_ref().map(|EarlierPlan { id, status, approved_by }| match &approved_by[..] {
+    let earlier = same_as.as_ref().map(|EarlierPlan { id, status, verdict, approved_by }| {
+        let status = with_verdict(*status, *verdict);
+        match &approved_by[..] {
             [] => format!("It has the same changes as plan {id}, which is {status}."),
             names => format!(
                 "It has the same changes as plan {id}, which {} approved and is now {status}.",
                 names.join(" and ")
             ),
-        });
+        }
+    });
     let unlinked = match plan.provenance.person_linked {
         true => "an approver is not linked to a person",
         false => "the planner is not linked to a person",

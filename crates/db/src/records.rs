@@ -36,7 +36,8 @@ from_row!(Approval {
     created_at,
     expires_at,
     used_by,
-    valid
+    valid,
+    revoked
 });
 
 from_row!(Backup {

@@ -128,6 +128,7 @@ mod tests {
             expires_at: Time::now().plus(DAY),
             used_by: None,
             valid: true,
+            revoked: false,
         }
     }
 

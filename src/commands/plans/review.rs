@@ -69,14 +69,18 @@ impl Review {
             output.format != Format::Markdown,
             "name the plan whose review is to be Markdown"
         );
+        let none = match (&path, all || status.is_some()) {
+            (None, false) => "No plan waits for you. --all lists the others.",
+            (Some(_), false) => {
+                "No plan waits for you. --all lists the others, and a folder is written like 'prod/**'."
+            }
+            (Some(_), true) => "No plan matches. A folder is written like 'prod/**'.",
+            (None, true) if status.is_some() => "No plan has that status.",
+            (None, true) => "There are no plans.",
+        };
         let plans = client
             .list::<PlanPage>("plans", &PlanFilter { path, all, status }, limit.limit)
             .await?;
-        let none = if all || status.is_some() {
-            "There are no plans."
-        } else {
-            "No plan waits for you. --all lists the others."
-        };
         let heading = ["ID", "PATH", "STATUS", "APPROVALS", "PLANNED", "BY", "CHANGES"];
         output.list(("plans", &plans), none, heading, row)
     }

@@ -93,7 +93,13 @@ fn a_decision_that_is_not_taken_keeps_the_plan_and_the_text() {
     assert_eq!(team.review(&id)["approvals"], json!([]));
     assert!(!browser.open(&format!("/ui/review?id={other}")).body.contains(TEXT_ON_A_PAGE));
 
+    let from_another_session = [("id", &*other), ("comment", TEXT), ("proof", "earlier")];
+    browser.submit_to(APPROVE, &from_another_session).is(403).says(TEXT_ON_A_PAGE);
+    assert_eq!(team.review(&other)["approvals"], json!([]));
+
     team.approver.cli(&format!("approve {other}")).ok();
+    let again = browser.submit_to(APPROVE, &[("id", &other), ("comment", TEXT)]);
+    again.says("recorded already").says(TEXT_ON_A_PAGE);
     team.applier.cli(&format!("apply {other}")).ok();
     for action in [APPROVE, REJECT] {
         let page = browser.submit_to(action, &[("id", &id), ("comment", "Too late")]).is(409);
@@ -117,6 +123,17 @@ fn an_approval_that_has_lapsed_is_not_counted_once_the_plan_is_closed() {
     }
     let run = text(&team.review(&ids[0])["runs"][0]["id"]);
     assert!(review(&team.approver, &ids[0]).page.contains(&format!("/ui/run?id={run}")));
+}
+
+#[test]
+fn a_revoked_approver_is_not_counted_once_the_plan_is_closed() {
+    let team = team(Db::Sqlite, "", &["prod/a"]);
+    let id = plan(&team, "prod/a");
+    team.server.token("leaver", "approve:**").cli(&format!("approve {id}")).ok();
+    team.admin.cli("token revoke leaver --yes").ok();
+    team.approver.cli(&format!("approve {id}")).ok();
+    team.approver.cli(&format!("reject {id}")).ok();
+    team.approver.cli(&format!("review {id}")).ok().says("1 of 1");
 }
 
 #[test]

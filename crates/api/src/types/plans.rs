@@ -234,6 +234,9 @@ pub struct Approval {
     pub used_by: Option<String>,
     /// It counts towards the next apply.
     pub valid: bool,
+    /// Its approver's token or identity has been revoked since.
+    #[serde(default)]
+    pub revoked: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
@@ -279,6 +282,8 @@ pub struct Review {
 pub struct EarlierPlan {
     pub id: String,
     pub status: PlanStatus,
+    /// Of its last run, if it had one.
+    pub verdict: Option<Verdict>,
     pub approved_by: Vec<String>,
 }
 

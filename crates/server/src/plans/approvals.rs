@@ -10,10 +10,9 @@ use crate::states::LockedState;
 
 struct ApproverRow {
     is_token: bool,
-    is_revoked: bool,
 }
 
-from_row!(ApproverRow { is_token, is_revoked });
+from_row!(ApproverRow { is_token });
 
 /// Oldest first, each with whether it counts now.
 pub async fn of_plan(
@@ -23,11 +22,12 @@ pub async fn of_plan(
     rules: &Rules,
 ) -> Result<Vec<Approval>> {
     let query = sql("SELECT a.*, FALSE AS valid, t.principal IS NOT NULL AS is_token,
-            t.revoked_at IS NOT NULL OR coalesce(r.revoked_at >= a.created_at, FALSE) AS is_revoked
+            t.revoked_at IS NOT NULL OR coalesce(r.revoked_at >= a.created_at, FALSE) AS revoked
         FROM approvals a LEFT JOIN tokens t ON t.principal = a.principal LEFT JOIN revocations r ON r.principal = a.principal
         WHERE plan_id = $1 ORDER BY a.created_at");
-    let judge = |(approval, ApproverRow { is_token, is_revoked })| {
-        let valid = approval::counts(&approval, Approver { is_token, is_revoked }, stored, rules)?;
+    let judge = |(approval, ApproverRow { is_token }): (Approval, _)| {
+        let approver = Approver { is_token, is_revoked: approval.revoked };
+        let valid = approval::counts(&approval, approver, stored, rules)?;
         Ok(Approval { valid, ..approval })
     };
     query.bind(plan_id).all(db).await?.into_iter().map(judge).collect()

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use statekeep_api::words::tidy;
 use statekeep_api::{
-    Approval, Attachment, Checkout, Counts, Plan, PlanStatus, Product, Provenance, Provider,
-    StatePath, Time, Upstream,
+    Approval, Attachment, Checkout, Counts, Plan, PlanRun, PlanStatus, Product, Provenance,
+    Provider, StatePath, Time, Upstream,
 };
 use statekeep_db::{Connection, Sql, Transaction, from_row, sql};
 use statekeep_error::{Error, Result};
@@ -156,6 +156,14 @@ impl Record {
         app.keys.unseal(&self.facts, &format!("plan-facts/{}", self.id))
     }
 
+    /// Oldest first.
+    pub async fn runs(&self, db: &mut Connection) -> Result<Vec<PlanRun>> {
+        let runs = sql(
+            "SELECT id, verdict FROM runs WHERE plan_id = $1 AND started_at IS NOT NULL ORDER BY started_at",
+        );
+        runs.bind(&self.id).all(db).await
+    }
+
     /// As a caller may see it, with its runs. Other paths are named only where it has a role.
     pub async fn describe_to(
         &self,
@@ -164,10 +172,7 @@ impl Record {
         viewer: &Actor,
     ) -> Result<Plan> {
         let mut plan = self.describe(app, db).await?;
-        let runs = sql(
-            "SELECT id, verdict FROM runs WHERE plan_id = $1 AND started_at IS NOT NULL ORDER BY started_at",
-        );
-        plan.runs = runs.bind(&self.id).all(db).await?;
+        plan.runs = self.runs(db).await?;
         for hidden in plan.upstreams.extract_if(.., |it| !viewer.has_role_on(&it.path)) {
             plan.other_upstreams += 1;
             if plan.note == Some(reads::changed(hidden.path.as_str())) {

@@ -51,6 +51,7 @@ async fn same_as(app: &App, db: &mut Connection, record: &Record) -> Result<Opti
     Ok(Some(EarlierPlan {
         id: plan.id,
         status: plan.status,
+        verdict: earlier.runs(db).await?.pop().map(|run| run.verdict),
         approved_by: Vec::from_iter(BTreeSet::from_iter(approvals.map(|it| it.approver))),
     }))
 }

@@ -32,6 +32,9 @@ pub async fn show(
     let meaning = match run.verdict {
         Verdict::Running => "It holds the lock, and has done nothing against its plan.",
         Verdict::Complete => "It did all that its plan said, and nothing else.",
+        Verdict::Incomplete if plan.status.is_open() => {
+            "It ended before it wrote anything. Its plan can be applied again, with a new approval."
+        }
         Verdict::Incomplete => "It ended before its plan was done. Plan again to finish the rest.",
         Verdict::Violation if run.froze => {
             "It did what its plan did not say, which froze the path."

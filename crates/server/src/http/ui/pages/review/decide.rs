@@ -1,10 +1,11 @@
 //! Taking a decision. Whatever stops it, its writer keeps the plan and the text.
 
 use axum::extract::{FromRequest, FromRequestParts, Request, State};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use serde::Deserialize;
-use statekeep_api::{Decide, pages, summary};
+use statekeep_api::{Code, Decide, pages, summary};
 use statekeep_error::{Error, Result};
 
 use super::{Query, Unsent};
@@ -12,7 +13,7 @@ use crate::app::App;
 use crate::http::ui::draft;
 use crate::http::ui::forms::{Form, Posted, with_query};
 use crate::http::ui::frame::Section;
-use crate::http::ui::session::{Browser, Session};
+use crate::http::ui::session::{Browser, Session, forged};
 use crate::http::upload;
 use crate::plans;
 
@@ -48,6 +49,12 @@ impl FromRequest<App> for Decision {
                 let cookie = draft::keep(&browser, &id, &comment.unwrap_or_default());
                 Err(([cookie], Redirect::to(&sign_in)).into_response())
             }
+            // The form is from an earlier session, so it is shown again with this one's proof.
+            Err(refusal) if refusal.status() == StatusCode::FORBIDDEN => {
+                let session = Session::from_request_parts(&mut parts.clone(), app).await?;
+                let Form(fields) = Form::from_request(request(), app).await.map_err(|_| refusal)?;
+                Err(refused(app, Self(session, fields), forged()).await.into_response())
+            }
             Err(refusal) => Err(refusal),
         }
     }
@@ -69,7 +76,15 @@ async fn refused(app: &App, Decision(session, fields): Decision, cause: Error) -
 async fn take(app: &App, decision: Decision, rejected: bool) -> Result<Response> {
     let Decision(session, Fields { id, comment, .. }) = &decision;
     let request = Decide { id: id.clone(), comment: comment.clone(), ttl_seconds: None };
-    match plans::approve::decide(app, &session.actor, request, rejected).await {
+    let decided = plans::approve::decide(app, &session.actor, request, rejected).await;
+    // A repeated decision succeeds and changes nothing, which would drop a new comment.
+    let decided = decided.and_then(|plan| {
+        let mut own = plan.approvals.iter().filter(|it| it.principal == session.actor.principal);
+        let is_saved = comment.is_none() || own.any(|it| it.comment == *comment);
+        let cause = "your decision was recorded already, without this comment";
+        is_saved.then_some(plan).ok_or_else(|| Error::conflict(Code::SamePerson, cause))
+    });
+    match decided {
         Ok(plan) => {
             Ok(([draft::forget(&session.browser)], Redirect::to(&address(&plan.id)))
                 .into_response())

@@ -63,6 +63,7 @@ pub fn section(
     // In a text area Enter sends nothing, so a reason to reject cannot approve by a slip.
     let fields = html! {
         label { "Comment" textarea name="comment" rows="2" maxlength="1000" { (text.unwrap_or_default()) } }
+        @if text.is_some_and(|it| !it.is_empty()) { p.muted { "This comment was written earlier in this browser, and has not been saved." } }
         p.actions {
             @if may_approve { button { "Approve" } }
             button.quiet.wary formaction="/ui/review/reject" { "Reject…" }

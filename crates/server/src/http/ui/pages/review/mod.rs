@@ -144,7 +144,7 @@ async fn page(app: &App, session: &Session, query: &Query, unsent: Unsent<'_>) -
             h1 { (title) " " (plan_status(plan)) }
             p { strong { (summary::counts(&plan.counts)) "." } " Planned " (when(plan.created_at)) "." }
             @if plan.status.is_open() {
-                p { a href="#decision" { @if obstacle.is_some() { "You cannot approve it: see why" } @else { "Go to the decision" } } }
+                p { a href="#decision" { @if obstacle.is_some() && plan.status == PlanStatus::Pending { "You cannot approve it: see why" } @else { "Go to the decision" } } }
             }
         }
         (not_taken(&unsent, plan))
