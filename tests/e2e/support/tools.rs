@@ -13,6 +13,10 @@ fn from_script(variable: &str) -> String {
 
 /// Returns once the tool is installed. In a run of all the tests it already is.
 pub fn need(name: &str) {
+    // The benchmarks share these helpers, and `scripts/bench` has installed their tools.
+    if env!("CARGO_CRATE_NAME") != "e2e" {
+        return;
+    }
     let test = from_script("NEXTEST_TEST_NAME");
     assert!(
         MARKS.iter().any(|mark| test.ends_with(mark)),
