@@ -16,6 +16,9 @@ use crate::Invalid;
 pub struct Time(Timestamp);
 
 impl Time {
+    /// For something that will not happen.
+    pub const NEVER: Self = Self(Timestamp::MAX);
+
     pub fn now() -> Self {
         Self::from(Timestamp::now().as_microsecond())
     }

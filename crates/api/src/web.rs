@@ -1,6 +1,5 @@
 //! What every outgoing HTTP request has in common, whether to a server or to an issuer.
 
-use std::error::Error as _;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -75,7 +74,11 @@ pub fn client(url: &Url, ca_pem: Option<&str>, timeout: Duration) -> Result<Clie
 
 /// Why a request failed, without its URL, which may hold a secret.
 pub fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-    cause.map_or_else(|| error.to_string(), ToString::to_string)
+    innermost(&error.without_url())
+}
+
+/// The outer errors of a client or an SDK say only that a request failed.
+pub fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    causes.last().unwrap_or(error).to_string()
 }

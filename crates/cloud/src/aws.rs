@@ -13,10 +13,11 @@ use aws_config::{Region, SdkConfig};
 pub use aws_credential_types::Credentials as Keys;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use reqsign::aws::{DefaultSigner, RequestSigner, StaticCredentialProvider};
+use statekeep_api::web::innermost;
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
-use crate::{Settings, root_cause};
+use crate::Settings;
 
 /// Keys are fetched again this long before they expire.
 const MARGIN: Duration = Duration::from_secs(300);
@@ -108,7 +109,7 @@ impl Identity {
         }
         let provider =
             self.config.credentials_provider().ok_or("there is no source of credentials")?;
-        let keys = provider.provide_credentials().await.map_err(|error| root_cause(&error))?;
+        let keys = provider.provide_credentials().await.map_err(|error| innermost(&error))?;
         let until = keys.expiry().map_or(SystemTime::now() + LIFE, |expiry| expiry - MARGIN);
         *cached = Some((keys.clone(), until));
         Ok(keys)

@@ -28,9 +28,3 @@ impl Settings<'_> {
         self.first(names).map(|value| value == "true" || value == "1")
     }
 }
-
-/// An SDK's outer errors say only that a request failed.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| (*error).source());
-    causes.last().unwrap_or(error).to_string()
-}

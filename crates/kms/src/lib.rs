@@ -52,7 +52,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 fn unavailable(error: &(dyn Error + 'static)) -> Refusal {
-    Refusal::Unavailable(statekeep_cloud::root_cause(error))
+    Refusal::Unavailable(statekeep_api::web::innermost(error))
 }
 
 fn incomplete() -> Refusal {

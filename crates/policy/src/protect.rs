@@ -226,9 +226,8 @@ impl Rules {
     /// The window that is open or opens next. `None` if there are no windows; one that never comes
     /// if they never overlap.
     pub fn next_window(&self) -> Option<Range<Time>> {
-        let never = Time::from(i64::MAX);
         let first = window::openings(&self.windows, Time::now()).into_iter().next();
-        first.or((!self.windows.is_empty()).then_some(never..never))
+        first.or((!self.windows.is_empty()).then_some(Time::NEVER..Time::NEVER))
     }
 
     /// When something that lasts `life` ends: not before the next window to open has closed.

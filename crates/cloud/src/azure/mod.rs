@@ -17,10 +17,11 @@ use azure_identity::{
     ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId,
 };
 use reqwest::{Client, Url};
+use statekeep_api::web::innermost;
 use tokio::sync::Mutex;
 
 use self::sources::{Child, Federated};
-use crate::{Settings, root_cause};
+use crate::Settings;
 
 /// Off Azure nothing answers at the managed identity's address.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -69,13 +70,13 @@ pub enum Failure {
     NoCredential(String),
     #[error("Entra refuses {how}: {code}")]
     Refused { how: &'static str, code: String },
-    #[error("Entra cannot be reached: {}", root_cause(.0))]
+    #[error("Entra cannot be reached: {}", innermost(.0))]
     Unreachable(reqwest::Error),
 }
 
 impl From<azure_core::Error> for Failure {
     fn from(error: azure_core::Error) -> Self {
-        Self::Settings(root_cause(&error))
+        Self::Settings(innermost(&error))
     }
 }
 
@@ -188,7 +189,7 @@ fn managed_identity(settings: Settings) -> Result<Source, Failure> {
 fn failure(mut error: azure_core::Error, how: &'static str) -> Failure {
     loop {
         if matches!(error.kind(), ErrorKind::HttpResponse { .. }) {
-            let code = root_cause(&error).split(':').next().unwrap_or_default().into();
+            let code = innermost(&error).split(':').next().unwrap_or_default().into();
             return Failure::Refused { how, code };
         }
         error = match error.into_downcast::<azure_core::Error>() {
@@ -247,7 +248,7 @@ impl Identity {
                 Err(error) => {
                     causes += &format!(
                         "; {how}: {}",
-                        root_cause(&error).lines().next().unwrap_or_default()
+                        innermost(&error).lines().next().unwrap_or_default()
                     )
                 }
             }

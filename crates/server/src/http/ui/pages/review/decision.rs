@@ -40,7 +40,7 @@ fn readiness(plan: &Plan, delay: Option<&str>) -> Markup {
             @match (plan.window_opens_at, delay) {
                 (None, None) => "It is ready to be applied:",
                 (None, Some(delay)) => { "It can be applied once " (delay) ":" },
-                (Some(opens), _) if opens == Time::from(i64::MAX) => "It cannot be applied, since the maintenance windows of its path never overlap.",
+                (Some(opens), _) if opens == Time::NEVER => "It cannot be applied, since the maintenance windows of its path never overlap.",
                 (Some(opens), _) => {
                     "It can be applied once " @if let Some(delay) = delay { (delay) " and " }
                     "the maintenance window opens, " (when(opens)) " (" (exact(opens)) "):"
